@@ -1,0 +1,1 @@
+"""`rowcall.yml`: its models, and how it is read."""

@@ -1,0 +1,127 @@
+"""Settings of a source of files: an S3 bucket, an Azure container or a folder."""
+
+import codecs
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from rowcall.column_types import ColumnType, declared_type
+from rowcall.config.base import Duration, Name, OptionalText, Settings, Share, SourceSettings
+from rowcall.errors import RowcallError
+from rowcall.files.pattern import FilePattern
+from rowcall.names import snake_case_all
+
+FileFormat = Literal["csv", "tsv", "jsonl", "json", "parquet", "excel"]
+StoreKind = Literal["s3", "azure", "folder"]
+
+
+def _snake_names(names: Iterable[str]) -> list[str]:
+    try:
+        return list(snake_case_all(names, "column names").values())
+    except RowcallError as error:
+        raise ValueError(str(error)) from None
+
+
+class FileTable(Settings):
+    files: str = Field(min_length=1)
+    """A glob below the url. `*` stays in one folder, `**` crosses folders, `{name}` makes a column."""
+    mode: Literal["append", "merge", "replace"] = "append"
+    """The default is `merge` with a key and `append` without."""
+    key: Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
+    """The columns that identify a row."""
+    columns: dict[str, Annotated[ColumnType, AfterValidator(declared_type)]] = {}
+    """Declared types: text, integer, decimal(p,s), float, boolean, date, timestamp or json."""
+    order_by: Literal["modified", "path"] = "modified"
+    """What makes one file newer than another."""
+    max_bad_rows: Share = 0
+    """The share of a file that may go to quarantine. Above it, the file is refused."""
+    max_deleted_rows: Share = 0.5
+    """The share of the table that a `replace` file may delete."""
+    on_file_deleted: Literal["keep", "delete"] = "keep"
+    """Whether rows follow an object that is removed."""
+    expect_every: Duration = None
+    """The table is overdue when it gets no file for this long, such as `1d`."""
+    format: FileFormat | None = None
+    """By default the file's name tells."""
+    delimiter: str | None = Field(None, pattern=r"^[\t -!#-~]$")
+    """By default the file tells: comma, semicolon, tab or pipe."""
+    header_line: int | None = Field(None, ge=1)
+    """The line that holds the column names. By default the file tells."""
+    encoding: str = "utf-8"
+    """The encoding of text files, such as `cp1252` or `utf-16`."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """Settles dates such as 03/04/2024."""
+    decimal_mark: Literal[".", ","] | None = None
+    """Settles numbers such as 1,234."""
+    null_values: tuple[str, ...] = ()
+    """Texts that mean "no value" in a declared column that is not text, such as `NA`."""
+    sheet: str | None = None
+    """The sheet to read, in a workbook that has several."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _merge_with_a_key(cls, given: Any) -> Any:
+        return {"mode": "merge", **given} if isinstance(given, dict) and given.get("key") else given
+
+    @field_validator("files")
+    @classmethod
+    def _pattern(cls, files: str) -> str:
+        FilePattern(files)
+        return files
+
+    @field_validator("key")
+    @classmethod
+    def _key_names(cls, key: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(_snake_names(key))
+
+    @field_validator("columns")
+    @classmethod
+    def _column_names(cls, columns: dict[str, ColumnType]) -> dict[str, ColumnType]:
+        return dict(zip(_snake_names(columns), columns.values(), strict=True))
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            b"text".decode(encoding, "ignore")
+        except LookupError:
+            raise ValueError("not a known encoding; common ones are utf-8, utf-16 and cp1252") from None
+        return codecs.lookup(encoding).name
+
+    @model_validator(mode="after")
+    def _merge_needs_a_key(self) -> Self:
+        if self.mode == "merge" and not self.key:
+            raise ValueError("mode: merge needs a key, such as `key: [id]`")
+        return self
+
+
+class FileSource(SourceSettings):
+    url: OptionalText
+    """`s3://bucket/prefix`, `az://container/prefix` or a folder. Empty switches the source off."""
+    queue: OptionalText = None
+    """An SQS queue's URL, or an Azure Storage queue's name, that gets the store's notifications."""
+    credentials: OptionalText = None
+    """The name of a Prefect credentials block. Without one, the SDK's usual variables apply."""
+    stage: OptionalText = None
+    """A Snowflake external stage that points at the url. Clean files then load straight from it."""
+    tables: dict[Name, FileTable] = Field(min_length=1)
+
+    @field_validator("url")
+    @classmethod
+    def _known_store(cls, url: str | None) -> str | None:
+        scheme, is_url, rest = (url or "").partition("://")
+        if is_url and (scheme not in ("s3", "az") or not rest.strip("/")):
+            raise ValueError("use s3://bucket/prefix, az://container/prefix, postgresql://... or a folder")
+        if is_url and ("@" in rest.split("/")[0] or "?" in rest):
+            raise ValueError("keep credentials out of the url: use `credentials` or the SDK's variables")
+        return url
+
+    @property
+    def kind(self) -> StoreKind:
+        url = self.url or ""
+        return "s3" if url.startswith("s3://") else "azure" if url.startswith("az://") else "folder"
+
+    @property
+    def is_on(self) -> bool:
+        return self.url is not None

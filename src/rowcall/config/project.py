@@ -1,0 +1,92 @@
+"""A project's settings, as they stand for one target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag
+
+from rowcall.config.base import Name, Settings
+from rowcall.config.enrich import Enrichment, LlmSettings
+from rowcall.config.files import FileSource
+from rowcall.config.postgres import ExternalSource, PostgresSource
+from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
+from rowcall.errors import SettingsError
+
+Source: TypeAlias = FileSource | PostgresSource | ExternalSource
+S = TypeVar("S", bound=Source)
+_EmptyIfNone = BeforeValidator(lambda value: {} if value is None else value)
+
+
+def _source_tag(given: Any) -> str:
+    if not isinstance(given, dict):
+        return "<files>"
+    if "external" in given:
+        return "<external>"
+    if url := str(given.get("url") or ""):
+        return "<postgres>" if url.startswith(("postgres://", "postgresql://")) else "<files>"
+    # A source that is switched off has no url to tell by.
+    tables = given.get("tables")
+    has_files = isinstance(tables, dict) and any(isinstance(t, dict) and "files" in t for t in tables.values())
+    return "<files>" if has_files else "<postgres>"
+
+
+TaggedSource = Annotated[
+    Annotated[FileSource, Tag("<files>")]
+    | Annotated[PostgresSource, Tag("<postgres>")]
+    | Annotated[ExternalSource, Tag("<external>")],
+    Discriminator(_source_tag),
+]
+
+
+class Target(Settings):
+    warehouse: DuckDBSettings | SnowflakeSettings = Field(discriminator="type")
+    llm: LlmSettings | None = None
+    """The language model that answers enrichments."""
+    sources: Annotated[dict[Name, dict[str, Any]], _EmptyIfNone] = {}
+    """Settings that take the place of a source's own, on this target."""
+
+
+class ProjectFile(Settings):
+    """rowcall.yml"""
+
+    targets: dict[str, Target] = Field(min_length=1)
+    """The first is the default; `--target` or ROWCALL_TARGET picks another."""
+    sources: Annotated[dict[Name, TaggedSource], _EmptyIfNone] = {}
+    enrichments: Annotated[dict[Name, Enrichment], _EmptyIfNone] = {}
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    target: str
+    warehouse: DuckDBSettings | SnowflakeSettings
+    llm: LlmSettings | None
+    sources: Mapping[str, Source]
+    enrichments: Mapping[str, Enrichment]
+
+    @property
+    def dbt_dir(self) -> Path:
+        return self.root / "dbt"
+
+    @property
+    def state_dir(self) -> Path:
+        """Rowcall's own files on this machine."""
+        return self.root / ".rowcall"
+
+    def source(self, name: str) -> Source:
+        if name not in self.sources:
+            known = ", ".join(self.sources) or "none yet; `rowcall add` makes one"
+            raise SettingsError(f"rowcall.yml has no source {name!r}. Its sources: {known}.")
+        return self.sources[name]
+
+    def sources_of_kind(self, kind: str) -> list[str]:
+        """Those that are switched on."""
+        return [name for name, source in self.sources.items() if source.kind == kind and source.is_on]
+
+    def source_of(self, name: str, kind: type[S]) -> S:
+        source = self.source(name)
+        if not isinstance(source, kind):
+            raise SettingsError(f"This cannot be done with {name}, which is a {source.kind} source.")
+        return source

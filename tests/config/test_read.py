@@ -1,0 +1,79 @@
+import os
+
+import pytest
+
+from rowcall.config.read import read_project
+from rowcall.errors import SettingsError
+from rowcall.names import snake_case
+
+TARGETS = "targets:\n  local: {warehouse: {type: duckdb}}\n"
+
+
+def read(tmp_path, text, target=None):
+    (tmp_path / "rowcall.yml").write_text(text)
+    return read_project(target, tmp_path)
+
+
+def table(settings):
+    return f"{TARGETS}sources:\n  shop:\n    url: landing\n    tables:\n      t: {{files: '*.csv', {settings}}}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (table("mod: merge"), "sources.shop.tables.t.mod: unknown setting"),
+        (table("mode: merge"), "sources.shop.tables.t: mode: merge needs a key"),
+        (table("columns: {a: int}"), "sources.shop.tables.t.columns.a: not a column type"),
+        (table("columns: {a: decimal(10,2)}"), 'in quotes: "decimal(10,2)"'),
+        (table("columns: {movieId: text, movie_id: text}"), "would both become movie_id"),
+        (table("max_bad_rows: 5"), "sources.shop.tables.t.max_bad_rows"),
+        (table("expect_every: 5"), "with its unit"),
+        (table("files: again"), "line 7, column 27: this key stands twice"),
+        (table("sheet: '${NOT_SET}'"), "sources.shop.tables.t.sheet: NOT_SET is not set"),
+        (TARGETS.replace("duckdb}", "duckdb, file: x}"), "targets.local.warehouse.file: unknown setting"),
+        (TARGETS + "sources: {db: {url: 'postgresql://u:hunter2@h/d', schema: x}}", "sources.db.schema: unknown"),
+        (TARGETS + "sources: {db: {url: 'mysql://u:hunter2@h/d'}}", "sources.db.url: use s3://"),
+        (TARGETS + "sources: {db: {url: 'postgresql://u:hunter2@h/d' x}}", "line 3"),
+        ("", "targets: name at least one"),
+    ],
+)
+def test_a_mistake_is_named_by_its_place_and_never_by_its_value(tmp_path, text, message):
+    with pytest.raises(SettingsError) as error:
+        read(tmp_path, text)
+    assert message in str(error.value)
+    assert "hunter2" not in str(error.value)
+
+
+def test_the_environment_overrules_dotenv_which_overrules_a_default(tmp_path):
+    (tmp_path / ".env").write_text("FIRST=dotenv\nSECOND=dotenv\n")
+    os.environ["FIRST"] = "environment"
+    text = table("").replace("landing", "${FIRST:-x}/${SECOND:-x}/${THIRD:-default}")
+    assert read(tmp_path, text).sources["shop"].url == "environment/dotenv/default"
+
+
+def test_a_target_overrides_a_source_and_needs_its_variables_only_when_chosen(tmp_path):
+    prod = "  prod: {warehouse: {type: duckdb}, sources: {shop: {url: '${LIVE}', tables: {t: {key: id}}}}}\n"
+    text = table("").replace("sources:\n", prod + "sources:\n")
+    assert read(tmp_path, text).sources["shop"].tables["t"].mode == "append"
+    with pytest.raises(SettingsError, match="LIVE is not set"):
+        read(tmp_path, text, "prod")
+    os.environ["LIVE"] = "s3://live"
+    shop = read(tmp_path, text, "prod").sources["shop"]
+    assert (shop.kind, shop.tables["t"].mode) == ("s3", "merge")
+
+
+@pytest.mark.parametrize(
+    ("name", "snake"),
+    [
+        ("movieId", "movie_id"),
+        (" Movie  ID ", "movie_id"),
+        ("IMDBRating", "imdb_rating"),
+        ("userIDs", "user_ids"),
+        ("Star1", "star1"),
+        ("Größe (cm)", "größe_cm"),
+        ("_id", "_id"),
+        ("_file", "file"),
+    ],
+)
+def test_names_become_snake_case(name, snake):
+    assert snake_case(name) == snake
