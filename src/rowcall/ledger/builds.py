@@ -1,0 +1,61 @@
+"""The ledger's record of dbt nodes and of pipelines."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+from typing import Literal
+
+from rowcall.warehouse.interface import Relation, Session
+
+NodeStatus = Literal["passed", "warned", "failed", "due"]
+PipelineStatus = Literal["published", "held back", "skipped"]
+
+
+@dataclass(frozen=True)
+class NodeState:
+    node_id: str
+    name: str
+    relation: str | None = None
+    status: NodeStatus = "due"
+    message: str | None = None
+    code: str | None = None
+    fingerprint: str | None = None
+    built_at: datetime | None = None
+    is_sound: bool = False
+
+    @property
+    def is_good(self) -> bool:
+        return self.status in ("passed", "warned")
+
+
+@dataclass(frozen=True)
+class PipelineState:
+    name: str
+    status: PipelineStatus
+    reason: str | None
+    source_tables: str
+    published_at: datetime | None
+
+
+def read_nodes(db: Session) -> dict[str, NodeState]:
+    columns = ", ".join(field.name for field in fields(NodeState))
+    return {row[0]: NodeState(*row) for row in db.rows(f"select {columns} from rowcall.nodes")}
+
+
+def write_nodes(db: Session, states: Mapping[str, NodeState]) -> None:
+    _replace_all(db, "nodes", states.values())
+
+
+def read_pipelines(db: Session) -> dict[str, PipelineState]:
+    columns = ", ".join(field.name for field in fields(PipelineState))
+    return {row[0]: PipelineState(*row) for row in db.rows(f"select {columns} from rowcall.pipelines order by name")}
+
+
+def write_pipelines(db: Session, states: Iterable[PipelineState]) -> None:
+    _replace_all(db, "pipelines", states)
+
+
+def _replace_all(db: Session, table: str, states: Iterable[NodeState] | Iterable[PipelineState]) -> None:
+    with db.transaction():
+        db.execute(f"delete from rowcall.{table}")
+        db.insert(Relation("rowcall", table), [asdict(state) for state in states])

@@ -1,0 +1,79 @@
+"""The ledger's record of files, and of their bad rows."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Literal
+
+from rowcall.warehouse.interface import Relation, Session
+
+Status = Literal["loaded", "refused", "superseded", "removed", "unmatched"]
+NO_TABLE = ""
+_LIST_LIMIT = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class FileEntry:
+    file: str
+    version: str
+    modified: datetime
+    size: int
+    status: Status
+    reason: str | None = None
+    settings: str | None = None
+    rows_read: int = 0
+    rows_loaded: int = 0
+    rows_quarantined: int = 0
+    lines_skipped: int = 0
+    preamble: str | None = None
+
+
+_FIELDS = [field.name for field in fields(FileEntry)]
+
+
+def read_entries(db: Session, source: str, table: str, paths: Collection[str] | None = None) -> set[FileEntry]:
+    """All of a table's entries, or those of some paths."""
+    query = f"select {', '.join(_FIELDS)} from rowcall.files where source = ? and table_name = ?"
+    if paths is None:
+        return {FileEntry(*row) for row in db.rows(query, [source, table])}
+    return {
+        FileEntry(*row)
+        for condition, some in _in_lists(paths)
+        for row in db.rows(f"{query} and {condition}", [source, table, *some])
+    }
+
+
+def forget(db: Session, source: str, table: str, paths: Collection[str], *, only_refusals: bool = False) -> None:
+    """Removes the entries of these paths, and their bad rows."""
+    for condition, some in _in_lists(paths):
+        for name, status in (("files", "status"), ("quarantine", "file_status")):
+            which = f" and {status} = 'refused'" if only_refusals else ""
+            db.execute(
+                f"delete from rowcall.{name} where source = ? and table_name = ? and {condition}{which}",
+                [source, table, *some],
+            )
+
+
+def add_entries(db: Session, source: str, table: str, entries: Sequence[FileEntry], at: datetime) -> None:
+    shared = {"source": source, "table_name": table, "recorded_at": at}
+    db.insert(Relation("rowcall", "files"), [shared | {name: getattr(e, name) for name in _FIELDS} for e in entries])
+
+
+QUARANTINED = {"file": "text", "line": "integer", "reason": "text", "record": "text"}
+
+
+def quarantine(db: Session, source: str, table: str, staged: str, status: Status, at: datetime) -> None:
+    """Copies bad rows from a relation that has the QUARANTINED columns."""
+    columns = ", ".join(QUARANTINED)
+    db.execute(
+        f"insert into rowcall.quarantine (source, table_name, file_status, quarantined_at, {columns})"
+        f" select ?, ?, ?, ?, {columns} from {staged}",
+        [source, table, status, at],
+    )
+
+
+def _in_lists(paths: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+    ordered = sorted(paths)
+    for start in range(0, len(ordered), _LIST_LIMIT):
+        some = ordered[start : start + _LIST_LIMIT]
+        yield f"file in ({', '.join('?' * len(some))})", some

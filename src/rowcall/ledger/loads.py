@@ -1,0 +1,80 @@
+"""What each load did, as the ledger keeps it and as flows and commands report it."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+
+from rowcall.ledger.tables import mark_loaded
+from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.write import Counts
+
+
+@dataclass(frozen=True)
+class Refusal:
+    file: str
+    reason: str
+    is_new: bool = True
+    """False when an earlier load refused it, and nothing has changed since."""
+
+
+@dataclass(frozen=True)
+class TableLoad:
+    """`rows_read = rows_loaded + rows_quarantined`. For Postgres, a row read is a row copied or a change."""
+
+    table: Relation
+    files: int = 0
+    rows_loaded: int = 0
+    rows_quarantined: int = 0
+    counts: Counts = field(default_factory=Counts)
+    refusals: tuple[Refusal, ...] = ()
+    """Every file of the table that stands refused, whether this load tried it or an earlier one."""
+
+    @property
+    def rows_read(self) -> int:
+        return self.rows_loaded + self.rows_quarantined
+
+    def __add__(self, other: "TableLoad") -> "TableLoad":
+        return TableLoad(
+            self.table,
+            self.files + other.files,
+            self.rows_loaded + other.rows_loaded,
+            self.rows_quarantined + other.rows_quarantined,
+            self.counts + other.counts,
+            self.refusals + other.refusals,
+        )
+
+
+@dataclass(frozen=True)
+class LoadReport:
+    """What every load flow returns. It holds no row values."""
+
+    source: str
+    tables: tuple[TableLoad, ...] = ()
+    problems: tuple[str, ...] = ()
+    """What went wrong with one table or file and stopped no other."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def changed(self) -> list[Relation]:
+        return [load.table for load in self.tables if load.counts.changed]
+
+    @property
+    def failures(self) -> list[str]:
+        refused = [f"{r.file} is refused: {r.reason}" for load in self.tables for r in load.refusals]
+        return [*self.problems, *refused]
+
+
+def record_load(db: Session, source: str, load: TableLoad, at: datetime) -> None:
+    """Call it in the transaction that writes the rows."""
+    entry = {
+        "source": source,
+        "schema_name": load.table.schema,
+        "table_name": load.table.name,
+        "loaded_at": at,
+        "files": load.files,
+        "rows_read": load.rows_read,
+        "rows_loaded": load.rows_loaded,
+        "rows_quarantined": load.rows_quarantined,
+        **{f"rows_{what}": count for what, count in asdict(load.counts).items()},
+    }
+    db.insert(Relation("rowcall", "loads"), [entry])
+    mark_loaded(db, load.table, at)

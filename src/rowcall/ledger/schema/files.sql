@@ -1,0 +1,18 @@
+-- The last version of each file that was taken, and beside it a later one that was refused, if any.
+create table if not exists rowcall.files (
+    source varchar,
+    table_name varchar,     -- empty for a file that matches no table
+    file varchar,
+    version varchar,
+    modified timestamp,
+    size bigint,
+    status varchar,         -- loaded, refused, superseded, removed or unmatched
+    reason varchar,
+    settings varchar,       -- a hash of the settings that it was read with
+    rows_read bigint,
+    rows_loaded bigint,
+    rows_quarantined bigint,
+    lines_skipped bigint,   -- empty lines, and titles above the header
+    preamble varchar,       -- the text of those titles
+    recorded_at timestamp
+)

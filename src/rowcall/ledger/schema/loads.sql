@@ -1,0 +1,14 @@
+-- One row for each commit to a raw table.
+create table if not exists rowcall.loads (
+    source varchar,
+    schema_name varchar,
+    table_name varchar,
+    loaded_at timestamp,
+    files bigint,
+    rows_read bigint,
+    rows_loaded bigint,
+    rows_quarantined bigint,
+    rows_inserted bigint,
+    rows_updated bigint,
+    rows_deleted bigint
+)

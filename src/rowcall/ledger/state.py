@@ -1,0 +1,28 @@
+"""Single values in the ledger: its format, its random id, its clock and the like."""
+
+from datetime import UTC, datetime, timedelta
+
+from rowcall.warehouse.interface import Session
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def get_state(db: Session, name: str) -> str | None:
+    value: str | None = db.value("select value from rowcall.state where name = ?", [name])
+    return value
+
+
+def set_state(db: Session, name: str, value: str) -> None:
+    if not db.execute("update rowcall.state set value = ? where name = ?", [value, name]):
+        db.execute("insert into rowcall.state (name, value) values (?, ?)", [name, value])
+
+
+def tick(db: Session) -> datetime:
+    """The time of this commit: later than every one before it, even if this machine's clock is behind."""
+    now = utc_now()
+    if last := get_state(db, "clock"):
+        now = max(now, datetime.fromisoformat(last) + timedelta(microseconds=1))
+    set_state(db, "clock", now.isoformat())
+    return now

@@ -1,0 +1,45 @@
+"""The tables that models read as sources: whose they are, and when each last changed or was loaded."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from rowcall.errors import RowcallError
+from rowcall.warehouse.interface import Relation, Session
+
+_THIS_TABLE = "schema_name = ? and table_name = ?"
+
+
+@dataclass(frozen=True)
+class TableState:
+    source: str
+    changed_at: datetime | None
+    loaded_at: datetime | None
+
+
+def read_tables(db: Session) -> dict[Relation, TableState]:
+    rows = db.rows("select schema_name, table_name, source, changed_at, loaded_at from rowcall.source_tables")
+    return {Relation(schema, name): TableState(*state) for schema, name, *state in rows}
+
+
+def claim(db: Session, source: str, table: Relation, *, exists: bool) -> None:
+    """Enters a table before it is created. One that exists without an entry is somebody else's."""
+    owner = db.value(f"select source from rowcall.source_tables where {_THIS_TABLE}", [table.schema, table.name])
+    if owner is None and exists:
+        raise RowcallError(
+            f"{table} exists, and Rowcall did not create it, so it will not write to it. Rename the source or that "
+            "table; or, if another tool loads it, give the source `external: true`."
+        )
+    if owner is None:
+        entry = {"schema_name": table.schema, "table_name": table.name, "source": source}
+        db.insert(Relation("rowcall", "source_tables"), [entry])
+    elif owner != source:
+        raise RowcallError(f"The sources {owner} and {source} would both write to {table}. Rename one.")
+
+
+def mark_changed(db: Session, table: Relation, at: datetime) -> None:
+    """Makes everything downstream of the table due."""
+    db.execute(f"update rowcall.source_tables set changed_at = ? where {_THIS_TABLE}", [at, table.schema, table.name])
+
+
+def mark_loaded(db: Session, table: Relation, at: datetime) -> None:
+    db.execute(f"update rowcall.source_tables set loaded_at = ? where {_THIS_TABLE}", [at, table.schema, table.name])

@@ -1,0 +1,31 @@
+"""The Arrow type that carries each column type."""
+
+import pyarrow as pa
+
+from rowcall.column_types import ColumnType, decimal_size
+
+JSON = pa.json_()
+_ARROW_TYPES = {
+    "text": pa.string(),
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "time": pa.time64("us"),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+    "binary": pa.binary(),
+    "json": JSON,
+}
+_COLUMN_TYPES = {arrow: ours for ours, arrow in _ARROW_TYPES.items() if ours != "json"}
+
+
+def arrow_type(column_type: ColumnType) -> pa.DataType:
+    size = decimal_size(column_type)
+    return pa.decimal128(*size) if size else _ARROW_TYPES[column_type]
+
+
+def column_type_of(arrow: pa.DataType) -> ColumnType:
+    if pa.types.is_decimal(arrow):
+        return f"decimal({arrow.precision},{arrow.scale})"
+    return "json" if arrow == JSON else _COLUMN_TYPES[arrow]

@@ -1,0 +1,201 @@
+"""DuckDB, the embedded warehouse. One process at a time may open its file, so all sessions take turns."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import duckdb
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from rowcall import progress
+from rowcall.column_types import ColumnType
+from rowcall.errors import PassingError
+from rowcall.ledger.format import open_ledger
+from rowcall.warehouse.interface import DbtProfile, Parameters, Relation, Session, Warehouse, WarehouseError
+from rowcall.warehouse.redact import without_values
+from rowcall.warehouse.spool import Spool
+
+_SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "binary": "BLOB"}
+_COLUMN_TYPES = {sql: ours for ours, sql in _SQL_TYPES.items()} | {"TIMESTAMP WITH TIME ZONE": "timestamptz"}
+_CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
+_OTHER_PROGRAM_SECONDS = 120
+
+
+class DuckDBSession(Session):
+    dialect = "duckdb"
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+
+    def execute(self, sql: str, parameters: Parameters = ()) -> int:
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows and isinstance(rows[0][0], int) else 0
+
+    def rows(self, sql: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
+        with _translated():
+            return self.connection.execute(sql, parameters).fetchall()
+
+    def arrow(self, sql: str, parameters: Parameters = ()) -> pa.Table:
+        with _translated():
+            result = self.connection.sql(sql, params=parameters or None)
+            table = pa.table({}) if result is None else result.to_arrow_table()
+        return table.rename_columns([name.lower() for name in table.column_names])
+
+    def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
+        with _translated():
+            yield from self.connection.sql(sql).to_arrow_reader(100_000)
+
+    def quote(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
+
+    def type_sql(self, column_type: ColumnType) -> str:
+        return _SQL_TYPES.get(column_type, column_type.upper())
+
+    def cast(self, expression: str, column_type: ColumnType, *, or_null: bool = False) -> str:
+        return f"{'try_cast' if or_null else 'cast'}({expression} as {self.type_sql(column_type)})"
+
+    def relations(self) -> set[Relation]:
+        rows = self.rows(
+            "select table_schema, table_name from information_schema.tables where table_catalog = current_database()"
+        )
+        return {Relation(schema.lower(), name.lower()) for schema, name in rows}
+
+    def columns(self, table: Relation) -> dict[str, ColumnType]:
+        rows = self.rows(
+            "select column_name, data_type from duckdb_columns() where database_name = current_database()"
+            " and lower(schema_name) = ? and lower(table_name) = ? order by column_index",
+            [table.schema, table.name],
+        )
+        return {name.lower(): _COLUMN_TYPES.get(sql_type, sql_type.lower()) for name, sql_type in rows}
+
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
+        if rows:
+            self.connection.register("rowcall_entries", pa.Table.from_pylist(rows))
+            self.execute(f"insert into {self.name(table)} by name select * from rowcall_entries")
+
+    @contextmanager
+    def stage(self, rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[str]:
+        self.require_no_transaction()
+        view = f"rowcall_{uuid4().hex}"
+        parts = {f"{view}_{index}": part for index, part in enumerate(rows.parts())}
+        selects = []
+        for name, part in parts.items():
+            self.connection.register(name, part)
+            selects.append(f"select {self._typed(columns, part.schema.names)} from {name}")
+        query = " union all ".join(selects) or f"select {self._typed(columns, [])} where false"
+        self.execute(f"create temp view {view} as {query}")
+        try:
+            yield view
+        finally:
+            with suppress(duckdb.Error):  # After a fatal error, that one is the one to report.
+                self.connection.execute(f"drop view {view}")
+                for name in parts:
+                    self.connection.unregister(name)
+
+    def _typed(self, columns: Mapping[str, ColumnType], present: Sequence[str]) -> str:
+        return ", ".join(
+            f"{self.cast(self.quote(name) if name in present else 'null', column_type)} as {self.quote(name)}"
+            for name, column_type in columns.items()
+        )
+
+    def rebuild(self, table: Relation, select: str) -> None:
+        self.ddl(f"create or replace table {self.name(table)} as {select}")
+
+    def publish(self, schema: str, copies: Mapping[str, Relation], dropped: Sequence[str]) -> None:
+        with self.transaction():
+            self.execute(f"create schema if not exists {self.quote(schema)}")
+            for name, origin in copies.items():
+                self.execute(f"create or replace table {self.name(Relation(schema, name))} as from {self.name(origin)}")
+            for name in dropped:
+                self.execute(f"drop table if exists {self.name(Relation(schema, name))}")
+
+
+class DuckDBWarehouse(Warehouse):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def read(self) -> AbstractContextManager[Session]:
+        return self.write()
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        with self._turn():
+            session = DuckDBSession(self._connect())
+            try:
+                open_ledger(session)
+                yield session
+            finally:
+                session.connection.close()
+
+    def query(self, sql: str) -> pa.Table:
+        with self.read() as session:
+            return session.arrow(sql)
+
+    def dbt_profile(self) -> DbtProfile:
+        output = {
+            "type": "duckdb",
+            "path": str(self.path),
+            "schema": "staging",
+            "threads": 2,
+            "settings": {"TimeZone": "UTC"},
+        }
+        return DbtProfile(output, {})
+
+    @contextmanager
+    def lend_to_dbt(self, session: Session) -> Iterator[None]:
+        from dbt.adapters.duckdb.connections import DuckDBConnectionManager
+
+        assert isinstance(session, DuckDBSession)
+        session.connection.close()
+        try:
+            yield
+        finally:
+            # dbt keeps the file open, and so locked, after it returns.
+            if DuckDBConnectionManager._ENV is not None:
+                DuckDBConnectionManager._ENV.close()
+            DuckDBConnectionManager.close_all_connections()
+            session.connection = self._connect()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """The system frees this lock when its holder dies."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{self.path}.lock")
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            progress.say("Waiting for another run to finish with the warehouse")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        deadline = time.monotonic() + _OTHER_PROGRAM_SECONDS
+        while True:
+            try:
+                connection = duckdb.connect(self.path, config=_CONFIG)
+            except duckdb.Error as error:
+                if not re.search(r"(set|conflicting) lock", str(error), re.IGNORECASE):
+                    raise WarehouseError(f"Cannot open the warehouse {self.path}: {error}") from None
+                if time.monotonic() > deadline:
+                    raise PassingError(f"Another program keeps {self.path} open. Close it. ({error})") from None
+                progress.say(f"Waiting for another program to close {self.path.name}")
+                time.sleep(0.5)
+            else:
+                connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+                return connection
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise WarehouseError(f"DuckDB: {without_values(str(error))}", detail=str(error)) from None

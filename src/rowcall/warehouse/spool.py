@@ -1,0 +1,92 @@
+"""Arrow rows on their way to the warehouse, in bounded memory."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO, Self
+
+import pyarrow as pa
+
+_MEMORY_BYTES = 16 << 20
+_BATCH_ROWS = 122_880  # DuckDB's row group
+
+
+class Segment:
+    """Rows of one schema in a file that has no name, so that not even a kill leaves it behind."""
+
+    def __init__(self, schema: pa.Schema) -> None:
+        self.schema = schema
+        self.file: IO[bytes] = tempfile.TemporaryFile(prefix="rowcall-", buffering=0)  # noqa: SIM115
+        self._writer = pa.ipc.new_stream(self.file, schema)
+
+    def write(self, table: pa.Table) -> None:
+        self._writer.write_table(table, max_chunksize=_BATCH_ROWS)
+
+    def __arrow_c_schema__(self) -> object:
+        return self.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """A new pass over the rows at every call."""
+        return self.reader().__arrow_c_stream__(requested_schema)
+
+    def reader(self) -> pa.RecordBatchReader:
+        file = pa.OSFile(f"/dev/fd/{self.file.fileno()}")
+        return pa.ipc.open_stream(file.get_stream(0, file.size()))
+
+
+class Spool:
+    """Collects tables, in memory at first and then on disk. They may differ in which columns they have."""
+
+    def __init__(self, *tables: pa.Table) -> None:
+        self.row_count = 0
+        self._tables: list[pa.Table] = []
+        self._bytes = 0
+        self._segments: list[Segment] = []
+        self._files = ExitStack()
+        for table in tables:
+            self.append(table)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def append(self, table: pa.Table) -> None:
+        if not table.num_rows:
+            return
+        self.row_count += table.num_rows
+        self._tables.append(table)
+        self._bytes += table.get_total_buffer_size()
+        if self._bytes > _MEMORY_BYTES:
+            held = self._held()
+            if not self._segments or self._segments[-1].schema != held.schema:
+                self._segments.append(Segment(held.schema))
+                self._files.enter_context(self._segments[-1].file)
+            self._segments[-1].write(held)
+            self._tables, self._bytes = [], 0
+
+    def take(self, other: "Spool") -> None:
+        """Moves all of another spool's rows into this one."""
+        self.row_count += other.row_count - sum(table.num_rows for table in other._tables)
+        self._segments += other._segments
+        self._files.enter_context(other._files.pop_all())
+        for table in other._tables:
+            self.append(table)
+        other.close()
+
+    def parts(self) -> list[Segment | pa.Table]:
+        """Arrow streams that together hold the rows. Each can be read many times."""
+        return [*self._segments, *([self._held()] if self._tables else [])]
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for part in self.parts():
+            yield from part.reader() if isinstance(part, Segment) else part.to_batches()
+
+    def close(self) -> None:
+        self._files.close()
+        self.row_count, self._tables, self._bytes, self._segments = 0, [], 0, []
+
+    def _held(self) -> pa.Table:
+        held = pa.concat_tables(self._tables, promote_options="default")
+        return held.combine_chunks() if len(self._tables) > 8 else held

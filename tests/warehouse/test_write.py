@@ -1,0 +1,136 @@
+"""The one write path, as files and CDC use it."""
+
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from rowcall.errors import RowcallError
+from rowcall.ledger.format import FORMAT_VERSION
+from rowcall.ledger.state import set_state, tick
+from rowcall.ledger.tables import read_tables
+from rowcall.warehouse.arrow_types import arrow_type
+from rowcall.warehouse.interface import Relation
+from rowcall.warehouse.spool import Spool
+from rowcall.warehouse.write import Change, Counts, staged, unchanged_flag
+
+TABLE = Relation("raw_shop", "t")
+COLUMNS = {"id": "integer", "v": "text"}
+
+
+def change(rows, columns=COLUMNS, **options):
+    return Change("shop", TABLE, columns, Spool(pa.table(rows)), **{"key": ("id",)} | options)
+
+
+def apply(db, rows, columns=COLUMNS, **options):
+    with staged(db, change(rows, columns, **options)) as write, db.transaction():
+        return write.apply(tick(db))
+
+
+def stored(db, columns="id, v, _fivetran_deleted"):
+    return db.rows(f"select {columns} from raw_shop.t order by id")
+
+
+def test_the_sync_time_moves_exactly_when_a_row_changes(warehouse):
+    with warehouse.write() as db:
+        apply(db, {"id": [1, 2, 3], "v": ["a", None, "c"]})
+        first = db.value("select max(_fivetran_synced) from raw_shop.t")
+        assert apply(db, {"id": [1, 2, 3, 4], "v": ["a", None, None, "d"]}) == Counts(inserted=1, updated=1)
+        assert [synced > first for (synced,) in stored(db, "_fivetran_synced")] == [False, False, True, True]
+        changed_at = read_tables(db)[TABLE].changed_at
+        assert apply(db, {"id": [1], "v": ["a"]}) == Counts()
+        assert read_tables(db)[TABLE].changed_at == changed_at
+
+
+def test_the_sync_time_moves_forward_when_the_clock_is_behind(warehouse):
+    with warehouse.write() as db:
+        set_state(db, "clock", "2999-01-01T00:00:00")
+        apply(db, {"id": [1], "v": ["a"]})
+        assert stored(db, "_fivetran_synced") == [(datetime(2999, 1, 1, 0, 0, 0, 1),)]
+
+
+def test_a_delete_keeps_the_values_and_a_key_can_return(warehouse):
+    with warehouse.write() as db:
+        apply(db, {"id": [1, 2], "v": ["a", "b"]})
+        delete = {"id": [1], "v": pa.nulls(1, pa.string()), "_fivetran_deleted": [True]}
+        assert apply(db, delete, has_deletes=True) == Counts(deleted=1)
+        assert apply(db, delete, has_deletes=True) == Counts()
+        assert stored(db) == [(1, "a", True), (2, "b", False)]
+        assert apply(db, {"id": [1], "v": ["a"]}, delete_missing="true") == Counts(updated=1, deleted=1)
+        assert stored(db) == [(1, "a", False), (2, "b", True)]
+
+
+def test_a_partial_update_keeps_what_it_does_not_carry(warehouse):
+    with warehouse.write() as db:
+        apply(db, {"id": [1, 2], "v": ["kept", "cleared"], "other": ["x", "y"]}, COLUMNS | {"other": "text"})
+        rows = {"id": [1, 2], "v": pa.nulls(2, pa.string()), unchanged_flag("v"): [True, False]}
+        assert apply(db, rows, partial=("v",)) == Counts(updated=1)
+        assert stored(db, "v, other") == [("kept", "x"), (None, "y")]
+
+
+def test_of_several_rows_with_one_key_the_latest_counts(warehouse):
+    with warehouse.write() as db:
+        for _ in range(2):
+            apply(db, {"id": [1, 1], "v": ["new", "old"], "n": [2, 1]}, COLUMNS | {"n": "integer"}, latest_by=("n",))
+            assert stored(db) == [(1, "new", False)]
+
+
+def test_rows_and_ledger_commit_together_or_not_at_all(warehouse):
+    with warehouse.write() as db:
+        apply(db, {"id": [1], "v": ["a"]})
+        before = read_tables(db)
+        with pytest.raises(KeyError), staged(db, change({"id": [1, 2], "v": ["b", "c"]})) as write, db.transaction():
+            write.apply(tick(db))
+            raise KeyError
+        assert stored(db) == [(1, "a", False)]
+        assert read_tables(db) == before
+
+
+def test_ddl_inside_a_transaction_is_a_programming_error(warehouse):
+    with warehouse.write() as db, pytest.raises(RuntimeError), db.transaction():
+        db.ddl("create schema other")
+
+
+def test_every_type_and_awkward_name_arrives_exact(warehouse):
+    values = {
+        "id": ("integer", 2**63 - 1),
+        "order": ("text", 'it\'s \\N; --\n"x"'),
+        "empty": ("text", ""),
+        "2024_sales": ("decimal(38,2)", Decimal("123456789012345678901234567890123456.78")),
+        "größe": ("float", 0.1),
+        "名前": ("boolean", True),
+        "select": ("date", date(1, 1, 1)),
+        "at": ("timestamp", datetime(2024, 2, 29, 1, 2, 3, 456789)),
+        "instant": ("timestamptz", datetime(2024, 2, 29, 1, 2, 3, tzinfo=UTC)),
+        "clock": ("time", time(1, 2, 3, 4)),
+        "bytes": ("binary", b"\x00\xff"),
+    }
+    columns = {name: kind for name, (kind, _) in values.items()}
+    rows = {name: pa.array([value], arrow_type(kind)) for name, (kind, value) in values.items()}
+    with warehouse.write() as db:
+        apply(db, rows, columns)
+        assert apply(db, rows, columns) == Counts()
+        assert db.columns(TABLE).items() >= columns.items()
+        [row] = db.arrow("select * from raw_shop.t").to_pylist()
+        assert {name: row[name] for name in values} == {name: value for name, (_, value) in values.items()}
+
+
+def test_publishing_replaces_and_drops_only_what_it_names(warehouse):
+    with warehouse.write() as db:
+        db.ddl("create schema marts")
+        db.ddl("create table marts.a as select 1 as n")
+        db.ddl("create view marts.b as select n + 1 as n from marts.a")
+        db.publish("shop", {"a": Relation("marts", "a"), "b": Relation("marts", "b"), "c": Relation("marts", "a")}, [])
+        db.ddl("create table shop.theirs as select 0 as n")
+        db.execute("update marts.a set n = 5")
+        db.publish("shop", {"a": Relation("marts", "a")}, ["c"])
+        published = sorted(relation.name for relation in db.relations() if relation.schema == "shop")
+        assert {name: db.value(f"select n from shop.{name}") for name in published} == {"a": 5, "b": 2, "theirs": 0}
+
+
+def test_a_ledger_from_a_later_release_is_left_alone(warehouse):
+    with warehouse.write() as db:
+        set_state(db, "format", str(FORMAT_VERSION + 1))
+    with pytest.raises(RowcallError, match="Upgrade Rowcall"), warehouse.write():
+        pass
