@@ -1,0 +1,1 @@
+"""Files in a bucket or a folder become rows of raw tables."""

@@ -1,0 +1,61 @@
+"""Files that were read, gathered to be committed together."""
+
+from dataclasses import dataclass, field
+
+from rowcall.column_types import ColumnType
+from rowcall.files.plan import Plan
+from rowcall.files.read import ReadFile
+from rowcall.files.stores.interface import StoredFile
+from rowcall.ledger.files import FileEntry, Status
+from rowcall.warehouse.spool import Spool
+
+_FULL_AT_FILES = 5_000
+_FULL_AT_ROWS = 5_000_000
+
+
+@dataclass
+class Batch:
+    plan: Plan
+    entries: list[FileEntry] = field(default_factory=list)
+    withdrawn: list[str] = field(default_factory=list)
+    columns: dict[str, ColumnType] = field(default_factory=dict)
+    rows: Spool = field(default_factory=Spool)
+    bad: dict[Status, Spool] = field(default_factory=lambda: {"loaded": Spool(), "refused": Spool()})
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.entries) >= _FULL_AT_FILES or self.rows.row_count >= _FULL_AT_ROWS
+
+    def having(self, status: Status) -> list[FileEntry]:
+        return [entry for entry in self.entries if entry.status == status]
+
+    def fits(self, read: ReadFile) -> bool:
+        """Parquet files can disagree on the type of a column that is not declared."""
+        return bool(read.refusal) or all(self.columns.get(name, kind) == kind for name, kind in read.columns.items())
+
+    def add(self, read: ReadFile) -> None:
+        table, file = self.plan.table, read.file
+        status: Status = "refused" if read.refusal else "loaded"
+        self.entries.append(
+            FileEntry(
+                *(file.path, file.version, file.modified, file.size, status),
+                reason=read.refusal,
+                settings=table.refusal_hash if read.refusal else table.reading_hash,
+                rows_read=read.rows_read,
+                rows_loaded=read.rows.row_count,
+                rows_quarantined=read.bad.row_count,
+                lines_skipped=read.lines_skipped,
+                preamble=read.preamble,
+            )
+        )
+        if not read.refusal:
+            self.columns |= read.columns
+        self.rows.take(read.rows)
+        self.bad[status].take(read.bad)
+
+    def supersede(self, file: StoredFile) -> None:
+        self.entries.append(FileEntry(file.path, file.version, file.modified, file.size, "superseded"))
+
+    def close(self) -> None:
+        for spool in (self.rows, *self.bad.values()):
+            spool.close()

@@ -1,0 +1,110 @@
+"""Cuts delimited text into runs of whole, well-quoted records.
+
+CSV parsers forgive a quote that never closes, and so join rows or pass a cut file as whole. Here a
+field that opens with a quote must close with one, right before a separator or a line end.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+
+from rowcall.files.formats.block import MAX_RECORD_BYTES, BadRow, Refused, too_long
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+@dataclass(frozen=True)
+class Grammar:
+    record: re.Pattern[bytes]
+    records: re.Pattern[bytes]
+    sound_start: re.Pattern[bytes]
+    """As much of a record as is well quoted."""
+    open_field: re.Pattern[bytes]
+
+
+@cache
+def grammar(delimiter: str) -> Grammar:
+    edge = re.escape(delimiter.encode()) + rb"\r\n"
+    inside = rb'[^"]*+(?:""[^"]*+)*'
+    quoted = rb'(?<![^%s])"(?>%s)"(?=[%s])' % (edge, inside, edge)
+    in_plain_field = rb'(?<=[^%s])"' % edge
+    start = rb'[^"\r\n]*+(?>(?:(?:%s|%s)[^"\r\n]*+)*)' % (quoted, in_plain_field)
+    record = start + rb"(?:\r\n?|\n)"
+    return Grammar(*map(re.compile, (record, rb"(?:(?>%s))*" % record, start, rb'"(?>%s)"?\Z' % inside)))
+
+
+@dataclass(frozen=True)
+class Run:
+    text: bytes
+    """Whole records, each with its line end. A badly quoted one is left as empty lines."""
+    first_line: int
+    line_count: int
+    bad: list[BadRow]
+    blanked_lines: int
+
+
+def count_lines(text: bytes) -> int:
+    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+
+
+def split_runs(chunks: Iterator[bytes], delimiter: str, first_line: int) -> Iterator[Run]:
+    rest, line = b"", first_line
+    for chunk in chain(chunks, [None]):
+        if chunk is None and not rest:
+            return
+        text = rest + (chunk if chunk is not None else b"" if rest.endswith(b"\n") else b"\n")
+        # A last \r may be half of \r\n, so it waits for the next chunk.
+        end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+        if b'"' in text:
+            run, end = _quoted_run(text[:end], delimiter, line)
+        else:
+            whole = text[:end]
+            run = Run(whole, line, count_lines(whole), [], 0)
+        if run.text:
+            _check_length(run, text, len(rest), delimiter)
+            yield run
+        rest, line = text[end:], line + run.line_count
+        if len(rest) > MAX_RECORD_BYTES:
+            raise too_long(line)
+    if rest:
+        raise Refused(
+            f"it ends inside a quoted field that opens in the record at line {line:,}. It is cut off, or a closing "
+            "quote is missing: upload it again, whole.",
+            (line, "the file ends inside a quoted field", rest.decode().rstrip("\n")),
+        )
+
+
+def _check_length(run: Run, text: bytes, carried: int, delimiter: str) -> None:
+    """Only a record that began in an earlier chunk can be too long."""
+    if carried and len(run.text) > MAX_RECORD_BYTES:
+        first = grammar(delimiter).record.match(text)
+        if first and first.end() > MAX_RECORD_BYTES:
+            raise too_long(run.first_line)
+
+
+def _quoted_run(text: bytes, delimiter: str, first_line: int) -> tuple[Run, int]:
+    """Also says where it stopped: at the end, or before a record whose quote is still open."""
+    rules = grammar(delimiter)
+    pieces: list[bytes] = []
+    bad: list[BadRow] = []
+    position, line, blanked = 0, first_line, 0
+    while True:
+        end = _end_of(rules.records, text, position)
+        pieces.append(text[position:end])
+        position, line = end, line + count_lines(pieces[-1])
+        quote = _end_of(rules.sound_start, text, position)
+        if position == len(text) or rules.open_field.match(text, quote):
+            return Run(b"".join(pieces), first_line, line - first_line, bad, blanked), position
+        line_end = _LINE_END.search(text, quote)
+        assert line_end  # The text ends with one.
+        bad.append((line, "a quoted field is not closed properly", text[position : line_end.start()].decode()))
+        lines = count_lines(text[position : line_end.end()])
+        pieces.append(b"\r\n" * lines)
+        position, line, blanked = line_end.end(), line + lines, blanked + lines
+
+
+def _end_of(pattern: re.Pattern[bytes], text: bytes, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position

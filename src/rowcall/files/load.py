@@ -1,0 +1,179 @@
+"""Loads a source of files. Safe to run at any moment, and beside another run."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from rowcall import progress
+from rowcall.column_types import ColumnType
+from rowcall.config.files import FileSource
+from rowcall.config.project import Project
+from rowcall.errors import PassingError, RowcallError, SettingsError
+from rowcall.files.commit import Overtaken
+from rowcall.files.fetch import Fetcher
+from rowcall.files.modes import column_types
+from rowcall.files.pattern import is_marker
+from rowcall.files.plan import Plan, Table, make_plan
+from rowcall.files.read import TableReader
+from rowcall.files.stores import open_store
+from rowcall.files.stores.interface import MissingFolder, Store, StoredFile
+from rowcall.files.table_load import TableLoader
+from rowcall.ledger import files as ledger
+from rowcall.ledger.loads import LoadReport, Refusal, TableLoad
+from rowcall.ledger.state import utc_now
+from rowcall.ledger.tables import read_tables
+from rowcall.warehouse import open_warehouse
+from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.raw_table import shape_table
+
+
+def load_files(
+    project: Project,
+    name: str,
+    *,
+    paths: Collection[str] | None = None,
+    resync: Collection[str] | None = None,
+    store: Store | None = None,
+) -> LoadReport:
+    """Loads what is new or changed.
+
+    `paths` are a hint from an event: only those are looked at, and the store is not listed.
+    `resync` names tables whose files are all read again; an empty collection names them all.
+    """
+    source = project.source_of(name, FileSource)
+    if unknown := set(resync or ()) - source.tables.keys():
+        raise SettingsError(f"The source {name} has no table {', '.join(sorted(unknown))}.")
+    if not source.is_on:
+        return LoadReport(name, notes=("Switched off: its url is empty.",))
+    tables = [Table(name, table, settings) for table, settings in source.tables.items()]
+    again = set() if resync is None else set(resync or source.tables)
+    run = _SourceLoad(name, tables, open_warehouse(project), store or open_store(project, source), again)
+    return run.run(None if again else paths)
+
+
+@dataclass
+class _SourceLoad:
+    name: str
+    tables: list[Table]
+    warehouse: Warehouse
+    store: Store
+    again: set[str]
+    loads: dict[str, TableLoad] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def run(self, paths: Collection[str] | None) -> LoadReport:
+        self.loads = {table.name: TableLoad(table.relation) for table in self.tables}
+        waiting = self.tables
+        while waiting:
+            plans, stored = self._plan(waiting, paths)
+            waiting = [
+                plan.table for plan in plans if plan.has_work and not self._carry_out(plan, stored[plan.table.name])
+            ]
+        return self._finish()
+
+    def _plan(
+        self, tables: list[Table], paths: Collection[str] | None
+    ) -> tuple[list[Plan], dict[str, dict[str, ColumnType]]]:
+        """The ledger is read before the store, so that what it names and the listing lacks has truly gone."""
+        with self.warehouse.read() as db:
+            stored = {table.name: db.columns(table.relation) for table in tables}
+            entries = {
+                table.name: ledger.read_entries(db, self.name, table.name, None if _is_whole(table) else paths)
+                for table in tables
+            }
+            unmatched = ledger.read_entries(db, self.name, ledger.NO_TABLE, paths)
+        listing = self._list(paths, has_history=any(entries.values()))
+        plans = []
+        for table in tables:
+            known = entries[table.name]
+            # Under a hint, a `replace` table's other files count as unchanged.
+            unseen = {} if paths is None else _last_seen(known, without=paths)
+            is_lost = not stored[table.name] and any(entry.status == "loaded" for entry in known)
+            plan = make_plan(table, known, unseen | listing, again=table.name in self.again or is_lost)
+            if paths is not None and (is_lost or (plan.removed and table.settings.mode != "append")):
+                return self._plan(tables, None)
+            plans.append(plan)
+        self._record_unmatched(unmatched, listing)
+        return plans, stored
+
+    def _list(self, paths: Collection[str] | None, *, has_history: bool) -> dict[str, StoredFile]:
+        progress.say(f"Looking for files of {self.name}")
+        files = self.store.list() if paths is None else filter(None, map(self.store.stat, paths))
+        try:
+            return {file.path: file for file in files if file.path and not is_marker(file.path)}
+        except MissingFolder as error:
+            if has_history:  # An unmounted disk must not read as files that were removed.
+                raise
+            self.notes.append(str(error))
+            return {}
+
+    def _carry_out(self, plan: Plan, stored: Mapping[str, ColumnType]) -> bool:
+        """False when the table must be planned again. A table that fails holds up no other."""
+        table = plan.table
+        fetcher = Fetcher(self.store, plan, TableReader(table.settings, stored), self.problems)
+        loader = TableLoader(self.warehouse, plan, fetcher)
+        try:
+            loader.run()
+        except Overtaken:
+            return False
+        except PassingError:
+            raise
+        except RowcallError as error:
+            self.problems.append(f"{table.relation} was not loaded: {error}")
+        finally:
+            self.loads[table.name] += loader.load
+        return True
+
+    def _record_unmatched(self, known: set[ledger.FileEntry], listing: Mapping[str, StoredFile]) -> None:
+        found = {
+            ledger.FileEntry(path, file.version, file.modified, file.size, "unmatched")
+            for path, file in listing.items()
+            if not any(table.pattern.matches(path) for table in self.tables)
+        }
+        if found != known:
+            with self.warehouse.write() as db, db.transaction():
+                ledger.forget(db, self.name, ledger.NO_TABLE, {entry.file for entry in found ^ known})
+                ledger.add_entries(db, self.name, ledger.NO_TABLE, list(found - known), utc_now())
+        if new := sorted({entry.file for entry in found} - {entry.file for entry in known}):
+            more = f" and {len(new) - 3:,} more" if len(new) > 3 else ""
+            self.notes.append(f"No table takes {', '.join(new[:3])}{more}.")
+
+    def _finish(self) -> LoadReport:
+        """Once a source has data, its tables without files exist too, empty, so that their models build."""
+        with self.warehouse.read() as db:
+            has_data = any(state.source == self.name and state.loaded_at for state in read_tables(db).values())
+            existing = db.relations()
+            refused = db.rows(
+                "select table_name, file, reason from rowcall.files where source = ? and status = 'refused'"
+                " order by file",
+                [self.name],
+            )
+        if has_data and (empty := [t for t in self.tables if t.settings.columns and t.relation not in existing]):
+            with self.warehouse.write() as db:
+                for table in empty:
+                    if not db.columns(table.relation) and not _has_loaded_files(db, table):
+                        shape_table(db, self.name, table.relation, column_types(table, {}, {}))
+        loads = []
+        for name, load in self.loads.items():
+            new = {refusal.file for refusal in load.refusals}
+            standing = tuple(Refusal(file, reason, file in new) for table, file, reason in refused if table == name)
+            loads.append(replace(load, refusals=standing))
+        return LoadReport(self.name, tuple(loads), tuple(self.problems), tuple(self.notes))
+
+
+def _has_loaded_files(db: Session, table: Table) -> bool:
+    return any(entry.status == "loaded" for entry in ledger.read_entries(db, table.source, table.name))
+
+
+def _is_whole(table: Table) -> bool:
+    """A `replace` file can be judged only against all the others."""
+    return table.settings.mode == "replace"
+
+
+def _last_seen(entries: Collection[ledger.FileEntry], without: Collection[str]) -> dict[str, StoredFile]:
+    refusals_last = sorted(entries, key=lambda entry: entry.status == "refused")
+    return {
+        entry.file: StoredFile(entry.file, entry.version, entry.modified, entry.size)
+        for entry in refusals_last
+        if entry.file not in without and entry.status != "removed"
+    }

@@ -1,0 +1,109 @@
+"""How `append`, `merge` and `replace` turn a batch of files into a change of a raw table."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from math import ceil
+
+import pyarrow as pa
+
+from rowcall.column_types import ColumnType, widen
+from rowcall.errors import RowcallError
+from rowcall.files.batch import Batch
+from rowcall.files.plan import Table
+from rowcall.names import DELETED, FILE, LINE, MODIFIED, ROW_ID
+from rowcall.warehouse.interface import Session
+from rowcall.warehouse.spool import Spool
+from rowcall.warehouse.write import Change
+
+PROVENANCE = {FILE: "text", LINE: "integer", MODIFIED: "timestamp"}
+
+
+def identity(table: Table) -> tuple[str, ...]:
+    """The columns by which a later file finds a stored row."""
+    return (FILE, LINE) if table.settings.mode == "append" else table.settings.key or (ROW_ID,)
+
+
+def column_types(
+    table: Table, given: Mapping[str, ColumnType], stored: Mapping[str, ColumnType]
+) -> dict[str, ColumnType]:
+    """A declared type stands. Any other widens until it holds both the stored and the new values."""
+    types = {name: widen(stored.get(name, kind), kind) for name, kind in given.items()}
+    undeclared_key = {name: stored.get(name, "text") for name in identity(table) if name not in types}
+    return types | {**undeclared_key, **table.settings.columns} | PROVENANCE
+
+
+@contextmanager
+def change_of(db: Session, batch: Batch, stored: Mapping[str, ColumnType]) -> Iterator[Change]:
+    """Runs DDL, to stage the paths whose earlier rows are forfeit."""
+    table, mode = batch.plan.table, batch.plan.table.settings.mode
+    columns = column_types(table, batch.columns, stored)
+    change = Change(table.source, table.relation, columns, batch.rows, identity(table), clear_absent=True)
+    file, modified = db.quote(FILE), db.quote(MODIFIED)
+    forfeit = [entry.file for entry in batch.having("removed")]
+    if mode == "append":
+        forfeit += [entry.file for entry in batch.having("loaded") if entry.file in batch.plan.taken]
+    with ExitStack() as stack:
+        is_forfeit = None
+        if forfeit:
+            paths = stack.enter_context(db.stage(Spool(pa.table({"file": forfeit})), {"file": "text"}))
+            is_forfeit = f"t.{file} in (select file from {paths})"
+        if mode == "append":
+            yield replace(change, delete_missing=is_forfeit) if forfeit else replace(change, key=())
+        elif mode == "replace":
+            whole = "true" if batch.having("loaded") else is_forfeit
+            yield replace(change, latest_by=(LINE,) if table.settings.key else (), delete_missing=whole)
+        else:
+            by_time = table.settings.order_by == "modified"
+            is_newer = f"s.{file} > t.{file}"
+            if by_time:
+                is_newer = f"s.{modified} > t.{modified} or (s.{modified} = t.{modified} and {is_newer})"
+            # A path's present content overrules its own earlier one, whatever their times say.
+            wins = [is_newer, f"s.{file} = t.{file}", f"t.{db.quote(DELETED)}", *filter(None, [is_forfeit])]
+            yield replace(
+                change,
+                latest_by=(MODIFIED, FILE, LINE) if by_time else (FILE, LINE),
+                only_if=" or ".join(wins),
+                delete_missing=is_forfeit,
+            )
+
+
+def too_many_deletes(
+    db: Session, table: Table, rows: Spool, stored: Mapping[str, ColumnType], given: Mapping[str, ColumnType]
+) -> str | None:
+    """Why a `replace` file must be refused, if it must. Without a key, what counts is how far the table shrinks."""
+    settings, name = table.settings, db.name(table.relation)
+    live = f"from {name} as t where not t.{db.quote(DELETED)}"
+    count = db.value(f"select count(*) {live}") if stored and settings.max_deleted_rows < 1 else 0
+    if not count:
+        return None
+    key = {column: kind for column, kind in column_types(table, given, stored).items() if column in settings.key}
+    if key and key.items() <= stored.items():
+        with db.stage(rows, key) as keys:
+            same_key = " and ".join(f"s.{column} = t.{column}" for column in map(db.quote, key))
+            deleted = db.value(f"select count(*) {live} and not exists (select 1 from {keys} as s where {same_key})")
+    else:
+        deleted = count - rows.row_count
+    if deleted / count <= settings.max_deleted_rows:
+        return None
+    return (
+        f"it would delete {deleted:,} of the table's {count:,} rows. If it is a whole extract, set "
+        f"`max_deleted_rows: {ceil(deleted / count * 100) / 100:g}`."
+    )
+
+
+def check_identity(db: Session, table: Table, stored: Mapping[str, ColumnType]) -> None:
+    """After a change of `mode` or `key`, the stored rows must still be told apart."""
+    if identity(table) == (ROW_ID,):
+        return
+    name, key = db.name(table.relation), [db.quote(column) for column in identity(table)]
+    if stored.keys() >= set(identity(table)):
+        is_empty = " or ".join(f"{column} is null" for column in key)
+        clash = f"select 1 from {name} group by {', '.join(key)} having count(*) > 1 or {is_empty} limit 1"
+    else:
+        clash = f"select 1 from {name} limit 1"
+    if db.value(clash):
+        raise RowcallError(
+            f"{table.relation} holds rows that its new `mode` or `key` cannot tell apart. Put the setting back, or "
+            "rename the table in rowcall.yml: the files then load into a new table, and this one stays."
+        )

@@ -1,0 +1,61 @@
+"""What a store of files must do."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import IO, Protocol
+
+from rowcall.errors import PassingError, RowcallError
+
+
+@dataclass(frozen=True, slots=True)
+class StoredFile:
+    """One version of one object."""
+
+    path: str
+    """Below the source's url, with `/` between folders."""
+    version: str
+    modified: datetime
+    size: int
+
+
+class FileChanged(PassingError):
+    """The object was overwritten or removed after it was listed."""
+
+
+class FileUnreadable(RowcallError):
+    """One object cannot be fetched, though the store can be reached."""
+
+
+class MissingFolder(RowcallError):
+    pass
+
+
+class Store(Protocol):
+    def list(self) -> Iterator[StoredFile]:
+        """Every object below the url."""
+
+    def stat(self, path: str) -> StoredFile | None:
+        """The object's current version, or None when there is none."""
+
+    def fetch(self, file: StoredFile) -> IO[bytes]:
+        """The whole of exactly that version, in a seekable file. Raises FileChanged otherwise."""
+
+    def verify(self, file: StoredFile) -> None:
+        """Raises FileChanged if what `fetch` gave may have changed while it was read."""
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """The bucket or container, and the prefix as a folder: `logs` does not take `logs-old/a.csv`."""
+    bucket, _, prefix = url.partition("://")[2].partition("/")
+    return bucket, f"{prefix.strip('/')}/" if prefix.strip("/") else ""
+
+
+def to_the_second(moment: datetime) -> datetime:
+    """In UTC. Listings can be more precise than the headers of the same object."""
+    return moment.astimezone(UTC).replace(tzinfo=None, microsecond=0)
+
+
+def download_buffer() -> IO[bytes]:
+    return tempfile.SpooledTemporaryFile(max_size=4 << 20, prefix="rowcall-")

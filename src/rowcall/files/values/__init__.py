@@ -1,0 +1,1 @@
+"""Declared columns: strict casts that know the usual spellings, and never guess."""

@@ -1,0 +1,81 @@
+"""Fixtures for the real parts. No test reaches beyond loopback."""
+
+import os
+import tempfile
+
+from rowcall.demo.emulators import OFFLINE
+
+# Before anything imports Prefect or a cloud SDK: the developer's own accounts must stay out of reach.
+for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "AZURE_", "DBT_"))]:
+    del os.environ[_name]
+for _name in ("ROWCALL_TARGET", "ROWCALL_PROJECT"):
+    os.environ.pop(_name, None)
+_HOME = tempfile.TemporaryDirectory(prefix="rowcall-tests-")
+os.environ.update(OFFLINE, PREFECT_HOME=_HOME.name, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+
+import pytest  # noqa: E402
+from hypothesis import HealthCheck, settings  # noqa: E402
+
+from rowcall.children import free_port  # noqa: E402
+from rowcall.demo.emulators import azurite_server, find_azurite, moto_server  # noqa: E402
+from rowcall.orchestration.server import local_server  # noqa: E402
+from tests.support.project import TestProject  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """Reading a project puts its .env into the environment."""
+    before = dict(os.environ)
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A project with no sources and no models, on DuckDB."""
+    return TestProject(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def moto_variables(tmp_path_factory):
+    with moto_server(tmp_path_factory.mktemp("moto")) as variables:
+        yield variables
+
+
+@pytest.fixture
+def aws(moto_variables):
+    os.environ.update(moto_variables)
+
+
+@pytest.fixture(scope="session")
+def azurite_variables(tmp_path_factory):
+    assert find_azurite(), "Azurite is missing: run `make setup`."
+    with azurite_server(tmp_path_factory.mktemp("azurite")) as variables:
+        yield variables
+
+
+@pytest.fixture
+def azure(azurite_variables):
+    os.environ.update(azurite_variables)
+
+
+@pytest.fixture(scope="session")
+def prefect_url(tmp_path_factory):
+    with local_server(tmp_path_factory.mktemp("prefect"), free_port()) as url:
+        yield url
+
+
+@pytest.fixture
+def prefect(prefect_url):
+    """A real Prefect server for the commands that a test starts. Gives a client of its API."""
+    import httpx
+
+    os.environ["PREFECT_API_URL"] = prefect_url
+    with httpx.Client(base_url=prefect_url, timeout=30, trust_env=False) as client:
+        yield client

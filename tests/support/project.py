@@ -1,0 +1,86 @@
+"""A project in a temporary folder, driven through the engine or through the command."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rowcall.config.read import read_project
+from rowcall.files.load import load_files
+from rowcall.template import create_project
+from rowcall.transform.build import build
+from rowcall.warehouse import open_warehouse
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are not in ../shared/data")
+
+
+def rowcall(*arguments, cwd, exits=0):
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "rowcall", *map(str, arguments)],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == exits, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def eventually(condition, seconds=120):
+    """The condition's first true value. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.2)
+    return value
+
+
+class TestProject:
+    __test__ = False
+
+    def __init__(self, root, *, examples=False):
+        self.root = root
+        if not (root / "rowcall.yml").exists():
+            create_project(root, examples=examples)
+
+    @property
+    def settings(self):
+        return read_project(start=self.root)
+
+    @property
+    def warehouse(self):
+        return open_warehouse(self.settings)
+
+    def configure(self, **sections):
+        """Replaces whole sections of rowcall.yml."""
+        path = self.root / "rowcall.yml"
+        path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | sections, sort_keys=False))
+
+    def write(self, path, content):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def load(self, source, **options):
+        return load_files(self.settings, source, **options)
+
+    def build(self, **options):
+        return build(self.settings, **options)
+
+    def rows(self, sql):
+        with self.warehouse.read() as db:
+            return db.rows(sql)
+
+    def value(self, sql):
+        return self.rows(sql)[0][0]
+
+    def cli(self, *arguments, exits=0):
+        return rowcall(*arguments, cwd=self.root, exits=exits)
+
+    def cli_json(self, *arguments, exits=0):
+        return json.loads(self.cli(*arguments, "--json", exits=exits).stdout)
