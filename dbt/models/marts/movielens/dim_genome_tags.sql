@@ -1,0 +1,2 @@
+select tag_id, tag
+from {{ ref('stg_movielens__genome_tags') }}

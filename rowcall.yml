@@ -1,0 +1,35 @@
+# Targets, sources and enrichments. ${VAR} and ${VAR:-default} come from the environment or from .env.
+
+targets:                        # The first is the default; --target or ROWCALL_TARGET picks another.
+  local:
+    warehouse: {type: duckdb, path: .rowcall/warehouse.duckdb}
+
+sources:
+  movielens:
+    url: ${MOVIELENS_URL:-landing/movielens}
+    queue: ${MOVIELENS_QUEUE:-}
+    tables:
+      movies:
+        files: "movies*.csv"
+        key: [movie_id]
+        columns: {movie_id: integer, title: text, genres: text}
+      links:
+        files: "links*.csv"
+        key: [movie_id]
+        columns: {movie_id: integer, imdb_id: text, tmdb_id: integer}
+      ratings:
+        files: "ratings*.csv"
+        key: [user_id, movie_id, timestamp]   # With the time, so that a late file cannot undo a newer rating.
+        columns: {user_id: integer, movie_id: integer, rating: "decimal(3,1)", timestamp: integer}
+      tags:
+        files: "tags*.csv"
+        mode: append                          # A tag that leaves its file is deleted.
+        columns: {user_id: integer, movie_id: integer, tag: text, timestamp: integer}
+      genome_tags:
+        files: "genome-tags*.csv"
+        key: [tag_id]
+        columns: {tag_id: integer, tag: text}
+      genome_scores:
+        files: "genome-scores*.csv"
+        key: [movie_id, tag_id]
+        columns: {movie_id: integer, tag_id: integer, relevance: float}

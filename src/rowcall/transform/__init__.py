@@ -1,0 +1,1 @@
+"""Builds the dbt nodes that are due, layer by layer, and publishes the pipelines whose checks pass."""

@@ -1,0 +1,169 @@
+"""A whole transform, from plan to publish, under the warehouse's lock."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+from rowcall import progress
+from rowcall.config.project import Project
+from rowcall.errors import RowcallError
+from rowcall.ledger.builds import NodeState, read_nodes, read_pipelines, write_nodes
+from rowcall.ledger.state import tick
+from rowcall.ledger.tables import read_tables
+from rowcall.names import LAYERS
+from rowcall.transform.dbt_project import DbtProject
+from rowcall.transform.graph import Graph, Node, digest, read_graph
+from rowcall.transform.layer import Layer, LayerFailed, LayerRunner, Outcome, Outcomes, run_layer
+from rowcall.transform.plan import make_plan
+from rowcall.transform.publish import publish_pipelines
+from rowcall.transform.report import BuildReport, PipelineOutcome, Problem
+from rowcall.transform.settled import is_settled, settle, unsettle
+from rowcall.warehouse import open_warehouse
+from rowcall.warehouse.interface import Relation, Session, Warehouse, WarehouseError
+
+_NOT_RUN = Outcome("failed", "dbt did not run it, though it was selected")
+_KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --full-refresh` builds them anew"
+
+
+def build(project: Project, *, full_refresh: bool = False, runner: LayerRunner = run_layer) -> BuildReport:
+    """Builds and tests what is due, and publishes the pipelines that pass. `runner` runs dbt for one layer."""
+    dbt, warehouse = DbtProject.of(project), open_warehouse(project)
+    with warehouse.write() as db:
+        if not full_refresh and is_settled(db, project, dbt.digest()):
+            pipelines = read_pipelines(db).values()
+            return BuildReport(pipelines=tuple(PipelineOutcome(p.name, p.status, p.reason) for p in pipelines))
+        unsettle(db)
+        dbt.write_profile(project.target, warehouse)
+        with warehouse.lend_to_dbt(db):
+            dbt.install_packages()
+            code = dbt.digest()
+            manifest = dbt.parse()
+        graph = read_graph(manifest, dbt.settings.get("vars") or {})
+        run = _Build(project, warehouse, db, graph, full_refresh)
+        for layer in LAYERS:
+            run.build_layer(layer, dbt, runner)
+        report = run.finish()
+        if not report.failures:
+            settle(db, project, code, manifest.env_vars)
+        return report
+
+
+class _Build:
+    def __init__(self, project: Project, warehouse: Warehouse, db: Session, graph: Graph, full_refresh: bool) -> None:
+        self.warehouse, self.db, self.graph, self.full_refresh = warehouse, db, graph, full_refresh
+        self.started_at = tick(db)
+        self.outcomes: dict[str, Outcome] = {}
+        self.warnings: list[Problem] = []
+        before = read_nodes(db)
+        self.plan = make_plan(project, graph, before, read_tables(db), db.relations(), full_refresh=full_refresh)
+        self.states = {id: before.get(id, NodeState(id, node.name)) for id, node in graph.nodes.items() if node.runs}
+        # Entered before dbt starts: after a kill, these nodes may be half built.
+        for id in self.plan.due:
+            self.states[id] = replace(self.states[id], status="due", message=None, is_sound=False)
+        write_nodes(db, self.states)
+
+    def build_layer(self, name: str, dbt: DbtProject, runner: LayerRunner) -> None:
+        ready = self.plan.due - self._blocked()
+        nodes = [node for node in self.graph.nodes.values() if node.layer == name and node.id in ready]
+        if not nodes:
+            return
+        tests = sum(node.is_test for node in nodes)
+        progress.say(
+            f"Building {name}: {progress.counted(len(nodes) - tests, 'model')}, {progress.counted(tests, 'test')}"
+        )
+        self._prepare_edited(nodes)
+        with self.warehouse.lend_to_dbt(self.db):
+            try:
+                outcomes = runner(Layer(name, dbt, tuple(node.selector for node in nodes), self.full_refresh))
+            except LayerFailed as failure:
+                outcomes = failure.outcomes
+        self._record(nodes, outcomes)
+
+    def _blocked(self) -> set[str]:
+        """What stands on a failure. Above all, a snapshot must not keep rows that failed a test."""
+        failed = [
+            self.graph.nodes[id]
+            for id, state in self.states.items()
+            if state.status == "failed" and id in self.plan.due
+        ]
+        suspects = {id for test in failed if test.is_test for id in self.graph.subjects(test)}
+        readers = [n.id for n in self.graph.nodes.values() if not n.is_test and suspects.intersection(n.parents)]
+        return self.graph.downstream([*readers, *(node.id for node in failed)])
+
+    def _prepare_edited(self, nodes: list[Node]) -> None:
+        """An incremental model may hold history that exists nowhere else, so it starts anew only if it says so."""
+        for node in nodes:
+            state = self.states[node.id]
+            if self.full_refresh or not node.relation or state.code in (None, self._code(node)):
+                continue
+            if node.refresh_on_edit and state.relation == str(node.relation):
+                with suppress(WarehouseError):  # It was a view before the edit, which dbt replaces by itself.
+                    self.db.ddl(f"drop table if exists {self.db.name(node.relation)}")
+            elif node.materialized == "incremental":
+                self.warnings.append(Problem(node.kind, node.name, _KEPT_OLD_ROWS))
+
+    def _code(self, node: Node) -> str:
+        """An incremental model's stored rows also bear the mark of the views that it reads."""
+        if node.materialized != "incremental":
+            return node.code
+        return digest(sorted(self.graph.nodes[id].code for id in self.graph.upstream([node.id])))
+
+    def _record(self, nodes: list[Node], outcomes: Outcomes) -> None:
+        now = tick(self.db)
+        for node in nodes:
+            outcome = self.outcomes[node.id] = outcomes.get(node.id, _NOT_RUN)
+            state = replace(self.states[node.id], name=node.name, status=outcome.status, message=outcome.message)
+            if state.is_good:
+                relation = str(node.relation) if node.relation else None
+                fingerprint = self.plan.fingerprints[node.id]
+                state = replace(state, relation=relation, code=self._code(node), fingerprint=fingerprint, built_at=now)
+            self.states[node.id] = state
+        write_nodes(self.db, self.states)
+        for id, hook in outcomes.items():
+            if id not in self.graph.nodes and hook.status == "failed":
+                raise RowcallError(f"The dbt hook {id} failed, so nothing was published: {hook.message}")
+
+    def _doubts(self) -> dict[str, list[str]]:
+        """Why a node cannot be trusted: it, or a test that vouches for it, has not passed."""
+        failed: dict[str, list[str]] = defaultdict(list)
+        not_run: dict[str, list[str]] = defaultdict(list)
+        for id, state in self.states.items():
+            node = self.graph.nodes[id]
+            if state.is_good or id in self.plan.waiting:
+                continue
+            for subject in self.graph.subjects(node) if node.is_test else [id]:
+                if state.status == "failed":
+                    failed[subject].append(f"{node.kind} {node.name} failed")
+                else:
+                    not_run[subject].append(f"{node.kind} {node.name} could not run")
+        # What was skipped below a failure adds nothing to that failure's name.
+        explained = self.graph.downstream(failed)
+        return {**{id: why for id, why in not_run.items() if id not in explained}, **failed}
+
+    def finish(self) -> BuildReport:
+        doubts = self._doubts()
+        unsound = self.graph.downstream(doubts) | self.plan.waiting
+        self.states = {id: replace(state, is_sound=id not in unsound) for id, state in self.states.items()}
+        write_nodes(self.db, self.states)
+        ran = [(self.graph.nodes[id], outcome) for id, outcome in self.outcomes.items()]
+        good = [node for node, outcome in ran if outcome.status in ("passed", "warned")]
+
+        def problems(status: str) -> list[Problem]:
+            return [Problem(n.kind, n.name, o.message or "", o.detail or "") for n, o in ran if o.status == status]
+
+        report = BuildReport(
+            built=tuple(node.name for node in good if not node.is_test),
+            tests_passed=sum(node.is_test and outcome.status == "passed" for node, outcome in ran),
+            errors=tuple(problems("failed")),
+            warnings=(*problems("warned"), *self.warnings),
+            pipelines=publish_pipelines(self.db, self.graph, self.states, self.plan.waiting, doubts),
+        )
+        entry = {
+            "started_at": self.started_at,
+            "finished_at": tick(self.db),
+            "models_built": len(report.built),
+            "tests_passed": report.tests_passed,
+            "failures": len(report.failures),
+        }
+        self.db.insert(Relation("rowcall", "builds"), [entry])
+        return report

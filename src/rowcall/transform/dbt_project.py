@@ -1,0 +1,125 @@
+"""The project's dbt folder: its profile, its packages, and dbt's commands. dbt is imported only to be run."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from rowcall import progress
+from rowcall.config.project import Project
+from rowcall.errors import RowcallError, SettingsError
+from rowcall.warehouse.interface import Warehouse
+from rowcall.warehouse.redact import without_values
+
+if TYPE_CHECKING:
+    from dbt.contracts.graph.manifest import Manifest
+
+_GENERATED = (
+    "# Written by Rowcall from rowcall.yml, so that dbt also runs by hand. Change rowcall.yml, not this file.\n"
+)
+_PACKAGE_FILES = ("packages.yml", "dependencies.yml", "package-lock.yml")
+_NOT_SOURCE = {"target", "logs", "profiles.yml", "__pycache__"}
+
+
+@dataclass(frozen=True)
+class DbtProject:
+    folder: Path
+    work_dir: Path
+    """For the profile, the logs and dbt's artifacts. Each target has its own."""
+
+    @classmethod
+    def of(cls, project: Project) -> "DbtProject":
+        if not (project.dbt_dir / "dbt_project.yml").is_file():
+            raise SettingsError(f"There is no dbt project in {project.dbt_dir}. `rowcall init` makes one.")
+        return cls(project.dbt_dir, project.state_dir / "dbt" / project.target)
+
+    @property
+    def target_dir(self) -> Path:
+        return self.work_dir / "target"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        try:
+            return dict(yaml.safe_load((self.folder / "dbt_project.yml").read_bytes()) or {})
+        except (yaml.YAMLError, ValueError) as error:
+            raise SettingsError(f"dbt/dbt_project.yml is not valid: {error}") from None
+
+    @property
+    def flags(self) -> list[str]:
+        places = {"project-dir": self.folder, "profiles-dir": self.work_dir, "log-path": self.work_dir / "logs"}
+        return [part for flag, path in places.items() for part in (f"--{flag}", str(path))]
+
+    def write_profile(self, target: str, warehouse: Warehouse) -> None:
+        profile = warehouse.dbt_profile()
+        os.environ.update(profile.environment)
+        name = self.settings.get("profile", "rowcall")
+        text = _GENERATED + yaml.safe_dump({name: {"target": target, "outputs": {target: dict(profile.output)}}})
+        self.work_dir.mkdir(parents=True, exist_ok=True)
+        (self.work_dir / "profiles.yml").write_text(text, encoding="utf-8")
+
+    def share_profile(self) -> None:
+        """Puts a copy where dbt looks when it is run by hand, unless the user keeps their own there."""
+        shared = self.folder / "profiles.yml"
+        if not shared.exists() or shared.read_text(encoding="utf-8").startswith(_GENERATED):
+            shutil.copyfile(self.work_dir / "profiles.yml", shared)
+
+    def digest(self) -> str:
+        """Of every file that can change what dbt builds, installed packages included."""
+        return _digest(self.folder, _source_files(self.folder))
+
+    def install_packages(self) -> None:
+        listed = [path for name in _PACKAGE_FILES if (path := self.folder / name).is_file()]
+        installed = self.folder / self.settings.get("packages-install-path", "dbt_packages") / ".rowcall"
+        if not listed or (installed.is_file() and installed.read_text() == _digest(self.folder, listed)):
+            return
+        progress.say("Installing dbt packages")
+        self.invoke(["deps"])
+        installed.parent.mkdir(exist_ok=True)
+        # Read again, since dbt has just written the lock file.
+        listed = [path for name in _PACKAGE_FILES if (path := self.folder / name).is_file()]
+        installed.write_text(_digest(self.folder, listed))
+
+    def parse(self) -> "Manifest":
+        progress.say("Reading the dbt project")
+        manifest: Manifest = self.invoke(["parse", "--target-path", str(self.target_dir)])
+        return manifest
+
+    def invoke(self, arguments: Sequence[str]) -> Any:
+        """Runs dbt quietly. Nodes that fail are in the result; any other failure is raised."""
+        from dbt.cli.main import dbtRunner
+
+        folder = Path.cwd()
+        try:
+            result = dbtRunner().invoke([*arguments, *self.flags, "--log-level", "none"])
+        finally:
+            os.chdir(folder)  # `dbt deps` moves into the project, and stays there.
+        if result.exception:
+            raise dbt_error(arguments[0], result.exception)
+        return result.result
+
+
+def dbt_error(command: str, cause: BaseException) -> RowcallError:
+    return RowcallError(f"dbt {command} failed: {without_values(str(cause).strip())}")
+
+
+def _source_files(folder: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        skipped = _NOT_SOURCE if "dbt_project.yml" in names else {"__pycache__"}
+        folders[:] = [] if real in seen else sorted(f for f in folders if f not in skipped and f[0] != ".")
+        seen.add(real)
+        files = (Path(parent, name) for name in sorted(names) if name not in skipped and name[0] != ".")
+        yield from filter(Path.is_file, files)
+
+
+def _digest(root: Path, files: Iterator[Path] | list[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        digest.update(os.fsencode(path.relative_to(root)) + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()

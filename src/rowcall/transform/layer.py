@@ -1,0 +1,73 @@
+"""One dbt invocation: the nodes of a layer that are due, named one by one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rowcall.errors import RowcallError
+from rowcall.ledger.builds import NodeStatus
+from rowcall.transform.dbt_project import DbtProject
+from rowcall.warehouse.redact import without_values
+
+_STATUSES: dict[str, NodeStatus] = {
+    "success": "passed",
+    "pass": "passed",
+    "no-op": "passed",
+    "warn": "warned",
+    "skipped": "due",
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    dbt: DbtProject
+    selectors: tuple[str, ...]
+    full_refresh: bool
+
+    @property
+    def arguments(self) -> list[str]:
+        """dbt's own choice of tests would run one that spans two layers too early, or never."""
+        return [
+            *("build", "--indirect-selection", "empty", "--target-path", str(self.dbt.target_dir)),
+            *(["--full-refresh"] if self.full_refresh else []),
+            *("--select", " ".join(self.selectors)),
+        ]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: NodeStatus
+    message: str | None = None
+    """Safe to log."""
+    detail: str | None = None
+    """dbt's whole message, which can quote a row."""
+
+
+Outcomes = Mapping[str, Outcome]
+LayerRunner = Callable[[Layer], Outcomes]
+
+
+class LayerFailed(RowcallError):
+    """Lets a runner end in failure, as a subflow should, and still hand back every outcome."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        super().__init__(", ".join(id for id, outcome in outcomes.items() if outcome.status == "failed"))
+        self.outcomes = outcomes
+
+
+def outcomes_of(result: Any) -> Outcomes:
+    """From what `dbt build` returns, by node id."""
+    outcomes = {}
+    for item in result.results:
+        status = _STATUSES.get(str(item.status), "failed")
+        detail = None if status in ("passed", "due") else " ".join(str(item.message).split())
+        if status != "passed" and item.failures and item.node.resource_type == "test":
+            detail = f"{item.failures:,} {'row fails' if item.failures == 1 else 'rows fail'} it"
+        outcomes[item.node.unique_id] = Outcome(status, detail and without_values(detail), detail)
+    return outcomes
+
+
+def run_layer(layer: Layer) -> Outcomes:
+    """Without Prefect."""
+    return outcomes_of(layer.dbt.invoke(layer.arguments))

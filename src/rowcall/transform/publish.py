@@ -1,0 +1,83 @@
+"""Copies a pipeline's marts to its own schema, all at once, and only while every check on them passes."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from rowcall import progress
+from rowcall.errors import PassingError, RowcallError
+from rowcall.ledger.builds import NodeState, PipelineState, PipelineStatus, read_pipelines, write_pipelines
+from rowcall.ledger.state import utc_now
+from rowcall.names import RESERVED_SCHEMAS, raw_schema
+from rowcall.transform.graph import Graph, Node
+from rowcall.transform.report import PipelineOutcome
+from rowcall.warehouse.interface import Relation, Session
+
+
+def publish_pipelines(
+    db: Session, graph: Graph, states: Mapping[str, NodeState], waiting: set[str], doubts: Mapping[str, Sequence[str]]
+) -> tuple[PipelineOutcome, ...]:
+    """`doubts` says, for each node that has any, why it cannot be trusted."""
+    before = read_pipelines(db)
+    outcomes, after = [], []
+    for name, marts in graph.pipelines().items():
+        ancestry = graph.upstream(mart.id for mart in marts)
+        sources = {id: str(graph.nodes[id].relation) for id in ancestry if graph.nodes[id].kind == "source"}
+        last = before.get(name)
+        published_at = last.published_at if last else None
+        reasons = list(dict.fromkeys(reason for id in graph.nodes if id in ancestry for reason in doubts.get(id, ())))
+        status: PipelineStatus = "published"
+        reason, copied = None, []
+        if ancestry & waiting:
+            # One that readers already use must not go stale in silence.
+            status = "held back" if published_at else "skipped"
+            reason = f"no data yet in {_some(sorted(table for id, table in sources.items() if id in waiting))}"
+        elif reasons:
+            status, reason = "held back", _some(reasons)
+        else:
+            try:
+                copied = _publish(db, name, marts, states)
+            except PassingError:
+                raise
+            except RowcallError as error:
+                status, reason = "held back", str(error)
+        is_news = last is None or (last.status, last.reason) != (status, reason)
+        outcomes.append(PipelineOutcome(name, status, reason, tuple(copied), is_news))
+        published_at = utc_now() if copied or (status == "published" and not published_at) else published_at
+        after.append(PipelineState(name, status, reason, ",".join(sorted(sources.values())), published_at))
+    write_pipelines(db, after)
+    return tuple(outcomes)
+
+
+def _some(items: Sequence[str]) -> str:
+    return ", ".join(items[:3]) + (f" and {len(items) - 3} more" if len(items) > 3 else "")
+
+
+def _publish(db: Session, schema: str, marts: Sequence[Node], states: Mapping[str, NodeState]) -> list[tuple[str, int]]:
+    """Names are entered in the ledger first and marked done last, so a kill between costs only a second copy."""
+    if schema in RESERVED_SCHEMAS or schema.startswith(raw_schema("")) or not re.fullmatch(r"[^\W\d][\w-]*", schema):
+        raise RowcallError(f"{schema} cannot be the name of a published schema. Rename its folder in dbt/models/marts.")
+    entered = dict(db.rows("select table_name, built_at from rowcall.published where pipeline = ?", [schema]))
+    existing = {relation.name for relation in db.relations() if relation.schema == schema}
+    origins = {mart.relation.name: (mart.relation, states[mart.id].built_at) for mart in marts if mart.relation}
+    if foreign := sorted((origins.keys() & existing) - entered.keys()):
+        raise RowcallError(f"{schema}.{foreign[0]} exists, and Rowcall did not create it. Rename it, or the mart.")
+    copies = {name: origin for name, (origin, at) in origins.items() if entered.get(name) != at or name not in existing}
+    dropped = sorted(entered.keys() - origins.keys())
+    if not copies and not dropped:
+        return []
+    progress.say(f"Publishing {schema}")
+    ledger = Relation("rowcall", "published")
+    db.insert(ledger, [{"pipeline": schema, "table_name": name} for name in copies if name not in entered])
+    db.publish(schema, copies, dropped)
+    counts = {name: db.value(f"select count(*) from {db.name(Relation(schema, name))}") for name in sorted(copies)}
+    with db.transaction():
+        for name in (*copies, *dropped):
+            db.execute("delete from rowcall.published where pipeline = ? and table_name = ?", [schema, name])
+        db.insert(
+            ledger,
+            [
+                {"pipeline": schema, "table_name": n, "built_at": origins[n][1], "row_count": c}
+                for n, c in counts.items()
+            ],
+        )
+    return list(counts.items())

@@ -1,0 +1,45 @@
+"""What a build did."""
+
+from dataclasses import dataclass
+
+from rowcall.ledger.builds import PipelineStatus
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    """`model`, `test`, `seed` and so on."""
+    name: str
+    message: str
+    """Safe to log."""
+    detail: str = ""
+    """For the user's own terminal: it can quote a row."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}: {self.message}"
+
+
+@dataclass(frozen=True)
+class PipelineOutcome:
+    name: str
+    status: PipelineStatus
+    reason: str | None = None
+    copied: tuple[tuple[str, int], ...] = ()
+    """The tables that this build published, with their row counts."""
+    is_news: bool = False
+    """Whether its status or reason differs from the last build's."""
+
+
+@dataclass(frozen=True)
+class BuildReport:
+    built: tuple[str, ...] = ()
+    """The names of the models, seeds and snapshots."""
+    tests_passed: int = 0
+    errors: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    pipelines: tuple[PipelineOutcome, ...] = ()
+
+    @property
+    def failures(self) -> list[str]:
+        held = [f"{p.name} is held back: {p.reason}" for p in self.pipelines if p.status == "held back"]
+        return [*map(str, self.errors), *held]

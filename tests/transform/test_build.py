@@ -1,0 +1,99 @@
+"""What is built, what is held back, and what stays due."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from rowcall.errors import RowcallError
+from rowcall.transform.layer import run_layer
+
+
+def states(report):
+    return {pipeline.name: pipeline.status for pipeline in report.pipelines}
+
+
+def test_only_what_lies_downstream_of_a_change_or_an_edit_is_built(shop, monkeypatch):
+    first = shop.build()
+    assert set(first.built) == {"stg_orders", "fct_orders", "dim_customers"}
+    assert states(first) == {"later": "skipped", "people": "published", "sales": "published"}
+
+    with monkeypatch.context() as patched:
+        patched.setattr("rowcall.transform.dbt_project.DbtProject.invoke", None)  # dbt is not even started
+        assert shop.build().built == ()
+
+    shop.write("landing/customers2.csv", "id\nb\n")
+    shop.load("shop")
+    report = shop.build()
+    assert (report.built, report.tests_passed) == (("dim_customers",), 1)
+
+    shop.write("dbt/macros/tax.sql", "{% macro tax() %}{{ env_var('TAX', '1') }}{% endmacro %}")
+    shop.write("dbt/models/marts/sales/fct_orders.sql", "select *, {{ tax() }} as tax from {{ ref('stg_orders') }}")
+    assert shop.build().built == ("fct_orders",)
+    os.environ["TAX"] = "2"
+    assert shop.build().built == ("fct_orders",)
+    assert shop.rows("select tax from sales.fct_orders") == [(2,)]
+
+
+def test_an_orphan_in_the_child_alone_holds_back_its_pipeline_and_no_other(shop):
+    shop.build()
+    shop.write("landing/orders2.csv", "id,customer_id\n2,nobody\n")
+    shop.write("dbt/models/marts/people/dim_customers.sql", "select id, 1 as n from {{ source('shop', 'customers') }}")
+    shop.load("shop")
+    for _ in range(2):  # What failed stays due.
+        report = shop.build()
+        assert [str(error) for error in report.errors] == ["test known_customer: 1 row fails it"]
+        assert states(report) == {"later": "skipped", "people": "published", "sales": "held back"}
+        assert shop.rows("select id from sales.fct_orders") == [("1",)]
+    assert shop.rows("select id, n from people.dim_customers") == [("a", 1)]
+
+    shop.write("landing/customers2.csv", "id\nnobody\n")
+    shop.load("shop")
+    assert not shop.build().failures
+    assert shop.rows("select id from sales.fct_orders order by id") == [("1",), ("2",)]
+
+    shop.write("landing/orders3.csv", "id,customer_id\n3,stranger\n")
+    shop.load("shop")
+    report = shop.build()
+    assert "dim_customers" not in report.built
+    assert [error.name for error in report.errors] == ["known_customer"]
+
+
+def test_a_broken_model_fails_the_build_stops_its_child_and_quotes_no_row(shop):
+    broken = "{{ config(materialized='table') }} select id, customer_id::int as customer_id from raw_shop.orders"
+    shop.write("dbt/models/staging/stg_orders.sql", broken)
+    report = shop.build()
+    [error] = report.errors
+    assert (error.name, "'a'" in error.detail, "'a'" in error.message) == ("stg_orders", True, False)
+    assert "fct_orders" not in report.built
+    assert states(report)["sales"] == "held back"
+
+
+def test_a_selector_that_matches_nothing_is_a_failure(shop):
+    report = shop.build(runner=lambda layer: run_layer(replace(layer, selectors=("no_such_model",))))
+    assert {error.name for error in report.errors} == {"stg_orders", "dim_customers"}
+    assert "published" not in states(report).values()
+
+
+def test_a_project_that_does_not_parse_is_a_message(shop):
+    shop.write("dbt/models/staging/lost.sql", "select * from {{ ref('nowhere') }}")
+    with pytest.raises(RowcallError, match="nowhere"):
+        shop.build()
+
+
+def test_packages_are_installed_and_a_removed_mart_is_unpublished_and_a_strangers_table_is_safe(shop):
+    shop.write("helpers/dbt_project.yml", "name: helpers\nversion: '1.0'\n")
+    shop.write("helpers/macros/answer.sql", "{% macro answer() %}42{% endmacro %}")
+    shop.write("dbt/packages.yml", "packages:\n  - local: ../helpers\n")
+    shop.write("dbt/models/marts/sales/answers.sql", "select {{ helpers.answer() }} as n")
+    shop.rows("create schema people; create table people.dim_customers as select 'theirs' as id")
+    report = shop.build()
+    assert shop.rows("select n from sales.answers") == [(42,)]
+    assert states(report)["people"] == "held back"
+    assert shop.rows("select id from people.dim_customers") == [("theirs",)]
+
+    (shop.root / "dbt/models/marts/sales/answers.sql").unlink()
+    shop.build()
+    assert shop.rows("select table_name from information_schema.tables where table_schema = 'sales'") == [
+        ("fct_orders",)
+    ]
