@@ -1,0 +1,3 @@
+from rowcall.cli.app import main
+
+main()

@@ -1,0 +1,56 @@
+"""The commands, and what an error looks like: a message and an exit status, never a traceback."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from rowcall import __version__
+from rowcall.cli import demo, init, query, stages, status
+from rowcall.cli.console import complain, say
+from rowcall.cli.options import Target
+from rowcall.errors import RowcallError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Start": [demo.demo, init.init],
+    "Run": [stages.run, stages.load, stages.build, stages.resync, stages.dbt],
+    "Look": [status.status, query.query],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        _passes_on = {"allow_extra_args": True, "ignore_unknown_options": True} if _command is stages.dbt else None
+        app.command(rich_help_panel=_panel, context_settings=_passes_on)(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"rowcall {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    target: Target = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also show Prefect's and dbt's logs.")] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Event-driven ELT on Prefect and dbt that accounts for every row."""
+    if target:
+        os.environ["ROWCALL_TARGET"] = target
+    if not verbose:  # Only the console is quiet: the server still gets every log.
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+
+
+def main() -> None:
+    try:
+        app(prog_name="rowcall")
+    except RowcallError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        complain(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+        sys.exit(1)

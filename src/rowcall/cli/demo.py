@@ -1,0 +1,18 @@
+"""`rowcall demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where the project goes.")] = Path("rowcall-demo"),
+    data: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", exists=True, file_okay=False, help="The real data sets.")
+    ] = None,
+) -> None:
+    """Run the example pipelines end to end, and leave a project to explore."""
+    from rowcall.demo.tour import run_demo
+
+    run_demo(folder, data)

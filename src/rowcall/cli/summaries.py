@@ -1,0 +1,62 @@
+"""The short accounts of a load and of a build."""
+
+from collections.abc import Sequence
+
+from rowcall.cli.console import say, show_table
+from rowcall.ledger.loads import LoadReport
+from rowcall.progress import counted
+from rowcall.transform.report import BuildReport
+
+_SHOWN = 10
+
+
+def show_list(lines: Sequence[str], style: str = "", indent: str = "  ") -> None:
+    for line in lines[:_SHOWN]:
+        say(f"{indent}{line}", style)
+    if len(lines) > _SHOWN:
+        say(f"{indent}and {len(lines) - _SHOWN:,} more: `rowcall status --json` lists all.", style)
+
+
+def show_load(report: LoadReport) -> None:
+    loads = [load for load in report.tables if load.files or load.rows_read or load.counts.changed]
+    if loads:
+        has_files = any(load.files for load in loads)
+        say(f"Loaded {report.source}", "bold")
+        show_table(
+            ["table", *(["files"] * has_files), "read", "loaded", "quarantined", "new", "changed", "deleted"],
+            [
+                [
+                    *(load.table.name, *([load.files] * has_files)),
+                    *(load.rows_read, load.rows_loaded, load.rows_quarantined),
+                    *(load.counts.inserted, load.counts.updated, load.counts.deleted),
+                ]
+                for load in loads
+            ],
+        )
+    else:
+        say(f"{report.source}: nothing {'was loaded' if report.failures else 'new to load'}.")
+    show_list(report.notes, "yellow")
+    show_list(report.failures, "red")
+    if loads:
+        say()
+
+
+def show_build(report: BuildReport) -> None:
+    if report.built or report.tests_passed or report.errors:
+        failed = f", {len(report.errors):,} failed" if report.errors else ""
+        say(
+            f"Built {counted(len(report.built), 'model')}; {counted(report.tests_passed, 'test')} passed{failed}.",
+            "bold",
+        )
+    else:
+        say("Nothing to build.")
+    show_list([f"warning: {problem}" for problem in report.warnings], "yellow")
+    show_list([f"{p.kind} {p.name} failed: {p.detail or p.message}" for p in report.errors], "red")
+    for pipeline in report.pipelines:
+        if pipeline.copied:
+            tables = ", ".join(f"{name} ({rows:,})" for name, rows in pipeline.copied)
+            say(f"Published {pipeline.name}: {tables}", "green")
+        elif pipeline.status == "held back":
+            say(f"Held back {pipeline.name}: {pipeline.reason}. Readers keep its last good marts.", "red")
+    if skipped := [pipeline.name for pipeline in report.pipelines if pipeline.status == "skipped"]:
+        say(f"Skipped, with no data yet: {', '.join(skipped)}.")

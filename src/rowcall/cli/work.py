@@ -1,0 +1,88 @@
+"""Runs the stages for a command. A stage that fails stops no other; the exit status remembers it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+import typer
+
+from rowcall.cli.console import complain, say, showing_progress
+from rowcall.cli.summaries import show_build, show_load
+from rowcall.config.project import Project
+from rowcall.config.read import read_project
+from rowcall.errors import RowcallError
+from rowcall.orchestration.flows import LOAD_FLOWS, run_flow
+from rowcall.orchestration.server import NO_TELEMETRY, prefect_api
+
+
+class Work:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.exit_code = 0
+
+    def run(self) -> None:
+        self.load()
+        self.build()
+
+    def load(self, sources: Sequence[str] = (), resync: list[str] | None = None) -> None:
+        if not self.project.sources:
+            say("There are no sources yet. `rowcall add NAME URL` makes one.")
+        for name in sources or self.project.sources:
+            source = self.project.sources[name]
+            if not source.is_on or source.kind not in LOAD_FLOWS:
+                if sources:
+                    say(f"{name}: {'another tool loads it' if source.is_on else 'off, since its url is empty'}.")
+            elif report := self.flow(LOAD_FLOWS[source.kind], name, source=name, resync=resync):
+                show_load(report)
+
+    def build(self, *, full_refresh: bool = False) -> None:
+        if report := self.flow("transform", "build", full_refresh=full_refresh):
+            show_build(report)
+
+    def flow(self, name: str, subject: str, /, **parameters: object) -> Any:
+        """The flow's report, or None after an error, which is printed."""
+        try:
+            report = run_flow(self.project, name, **parameters)
+        except RowcallError as error:
+            complain(f"{subject}: {error}")
+            self.exit_code = max(self.exit_code, error.exit_code)
+            return None
+        self.exit_code = max(self.exit_code, 1 if report.failures else 0)
+        return report
+
+
+@contextmanager
+def working(target: str | None, sources: Sequence[str] = ()) -> Iterator[Work]:
+    """Settings and names are checked before a server is started."""
+    project = read_project(target)
+    for name in sources:
+        project.source(name)
+    for name, value in NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+    os.environ["ROWCALL_PROJECT"] = str(project.root)
+    work = Work(project)
+    with showing_progress(), prefect_api(project.state_dir) as url, _server_errors(url):
+        yield work
+    if work.exit_code:
+        raise typer.Exit(work.exit_code)
+
+
+@contextmanager
+def _server_errors(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, httpx.HTTPError) as error:
+        cause = error if isinstance(error, httpx.HTTPError) else error.__cause__
+        if not isinstance(cause, httpx.HTTPError):
+            raise
+        what = (
+            f"answered {cause.response.status_code}"
+            if isinstance(cause, httpx.HTTPStatusError)
+            else "cannot be reached"
+        )
+        raise RowcallError(
+            f"The Prefect server at {httpx.URL(url).copy_with(userinfo=b'')} {what}. Check PREFECT_API_URL and "
+            "PREFECT_API_KEY, then run this again: what was committed stays, and the rest is still due."
+        ) from None

@@ -1,0 +1,1 @@
+"""`rowcall demo`: the example pipelines, on emulators that it starts and stops."""

@@ -1,0 +1,75 @@
+"""The demo from start to end: make a project, fill the stores, run, and show what came of it."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from rowcall import progress
+from rowcall.cli.console import say, showing_progress
+from rowcall.cli.init import new_project
+from rowcall.cli.query import show_result
+from rowcall.cli.work import working
+from rowcall.config.project import Project
+from rowcall.demo import movielens
+from rowcall.demo.emulators import OFFLINE
+from rowcall.demo.example import Example, Stage
+from rowcall.ledger.builds import read_pipelines
+from rowcall.warehouse import open_warehouse
+
+_EXAMPLES = (movielens,)
+_TARGET = "local"
+
+
+def run_demo(folder: Path, data: Path | None) -> None:
+    root = folder.resolve()
+    os.environ.update(OFFLINE, ROWCALL_PROJECT=str(root))
+    os.environ.pop("AWS_PROFILE", None)
+    marker = root / ".rowcall" / "demo"
+    if not marker.exists():  # A second demo goes on in the project of the first.
+        new_project(root, examples=True)
+        marker.touch()
+    say(f"Rowcall demo, in {folder}", "bold")
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rowcall-demo-")))
+        examples = _prepare(Stage(root, scratch, data and data.resolve(), stack))
+        with working(_TARGET) as work:
+            work.run()
+            _show_results(work.project, examples)
+    _show_next_steps(folder)
+
+
+def _prepare(stage: Stage) -> list[Example]:
+    examples = []
+    with showing_progress():
+        for module in _EXAMPLES:
+            progress.say(f"Setting up {module.__name__.rpartition('.')[2]}")
+            example = module.prepare(stage)
+            os.environ.update(example.environment)
+            say(f"  {example.name}: {example.description}")
+            examples.append(example)
+    say()
+    return examples
+
+
+def _show_results(project: Project, examples: list[Example]) -> None:
+    with open_warehouse(project).read() as db:
+        published = {name for name, pipeline in read_pipelines(db).items() if pipeline.published_at}
+        for example in examples:
+            if example.name in published and (result := db.arrow(example.query)).num_rows:
+                say(f"\n{example.title}", "bold")
+                show_result(result)
+
+
+def _show_next_steps(folder: Path) -> None:
+    say("\nTry next", "bold")
+    if not shutil.which("rowcall"):
+        say(f'  export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"')
+    say(f"  cd {shlex.quote(str(folder))}")
+    say("  rowcall status")
+    say('  rowcall query "select * from movielens.dim_movies limit 5"')
+    say("  cp samples/ratings-late.csv landing/movielens/ && rowcall run   # builds only what ratings feed")
+    say("  cp samples/ratings-bad.csv landing/movielens/ && rowcall run    # refused, with the line and the reason")

@@ -1,0 +1,1 @@
+"""Notifications become Prefect events, and events start runs."""

@@ -1,0 +1,91 @@
+"""What flows tell Prefect about their work: an artifact with the counts, and events for triggers and alerts.
+
+Only names and counts go out. Row values stay in the warehouse.
+"""
+
+import re
+
+from prefect import get_run_logger
+from prefect.artifacts import create_table_artifact
+from prefect.events import emit_event
+
+from rowcall.config.project import Project
+from rowcall.ledger.loads import LoadReport
+from rowcall.progress import counted
+from rowcall.transform.report import BuildReport
+
+ARRIVED = "rowcall.source.arrived"
+TABLES_CHANGED = "rowcall.tables.changed"
+MODELS_BUILT = "rowcall.models.built"
+ENRICHED = "rowcall.enriched"
+FILE_REFUSED = "rowcall.alert.file-refused"
+ROWS_QUARANTINED = "rowcall.alert.rows-quarantined"
+HELD_BACK = "rowcall.alert.held-back"
+OVERDUE = "rowcall.alert.overdue"
+WAL_RETAINED = "rowcall.alert.wal-retained"
+
+_LISTED = 20
+
+
+def resource(project: Project, subject: str) -> dict[str, str]:
+    """Triggers match `rowcall.target`, so a run on one target starts nothing on another."""
+    labels = {
+        "prefect.resource.id": f"rowcall.{project.target}.{subject}",
+        "prefect.resource.name": subject,
+        "rowcall.target": project.target,
+    }
+    if source := project.sources.get(subject):
+        labels |= {"rowcall.source": subject, "rowcall.kind": source.kind}
+    return labels
+
+
+def emit(project: Project, event: str, subject: str, **payload: object) -> None:
+    emit_event(event, resource(project, subject), payload=payload)
+
+
+def attach(project: Project, name: str, description: str, rows: list[dict[str, object]]) -> None:
+    """A table on the flow run's page."""
+    if rows:
+        key = re.sub(r"[^a-z0-9]+", "-", f"{name}-{project.target}".lower())
+        create_table_artifact(rows, key=key, description=description, _sync=True)  # type: ignore[call-arg]
+
+
+def announce_load(project: Project, report: LoadReport) -> None:
+    source = report.source
+    for note in report.notes:
+        get_run_logger().info(note)
+    rows: list[dict[str, object]] = [
+        {
+            "table": str(load.table),
+            "files": load.files,
+            "read": load.rows_read,
+            "loaded": load.rows_loaded,
+            "quarantined": load.rows_quarantined,
+            "new": load.counts.inserted,
+            "changed": load.counts.updated,
+            "deleted": load.counts.deleted,
+        }
+        for load in report.tables
+        if load.files or load.rows_read or load.counts.changed
+    ]
+    attach(project, f"load-{source}", f"Rows of {source}", rows)
+    if report.changed:
+        emit(project, TABLES_CHANGED, source, tables=list(map(str, report.changed)))
+    for load in report.tables:
+        if refusals := [refusal for refusal in load.refusals if refusal.is_new]:
+            more = f" So are {len(refusals) - 1:,} more files." if len(refusals) > 1 else ""
+            message = f"{refusals[0].file} is refused: {refusals[0].reason}{more}"
+            emit(project, FILE_REFUSED, source, message=message, files=[r.file for r in refusals[:_LISTED]])
+        if load.rows_quarantined:
+            message = f"{counted(load.rows_quarantined, 'row')} of {load.table} went to quarantine."
+            emit(project, ROWS_QUARANTINED, source, message=message, rows=load.rows_quarantined)
+
+
+def announce_build(project: Project, report: BuildReport) -> None:
+    published = [(pipeline.name, *table) for pipeline in report.pipelines for table in pipeline.copied]
+    attach(project, "published", "Published marts", [{"table": f"{p}.{t}", "rows": n} for p, t, n in published])
+    if report.built or report.tests_passed:
+        emit(project, MODELS_BUILT, "dbt", models=len(report.built))
+    for pipeline in report.pipelines:
+        if pipeline.status == "held back" and pipeline.is_news:
+            emit(project, HELD_BACK, pipeline.name, message=f"{pipeline.name} is held back: {pipeline.reason}")

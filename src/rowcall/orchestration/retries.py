@@ -1,0 +1,39 @@
+"""Passing faults are retried with back-off. Any other fails at once."""
+
+from typing import Any
+
+import tenacity
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State, TaskRun
+
+from rowcall import progress
+from rowcall.errors import PassingError
+
+_DELAYS = [1, 4, 15]
+
+
+def _may_pass(_task: object, _run: TaskRun, state: State[Any]) -> bool:
+    error: object = state.result(raise_on_failure=False, _sync=True)  # type: ignore[call-overload]
+    if isinstance(error, PassingError):
+        progress.say(f"Trying again: {error}")
+    return isinstance(error, PassingError)
+
+
+RETRIED: dict[str, Any] = {
+    "retries": len(_DELAYS),
+    "retry_delay_seconds": _DELAYS,
+    "retry_jitter_factor": 0.3,
+    "retry_condition_fn": _may_pass,
+    # Equal arguments do not mean an equal answer: the source moves on.
+    "cache_policy": NO_CACHE,
+    "persist_result": False,
+}
+"""The options of a task that reaches outside."""
+
+retried = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(PassingError),
+    wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _DELAYS)),
+    stop=tenacity.stop_after_attempt(len(_DELAYS) + 1),
+    reraise=True,
+)
+"""The same for work that starts subflows, and so is no task."""

@@ -1,0 +1,127 @@
+"""Finds the Prefect server for a command: the configured one, that of `rowcall serve`, or one of its own."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+from filelock import FileLock, Timeout
+
+from rowcall import progress
+from rowcall.children import LOOPBACK, child, free_port, wait_until
+from rowcall.errors import RowcallError
+
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+}
+
+
+def configured_api() -> str | None:
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
+
+
+@contextmanager
+def prefect_api(state_dir: Path) -> Iterator[str]:
+    """Points this process, and those that it starts, at a server. Gives the API's address."""
+    if url := configured_api():
+        yield url
+        return
+    with ExitStack() as stack:
+        url = _join_or_start(stack, state_dir / "prefect")
+        stack.enter_context(pointed_at(url))
+        yield url
+
+
+def _join_or_start(stack: ExitStack, home: Path) -> str:
+    """A server that one command started ends with it, so the next command waits and starts its own."""
+    home.mkdir(parents=True, exist_ok=True)
+    while True:
+        try:
+            stack.enter_context(server_lock(home).acquire(timeout=0.5))
+        except Timeout:
+            if url := serving_api(home):
+                return url
+            progress.say("Waiting for another command in this project to finish")
+        else:
+            progress.say("Starting a Prefect server (`rowcall serve` keeps one running)")
+            return stack.enter_context(local_server(home, free_port()))
+
+
+def server_lock(home: Path) -> FileLock:
+    return FileLock(home / "server.lock")
+
+
+def address_file(home: Path) -> Path:
+    """Where `rowcall serve` leaves its server's address."""
+    return home / "address"
+
+
+def serving_api(home: Path) -> str | None:
+    try:
+        url = address_file(home).read_text()
+    except FileNotFoundError:
+        return None
+    return url if url and is_healthy(url) else None
+
+
+def is_healthy(url: str) -> bool:
+    try:
+        return httpx.get(f"{url}/health", timeout=5, trust_env=False, verify=False).is_success  # Plain HTTP.
+    except httpx.HTTPError:
+        return False
+
+
+@contextmanager
+def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[str]:
+    """A Prefect server on loopback, with its history in `home`."""
+    url, log = f"http://{LOOPBACK}:{port}/api", home / "server.log"
+    environment = NO_TELEMETRY | {
+        "PREFECT_HOME": str(home),
+        "PREFECT_API_URL": url,
+        "PREFECT_SERVER_UI_ENABLED": str(ui),
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        # The API has no sign-in, so a web page from elsewhere must not be able to call it.
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{LOOPBACK}:{port}",
+        "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "0",
+    }
+    command = [
+        *(sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"),
+        *("--host", LOOPBACK, "--port", str(port), "--log-level", "warning", "--timeout-graceful-shutdown", "2"),
+    ]
+    with child(command, log, environment, cwd=_made(home)) as process:
+        if not wait_until(lambda: is_healthy(url), process):
+            raise RowcallError(f"The local Prefect server did not start. Its log is {log}.")
+        yield url
+
+
+def _made(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def pointed_at(url: str) -> Iterator[None]:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+    from prefect.settings import temporary_settings
+
+    os.environ["PREFECT_API_URL"] = url
+    try:
+        with temporary_settings({"PREFECT_API_URL": url}):
+            try:
+                yield
+            finally:
+                # Logs and events are sent from threads, which must finish before the server goes.
+                APILogWorker.drain_all(timeout=10)
+                EventsWorker.drain_all(timeout=10)
+    finally:
+        del os.environ["PREFECT_API_URL"]
