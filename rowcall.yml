@@ -3,6 +3,17 @@
 targets:                        # The first is the default; --target or ROWCALL_TARGET picks another.
   local:
     warehouse: {type: duckdb, path: .rowcall/warehouse.duckdb}
+  prod:
+    warehouse:
+      type: snowflake
+      credentials: ${SNOWFLAKE_BLOCK:-}       # A Prefect block, or else the settings below.
+      account: ${SNOWFLAKE_ACCOUNT:-}
+      user: ${SNOWFLAKE_USER:-ROWCALL}
+      private_key_path: ${SNOWFLAKE_PRIVATE_KEY_PATH:-}
+      private_key_passphrase: ${SNOWFLAKE_PRIVATE_KEY_PASSPHRASE:-}
+      role: ${SNOWFLAKE_ROLE:-}
+      database: ${SNOWFLAKE_DATABASE:-ROWCALL}
+      warehouse: ${SNOWFLAKE_WAREHOUSE:-ROWCALL_WH}
 
 sources:
   movielens:
@@ -33,3 +44,6 @@ sources:
         files: "genome-scores*.csv"
         key: [movie_id, tag_id]
         columns: {movie_id: integer, tag_id: integer, relevance: float}
+
+  chinook:
+    url: ${CHINOOK_URL:-}                     # postgresql://user:password@host/chinook

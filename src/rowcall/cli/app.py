@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rowcall import __version__
-from rowcall.cli import demo, init, query, stages, status
+from rowcall.cli import demo, enrich, init, postgres, query, stages, status
 from rowcall.cli.console import complain, say
 from rowcall.cli.options import Target
 from rowcall.errors import RowcallError
@@ -17,7 +17,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, init.init],
-    "Run": [stages.run, stages.load, stages.build, stages.resync, stages.dbt],
+    "Run": [stages.run, stages.load, stages.build, enrich.enrich, stages.resync, postgres.drop_slot, stages.dbt],
     "Look": [status.status, query.query],
 }
 for _panel, _commands in _PANELS.items():

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import SecretStr, field_validator
 
 from rowcall.config.base import OptionalText, Settings
 from rowcall.names import RESERVED_SCHEMAS
@@ -26,5 +26,10 @@ class SnowflakeSettings(Settings):
     type: Literal["snowflake"]
     credentials: OptionalText = None
     """The name of a Prefect SnowflakeCredentials block."""
+    account: OptionalText = None
+    user: OptionalText = None
+    private_key_path: OptionalText = None
+    private_key_passphrase: SecretStr | None = None
+    role: OptionalText = None
     database: str
     warehouse: str

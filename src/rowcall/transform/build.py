@@ -12,6 +12,7 @@ from rowcall.ledger.state import tick
 from rowcall.ledger.tables import read_tables
 from rowcall.names import LAYERS
 from rowcall.transform.dbt_project import DbtProject
+from rowcall.transform.external import notice_external_changes
 from rowcall.transform.graph import Graph, Node, digest, read_graph
 from rowcall.transform.layer import Layer, LayerFailed, LayerRunner, Outcome, Outcomes, run_layer
 from rowcall.transform.plan import make_plan
@@ -29,6 +30,7 @@ def build(project: Project, *, full_refresh: bool = False, runner: LayerRunner =
     """Builds and tests what is due, and publishes the pipelines that pass. `runner` runs dbt for one layer."""
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.write() as db:
+        notice_external_changes(db, project)
         if not full_refresh and is_settled(db, project, dbt.digest()):
             pipelines = read_pipelines(db).values()
             return BuildReport(pipelines=tuple(PipelineOutcome(p.name, p.status, p.reason) for p in pipelines))
