@@ -3,6 +3,11 @@
 targets:                        # The first is the default; --target or ROWCALL_TARGET picks another.
   local:
     warehouse: {type: duckdb, path: .rowcall/warehouse.duckdb}
+    llm:
+      provider: ${LLM_PROVIDER:-}             # local, or openai with the settings below. Empty: no enrichment.
+      model: ${LLM_MODEL:-}
+      base_url: ${LLM_BASE_URL:-}             # Such as http://localhost:11434/v1 for Ollama.
+      api_key: ${LLM_API_KEY:-}
   prod:
     warehouse:
       type: snowflake
@@ -14,6 +19,7 @@ targets:                        # The first is the default; --target or ROWCALL_
       role: ${SNOWFLAKE_ROLE:-}
       database: ${SNOWFLAKE_DATABASE:-ROWCALL}
       warehouse: ${SNOWFLAKE_WAREHOUSE:-ROWCALL_WH}
+    llm: {provider: cortex, model: "${CORTEX_MODEL:-llama3.3-70b}"}
 
 sources:
   movielens:
@@ -47,3 +53,21 @@ sources:
 
   chinook:
     url: ${CHINOOK_URL:-}                     # postgresql://user:password@host/chinook
+
+  films:
+    url: ${FILMS_URL:-landing/films}
+    queue: ${FILMS_QUEUE:-}
+    tables:
+      films:
+        files: "imdb_top_1000*.csv"
+        mode: replace                         # The file has no id, so the newest one is the whole table.
+
+enrichments:
+  name_origin:
+    input: int_directors
+    complete:
+      prompt: "Which language does the name {director} come from?"
+      choices: [English, German, French, Italian, Spanish, Russian, Japanese, Chinese, Other]
+  overview:
+    input: int_german_films
+    translate: {column: overview, from: en, to: [es]}

@@ -1,8 +1,10 @@
-"""The short accounts of a load and of a build."""
+"""The short accounts of a load, a build and an enrichment."""
 
 from collections.abc import Sequence
 
 from rowcall.cli.console import say, show_table
+from rowcall.config.project import Project
+from rowcall.enrich.report import EnrichReport
 from rowcall.ledger.loads import LoadReport
 from rowcall.progress import counted
 from rowcall.transform.report import BuildReport
@@ -60,3 +62,31 @@ def show_build(report: BuildReport) -> None:
             say(f"Held back {pipeline.name}: {pipeline.reason}. Readers keep its last good marts.", "red")
     if skipped := [pipeline.name for pipeline in report.pipelines if pipeline.status == "skipped"]:
         say(f"Skipped, with no data yet: {', '.join(skipped)}.")
+
+
+def show_enrichment(report: EnrichReport) -> None:
+    for outcome in report.outcomes:
+        name, tally = outcome.name, outcome.tally
+        if outcome.calls or outcome.changed:
+            spent = f"{counted(outcome.calls, 'call')}, {counted(outcome.tokens, 'token')}"
+            rows = f"{tally.answered:,} answered, {tally.failed:,} failed, {tally.waiting:,} waiting"
+            say(f"Enriched {name}: {spent}, {outcome.cache_hits:,} from the cache; {rows}.", "bold")
+        elif not outcome.problem and not outcome.waits_for:
+            say(f"{name}: nothing new to ask.")
+        if outcome.waits_for:
+            say(f"{name} waits: {outcome.waits_for}.")
+        if tally.given_up:
+            show_list(
+                [f"{counted(tally.given_up, 'row')} given up: `rowcall enrich --retry-failed` asks again."], "yellow"
+            )
+        show_list(outcome.reasons, "red")
+    show_list(report.failures, "red")
+
+
+def show_no_model(project: Project) -> None:
+    how = "set LLM_PROVIDER=local" if _reads_llm_provider(project) else "give the target an `llm` in rowcall.yml"
+    say(f"Enrichment is off. To switch it on, {how} (docs/enrichment.md) and run `rowcall run`.", "yellow")
+
+
+def _reads_llm_provider(project: Project) -> bool:
+    return project.llm is not None and "${LLM_PROVIDER" in (project.root / "rowcall.yml").read_text(encoding="utf-8")

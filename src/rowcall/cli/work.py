@@ -9,9 +9,11 @@ import httpx
 import typer
 
 from rowcall.cli.console import complain, say, showing_progress
-from rowcall.cli.summaries import show_build, show_load
+from rowcall.cli.summaries import show_build, show_enrichment, show_load, show_no_model
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
+from rowcall.enrich.providers import has_model
+from rowcall.enrich.report import EnrichReport
 from rowcall.errors import RowcallError
 from rowcall.orchestration.flows import LOAD_FLOWS, run_flow
 from rowcall.orchestration.server import NO_TELEMETRY, prefect_api
@@ -23,8 +25,20 @@ class Work:
         self.exit_code = 0
 
     def run(self) -> None:
+        """New answers can change another enrichment's input, so those two stages take turns until they rest."""
         self.load()
-        self.build()
+        built = self.build()
+        if not self.project.enrichments:
+            return
+        if not has_model(self.project):
+            if built:
+                show_no_model(self.project)
+            return
+        first = report = self.enrich()
+        while report.changed:
+            self.build()
+            names = [outcome.name for outcome in first.outcomes if outcome.reads.intersection(report.changed)]
+            report = self.enrich(names) if names else EnrichReport()
 
     def load(self, sources: Sequence[str] = (), resync: list[str] | None = None) -> None:
         if not self.project.sources:
@@ -37,9 +51,16 @@ class Work:
             elif report := self.flow(LOAD_FLOWS[source.kind], name, source=name, resync=resync):
                 show_load(report)
 
-    def build(self, *, full_refresh: bool = False) -> None:
+    def build(self, *, full_refresh: bool = False) -> bool:
+        """Whether any model was built."""
         if report := self.flow("transform", "build", full_refresh=full_refresh):
             show_build(report)
+        return bool(report and report.built)
+
+    def enrich(self, names: list[str] | None = None, *, retry_failed: bool = False) -> EnrichReport:
+        report: EnrichReport = self.flow("enrich", "enrich", names=names, retry_failed=retry_failed) or EnrichReport()
+        show_enrichment(report)
+        return report
 
     def flow(self, name: str, subject: str, /, **parameters: object) -> Any:
         """The flow's report, or None after an error, which is printed."""

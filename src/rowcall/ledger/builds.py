@@ -22,6 +22,12 @@ class NodeState:
     fingerprint: str | None = None
     built_at: datetime | None = None
     is_sound: bool = False
+    source_tables: str = ""
+
+    @property
+    def sources(self) -> list[Relation]:
+        """The tables that it rests on."""
+        return [Relation(*table.split(".", 1)) for table in self.source_tables.split(",") if table]
 
     @property
     def is_good(self) -> bool:

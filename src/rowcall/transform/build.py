@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rowcall import progress
 from rowcall.config.project import Project
+from rowcall.enrich.table import shape_enriched_tables
 from rowcall.errors import RowcallError
 from rowcall.ledger.builds import NodeState, read_nodes, read_pipelines, write_nodes
 from rowcall.ledger.state import tick
@@ -31,6 +32,7 @@ def build(project: Project, *, full_refresh: bool = False, runner: LayerRunner =
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.write() as db:
         notice_external_changes(db, project)
+        shape_enriched_tables(db, project)
         if not full_refresh and is_settled(db, project, dbt.digest()):
             pipelines = read_pipelines(db).values()
             return BuildReport(pipelines=tuple(PipelineOutcome(p.name, p.status, p.reason) for p in pipelines))
@@ -61,7 +63,8 @@ class _Build:
         self.states = {id: before.get(id, NodeState(id, node.name)) for id, node in graph.nodes.items() if node.runs}
         # Entered before dbt starts: after a kill, these nodes may be half built.
         for id in self.plan.due:
-            self.states[id] = replace(self.states[id], status="due", message=None, is_sound=False)
+            tables = ",".join(graph.source_tables(id))
+            self.states[id] = replace(self.states[id], status="due", message=None, is_sound=False, source_tables=tables)
         write_nodes(db, self.states)
 
     def build_layer(self, name: str, dbt: DbtProject, runner: LayerRunner) -> None:

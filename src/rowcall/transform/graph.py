@@ -64,6 +64,10 @@ class Graph:
         """These nodes and all their descendants."""
         return _reach(ids, lambda id: self._children[id])
 
+    def source_tables(self, id: str) -> list[str]:
+        """What a node rests on, as schema.table."""
+        return sorted({str(self.nodes[up].relation) for up in self.upstream([id]) if self.nodes[up].kind == "source"})
+
     def subjects(self, test: Node) -> set[str]:
         """What a failure of the test is blamed on: the model that declares it, or else its latest parents."""
         if test.attached_to in self.nodes:

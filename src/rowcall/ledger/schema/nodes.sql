@@ -8,5 +8,6 @@ create table if not exists rowcall.nodes (
     code varchar,           -- a hash of its own SQL, settings and macros, as last built
     fingerprint varchar,    -- a hash of that, and of all that lies upstream
     built_at timestamp,
-    is_sound boolean        -- it, its ancestors and all their checks have passed
+    is_sound boolean,       -- it, its ancestors and all their checks have passed
+    source_tables varchar   -- what it rests on, as schema.table, separated by commas
 )

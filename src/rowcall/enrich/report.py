@@ -1,0 +1,48 @@
+"""What a run of enrichments did."""
+
+from dataclasses import dataclass, field
+
+from rowcall.enrich.inputs import Tally
+from rowcall.progress import counted
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    calls: int = 0
+    tokens: int = 0
+    cache_hits: int = 0
+    """Inputs that had an answer before this run."""
+    tally: Tally = field(default_factory=Tally)
+    """As this run left it."""
+    newly_failed: int = 0
+    reasons: tuple[str, ...] = ()
+    """Why they failed. For the user's own terminal: these can quote a row."""
+    changed: bool = False
+    """Whether the enriched table did."""
+    waits_for: str | None = None
+    problem: str | None = None
+    """What stopped it. Safe to log."""
+    reads: frozenset[str] = frozenset()
+    """The enrichments whose answers its input rests on."""
+
+
+@dataclass(frozen=True)
+class EnrichReport:
+    outcomes: tuple[Outcome, ...] = ()
+
+    @property
+    def changed(self) -> list[str]:
+        return [outcome.name for outcome in self.outcomes if outcome.changed]
+
+    @property
+    def failures(self) -> list[str]:
+        return [
+            *(f"{o.name}: {o.problem}" for o in self.outcomes if o.problem),
+            *(f"{o.name}: {failed_rows(o.name, o.newly_failed)}" for o in self.outcomes if o.newly_failed),
+        ]
+
+
+def failed_rows(name: str, count: int) -> str:
+    query = f"select input, reason from rowcall.answers where enrichment = '{name}' and reason is not null"
+    return f'{counted(count, "row")} failed. See why: rowcall query "{query}"'

@@ -1,0 +1,134 @@
+"""One enrichment, from its input to its table."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from filelock import FileLock, Timeout
+
+from rowcall import progress
+from rowcall.config.project import Project
+from rowcall.enrich.asking import Asking, Stopped, cap_reached
+from rowcall.enrich.inputs import Input, NotReady, Tally, read_input, upstream_enrichments
+from rowcall.enrich.providers import has_model, open_provider
+from rowcall.enrich.report import Outcome
+from rowcall.enrich.table import refresh_table, shape_enriched_tables
+from rowcall.enrich.task import tasks_of
+from rowcall.errors import PassingError, RowcallError, SettingsError
+from rowcall.ledger.answers import LastRun, forget_failures, read_last_run, recent_calls, write_last_run
+from rowcall.ledger.state import utc_now
+from rowcall.ledger.tables import read_tables
+from rowcall.names import ENRICHED
+from rowcall.transform.graph import digest
+from rowcall.warehouse import open_warehouse
+from rowcall.warehouse.interface import Relation, Session
+
+_SHOWN_REASONS = 3
+
+
+def chosen(project: Project, names: Sequence[str] | None) -> list[str]:
+    """All, if none is named."""
+    if unknown := [name for name in names or () if name not in project.enrichments]:
+        known = ", ".join(project.enrichments) or "none"
+        raise SettingsError(f"rowcall.yml has no enrichment {unknown[0]!r}. Its enrichments: {known}.")
+    return list(dict.fromkeys(names or project.enrichments))
+
+
+def run_enrichment(project: Project, name: str, *, retry_failed: bool = False) -> Outcome:
+    """Needs a model. What stops this enrichment is in its outcome, so that it stops no other."""
+    assert has_model(project)
+    warehouse = open_warehouse(project)
+    with _turn(project) as asker:
+        with warehouse.read() as db:
+            reads = frozenset(upstream_enrichments(db, project, name))
+        try:
+            return replace(_run(project, name, asker, retry_failed), reads=reads)
+        except NotReady as reason:
+            return Outcome(name, waits_for=str(reason), reads=reads)
+        except PassingError:
+            raise
+        except RowcallError as error:
+            with warehouse.write() as db:
+                write_last_run(db, LastRun(name, utc_now(), problem=str(error)))
+            return Outcome(name, problem=str(error), reads=reads)
+
+
+def _run(project: Project, name: str, asker: str, retry_failed: bool) -> Outcome:
+    enrichment, warehouse = project.enrichments[name], open_warehouse(project)
+    tasks = tasks_of(enrichment, project.llm)
+    with warehouse.write() as db:
+        shape_enriched_tables(db, project)
+        input, last = read_input(db, project, name), read_last_run(db, name)
+        if is_settled(db, project, input, last) and not retry_failed:
+            write_last_run(db, replace(last, ran_at=utc_now(), cache_hits=last.answered))
+            return Outcome(name, cache_hits=last.answered, tally=settled_tally(last))
+        write_last_run(db, replace(last, settled=None))
+        for task in tasks if retry_failed else ():
+            forget_failures(db, task.id)
+        before = input.tally(db, tasks)
+        allowance = max(0, enrichment.max_calls - recent_calls(db, name))
+        # One more than is allowed, so that the cap is met and not just approached.
+        unanswered = [input.unanswered(db, task, allowance + 1) if before.to_ask else [] for task in tasks]
+
+    asking, problem = Asking(project, name, open_provider(project), asker), None
+    try:
+        if before.to_ask and not allowance:
+            raise Stopped(cap_reached(enrichment.max_calls))
+        if before.to_ask:
+            asking.provider.prepare()
+        for task, entries in zip(tasks, unanswered, strict=True):
+            asking.ask(task, entries)
+    except Stopped as stop:
+        problem = str(stop)
+
+    reasons = tuple(reason for reason, _ in asking.reasons.most_common(_SHOWN_REASONS))
+    outcome = Outcome(name, asking.calls, asking.tokens, before.answered, before, asking.reasons.total(), reasons)
+    with warehouse.write() as db:
+        try:
+            input = read_input(db, project, name)
+        except NotReady as reason:  # It changed meanwhile. The run after its build finds these answers in the cache.
+            return replace(outcome, waits_for=str(reason), problem=problem)
+        after = input.tally(db, tasks)
+        problem = problem and f"{_remaining(after)} {problem}"
+        # A mistyped model or an outage must not empty a table that readers use.
+        is_in_vain = not after.answered and bool(problem or after.failed)
+        changed = not is_in_vain and refresh_table(db, project, name, input)
+        settled = None if after.to_ask else _situation(db, project, name, input)
+        write_last_run(db, LastRun(name, utc_now(), before.answered, after.answered, after.given_up, problem, settled))
+    return replace(outcome, tally=after, changed=changed, problem=problem)
+
+
+def _remaining(tally: Tally) -> str:
+    return f"{progress.counted(tally.to_ask, 'row')} {'remains' if tally.to_ask == 1 else 'remain'}."
+
+
+def is_settled(db: Session, project: Project, input: Input, last: LastRun) -> bool:
+    """Tells, without reading the input, that nothing has changed since a run that left nothing to ask."""
+    return input.changed_at is not None and last.settled == _situation(db, project, last.name, input)
+
+
+def settled_tally(last: LastRun) -> Tally:
+    return Tally(answered=last.answered, failed=last.given_up, given_up=last.given_up)
+
+
+def _situation(db: Session, project: Project, name: str, input: Input) -> str:
+    table = read_tables(db).get(Relation(ENRICHED, name))
+    tasks = [task.id for task in tasks_of(project.enrichments[name], project.llm)]
+    return digest(tasks, input.query, input.parameters, input.changed_at, table and table.changed_at)
+
+
+@contextmanager
+def _turn(project: Project) -> Iterator[str]:
+    """Runs on one machine take turns, so a claim in its name that a run finds there is that of a dead one."""
+    project.state_dir.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(project.state_dir / f"enrich-{digest(project.target)}.lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        progress.say("Waiting for another run to finish enriching")
+        lock.acquire()
+    try:
+        yield digest(socket.gethostname(), lock.lock_file)
+    finally:
+        lock.release()

@@ -1,0 +1,106 @@
+"""The ledger's record of model calls: the cache of answers, what was spent, and each enrichment's last run."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime, timedelta
+
+from rowcall.ledger.state import tick, utc_now
+from rowcall.warehouse.interface import Relation, Session
+
+CAP_WINDOW = timedelta(hours=24)
+CLAIM = timedelta(hours=1)
+"""For this long, a batch that was never committed counts as under way."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    input_key: str
+    input: str | None
+    failures: int = 0
+    answer: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class LastRun:
+    name: str
+    ran_at: datetime | None = None
+    cache_hits: int = 0
+    answered: int = 0
+    given_up: int = 0
+    problem: str | None = None
+    settled: str | None = None
+
+
+def recent_calls(db: Session, enrichment: str) -> int:
+    """Those that count against the cap now."""
+    query = "select sum(calls) from rowcall.calls where enrichment = ? and ended_at > ?"
+    return int(db.value(query, [enrichment, utc_now() - CAP_WINDOW]) or 0)
+
+
+def total_spent(db: Session, enrichment: str) -> tuple[int, int]:
+    """Calls and tokens."""
+    [(calls, tokens)] = db.rows("select sum(calls), sum(tokens) from rowcall.calls where enrichment = ?", [enrichment])
+    return int(calls or 0), int(tokens or 0)
+
+
+def taken_keys(db: Session, task: str, keys: Sequence[str], asker: str) -> set[str]:
+    """Those that have an answer by now, or that another machine is asking."""
+    query = f"select input_key from rowcall.answers where {_of(keys)} and (answer is not null or {_ELSEWHERE})"
+    return {key for (key,) in db.rows(query, [task, *keys, asker, utc_now() - CLAIM])}
+
+
+def reserve(db: Session, enrichment: str, task: str, entries: Sequence[Entry], asker: str) -> datetime:
+    """Counts the calls as made, and the inputs as this machine's. Returns the time that names the batch."""
+    with db.transaction():
+        now = tick(db)
+        batch = {"enrichment": enrichment, "reserved_at": now, "ended_at": now + CLAIM, "calls": len(entries)}
+        db.insert(Relation("rowcall", "calls"), [batch])
+        _write(db, enrichment, task, entries, asker, now)
+    return now
+
+
+def commit_batch(
+    db: Session, enrichment: str, task: str, batch: datetime, entries: Sequence[Entry], *, calls: int, tokens: int
+) -> None:
+    with db.transaction():
+        now = tick(db)
+        db.execute(
+            "update rowcall.calls set ended_at = ?, calls = ?, tokens = ? where enrichment = ? and reserved_at = ?",
+            [now, calls, tokens, enrichment, batch],
+        )
+        # After a batch that outlasted its claim, another machine's answer may be there, and may be in use.
+        keys = [entry.input_key for entry in entries]
+        query = f"select input_key from rowcall.answers where {_of(keys)} and answer is not null"
+        answered = {key for (key,) in db.rows(query, [task, *keys])}
+        _write(db, enrichment, task, [entry for entry in entries if entry.input_key not in answered], None, now)
+
+
+def forget_failures(db: Session, task: str) -> None:
+    db.execute("update rowcall.answers set failures = 0 where task = ? and answer is null", [task])
+
+
+def read_last_run(db: Session, enrichment: str) -> LastRun:
+    columns = ", ".join(field.name for field in fields(LastRun))
+    rows = db.rows(f"select {columns} from rowcall.enrichments where name = ?", [enrichment])
+    return LastRun(*rows[0]) if rows else LastRun(enrichment)
+
+
+def write_last_run(db: Session, run: LastRun) -> None:
+    with db.transaction():
+        db.execute("delete from rowcall.enrichments where name = ?", [run.name])
+        db.insert(Relation("rowcall", "enrichments"), [asdict(run)])
+
+
+_ELSEWHERE = "(asked_by <> ? and asked_at > ?)"
+
+
+def _of(keys: Sequence[str]) -> str:
+    return f"task = ? and input_key in ({', '.join('?' * len(keys))})"
+
+
+def _write(db: Session, enrichment: str, task: str, entries: Sequence[Entry], asker: str | None, at: datetime) -> None:
+    if keys := [entry.input_key for entry in entries]:
+        db.execute(f"delete from rowcall.answers where {_of(keys)}", [task, *keys])
+        shared = {"task": task, "enrichment": enrichment, "asked_by": asker, "asked_at": at}
+        db.insert(Relation("rowcall", "answers"), [shared | asdict(entry) for entry in entries])

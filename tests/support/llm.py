@@ -1,0 +1,69 @@
+"""A scripted server that speaks OpenAI's chat completions, and remembers every call."""
+
+import json
+import threading
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Response:
+    status: int = 200
+    body: object = "{}"
+    headers: dict = field(default_factory=dict)
+
+
+def completion(text, finish_reason="stop"):
+    choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}
+    return Response(body={"choices": [choice], "usage": {"total_tokens": 7}})
+
+
+class ModelServer(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.requests = []
+        self.keys = set()
+        self.script = lambda text, request: text.upper()
+        """Gives the model's text, or a whole Response."""
+
+    @property
+    def asked(self):
+        return [request["messages"][-1]["content"] for request in self.requests]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(Response(body={"data": [{"id": "tiny:latest"}]}) if self.path == "/v1/models" else Response(404))
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        self.server.keys.add(self.headers["Authorization"])
+        result = self.server.script(request["messages"][-1]["content"], request)
+        self._send(result if isinstance(result, Response) else completion(result))
+
+    def _send(self, response):
+        body = (response.body if isinstance(response.body, str) else json.dumps(response.body)).encode()
+        with suppress(ConnectionError):  # The client timed out, or was killed.
+            self.send_response(response.status)
+            for name, value in {"Content-Length": len(body), **response.headers}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def model_server():
+    with ModelServer() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
