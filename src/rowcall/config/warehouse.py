@@ -1,12 +1,23 @@
 """Settings of a target's warehouse."""
 
+from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import SecretStr, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from rowcall.config.base import OptionalText, Settings
+from rowcall.config.base import Duration, OptionalText, Settings
 from rowcall.names import RESERVED_SCHEMAS
+
+
+def _at_least_a_second(span: timedelta) -> timedelta:
+    if span < timedelta(seconds=1):
+        raise ValueError("write a duration of at least 1s")
+    return span
+
+
+OptionalSecret = Annotated[SecretStr | None, BeforeValidator(lambda value: value or None)]
+Span = Annotated[timedelta, *get_args(Duration)[1:], AfterValidator(_at_least_a_second)]
 
 
 class DuckDBSettings(Settings):
@@ -25,11 +36,31 @@ class DuckDBSettings(Settings):
 class SnowflakeSettings(Settings):
     type: Literal["snowflake"]
     credentials: OptionalText = None
-    """The name of a Prefect SnowflakeCredentials block."""
+    """The name of a Prefect SnowflakeCredentials block. It takes the place of account, user and key."""
     account: OptionalText = None
+    """The account identifier, such as `myorg-myaccount`."""
     user: OptionalText = None
     private_key_path: OptionalText = None
-    private_key_passphrase: SecretStr | None = None
+    """The user's private key, as a PEM file."""
+    private_key_passphrase: OptionalSecret = None
+    password: OptionalSecret = None
+    """A password or a programmatic access token, for a user without a key."""
     role: OptionalText = None
-    database: str
-    warehouse: str
+    """By default the block's role, or else the user's."""
+    database: str = Field(min_length=1)
+    warehouse: str = Field(min_length=1)
+    host: OptionalText = None
+    """Where the account is reached, if not at its usual address."""
+    port: int | None = None
+    protocol: Literal["https", "http"] = "https"
+    """`http` is for an emulator on this machine."""
+    network_timeout: Span = timedelta(minutes=1)
+    """How long a request is tried again when the network fails. It does not limit how long a query runs."""
+    lease_timeout: Span = timedelta(minutes=5)
+    """How long a worker that has died keeps the others from writing."""
+
+    @model_validator(mode="after")
+    def _encrypted_unless_local(self) -> Self:
+        if self.protocol == "http" and self.host not in ("localhost", "127.0.0.1"):
+            raise ValueError("`protocol: http` would send credentials in the clear; it needs `host: localhost`")
+        return self

@@ -1,7 +1,10 @@
 """The only package that knows which warehouse is in use."""
 
+from importlib.util import find_spec
+
 from rowcall.config.project import Project
 from rowcall.config.warehouse import DuckDBSettings
+from rowcall.errors import SettingsError
 from rowcall.warehouse.interface import Warehouse
 
 
@@ -11,6 +14,11 @@ def open_warehouse(project: Project) -> Warehouse:
         from rowcall.warehouse.duckdb import DuckDBWarehouse
 
         return DuckDBWarehouse(project.root / project.warehouse.path)
+    if not (find_spec("snowflake") and find_spec("snowflake.connector")):
+        raise SettingsError(
+            f"The target {project.target} is on Snowflake, whose packages are not installed. "
+            'Run `pip install "rowcall[snowflake]"`.'
+        )
     from rowcall.warehouse.snowflake import SnowflakeWarehouse
 
     return SnowflakeWarehouse(project.warehouse, project.root)

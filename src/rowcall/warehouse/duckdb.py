@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from rowcall import progress
 from rowcall.column_types import ColumnType
-from rowcall.errors import PassingError
+from rowcall.errors import PassingError, RowcallError
 from rowcall.ledger.format import open_ledger
 from rowcall.warehouse.interface import DbtProfile, Parameters, Relation, Session, Warehouse, WarehouseError
 from rowcall.warehouse.redact import without_values
@@ -136,6 +136,15 @@ class DuckDBWarehouse(Warehouse):
         with self.read() as session:
             return session.arrow(sql)
 
+    def check(self) -> list[str]:
+        try:
+            with self.write():
+                return []
+        except RowcallError as error:
+            return [str(error)]
+        except OSError as error:
+            return [f"Cannot write to {self.path.parent}: {error.strerror}. Change its permissions, or `path`."]
+
     def dbt_profile(self) -> DbtProfile:
         output = {
             "type": "duckdb",
@@ -183,7 +192,7 @@ class DuckDBWarehouse(Warehouse):
                 connection = duckdb.connect(self.path, config=_CONFIG)
             except duckdb.Error as error:
                 if not re.search(r"(set|conflicting) lock", str(error), re.IGNORECASE):
-                    raise WarehouseError(f"Cannot open the warehouse {self.path}: {error}") from None
+                    raise WarehouseError(f"Cannot open the warehouse {self.path}. Check `path`. ({error})") from None
                 if time.monotonic() > deadline:
                     raise PassingError(f"Another program keeps {self.path} open. Close it. ({error})") from None
                 progress.say(f"Waiting for another program to close {self.path.name}")

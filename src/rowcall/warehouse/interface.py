@@ -108,6 +108,14 @@ class Session(ABC):
     def name(self, relation: Relation) -> str:
         return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"
 
+    def as_text(self, expression: str, column_type: ColumnType) -> str:
+        """SQL for a value of that type as text, in a form that `cast` reads back."""
+        return self.cast(expression, "text")
+
+    def same_type(self, one: ColumnType, other: ColumnType) -> bool:
+        """Snowflake stores `integer` and `decimal(38,0)` alike, and `columns` calls both `integer`."""
+        return self.type_sql(one) == self.type_sql(other)
+
     def value(self, sql: str, parameters: Parameters = ()) -> Any:
         """The first value of the first row, or None when there is no row."""
         rows = self.rows(sql, parameters)
@@ -155,6 +163,10 @@ class Warehouse(ABC):
     @abstractmethod
     def query(self, sql: str) -> pa.Table:
         """Runs a user's own statement."""
+
+    @abstractmethod
+    def check(self) -> list[str]:
+        """What would keep Rowcall from working here, each with how to mend it. Empty when all is well."""
 
     @abstractmethod
     def dbt_profile(self) -> DbtProfile:

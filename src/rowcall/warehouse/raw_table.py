@@ -20,7 +20,7 @@ def shape_table(db: Session, source: str, table: Relation, columns: Mapping[str,
         db.ddl(f"create table {db.name(table)} ({definitions})")
         return wanted
     added = [name for name in wanted if name not in stored]
-    retyped = {name: kind for name, kind in wanted.items() if stored.get(name, kind) != kind}
+    retyped = {name: kind for name, kind in wanted.items() if not db.same_type(stored.get(name, kind), kind)}
     if not added and not retyped:
         return stored
     # Marked first: a kill after the DDL must still leave the table's models due.
@@ -40,14 +40,17 @@ def _retype(
     select = {name: db.quote(name) for name in stored}
     for name, kind in retyped.items():
         old = db.quote(name)
-        text = db.cast(old, "text")
+        text = db.as_text(old, stored[name])
         new = text if kind == "text" else db.cast(text, kind, or_null=True)
         if is_number(kind) and kind != "float":  # Both warehouses round where they should fail.
             new = f"case when {db.cast(new, 'float')} = {db.cast(text, 'float', or_null=True)} then {new} end"
         elif kind == "date":
             new = f"case when {db.cast(new, 'timestamp')} = {db.cast(text, 'timestamp', or_null=True)} then {new} end"
         select[name] = new
-        if db.value(f"select count(*) from {db.name(table)} where {old} is not null and ({new}) is null"):
+        is_lost = f"({new}) is null"
+        if stored[name] == "float":  # Snowflake does not print all of a float's digits.
+            is_lost += f" or {db.cast(text, 'float', or_null=True)} <> {old}"
+        if db.value(f"select count(*) from {db.name(table)} where {old} is not null and ({is_lost})"):
             kept = f"{name}__{stored[name].partition('(')[0]}"
             while kept in select:
                 kept += "_"

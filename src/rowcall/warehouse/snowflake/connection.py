@@ -1,0 +1,122 @@
+"""One session with Snowflake, whose errors say what to do next and whether a retry can help."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import IO, Any
+
+from snowflake.connector import SnowflakeConnection, errors
+from snowflake.connector.cursor import SnowflakeCursor
+from snowflake.connector.vendored.requests.exceptions import RequestException
+
+from rowcall.errors import PassingError, RowcallError
+from rowcall.warehouse.interface import Parameters, WarehouseError
+from rowcall.warehouse.redact import without_values
+from rowcall.warehouse.snowflake.sign_in import SignIn, query_tag
+
+# An account can set each of these otherwise, and Rowcall's SQL relies on them.
+_SESSION = {
+    "TIMEZONE": "UTC",
+    "TIMESTAMP_TYPE_MAPPING": "TIMESTAMP_NTZ",
+    "QUOTED_IDENTIFIERS_IGNORE_CASE": False,
+    "ABORT_DETACHED_QUERY": True,
+    **dict.fromkeys(("DATE_INPUT_FORMAT", "TIME_INPUT_FORMAT", "TIMESTAMP_INPUT_FORMAT"), "AUTO"),
+    # The defaults drop microseconds when a column becomes text.
+    "DATE_OUTPUT_FORMAT": "YYYY-MM-DD",
+    "TIME_OUTPUT_FORMAT": "HH24:MI:SS.FF6",
+    "TIMESTAMP_NTZ_OUTPUT_FORMAT": "YYYY-MM-DD HH24:MI:SS.FF6",
+    "TIMESTAMP_TZ_OUTPUT_FORMAT": "YYYY-MM-DD HH24:MI:SS.FF6 TZH:TZM",
+}
+_SESSION_ENDED = {390111, 390112, 390114}
+_NO_WAREHOUSE, _NOT_FOUND, _NO_PRIVILEGE, _NO_DATABASE = 606, 2003, 3001, 90105
+_FAILURES = (errors.Error, RequestException, ConnectionError, TimeoutError)
+
+
+class _Connection(SnowflakeConnection):
+    """The connector's `network_timeout` also cancels any query that runs that long. This limits only retries."""
+
+    retry_seconds = 0
+
+    def cmd_query(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        return super().cmd_query(*arguments, **options | {"timeout": self.retry_seconds})
+
+
+class Connection:
+    def __init__(self, sign_in: SignIn, network_timeout: timedelta) -> None:
+        self._names = sign_in.plain
+        self.is_broken = False
+        seconds = int(network_timeout.total_seconds())
+        uses_metadata_service = "workload_identity_provider" in sign_in.plain
+        try:
+            self._connection = _Connection(
+                **sign_in.plain | sign_in.secrets,
+                application="Rowcall",
+                autocommit=True,
+                paramstyle="qmark",
+                login_timeout=seconds,
+                platform_detection_timeout_seconds=None if uses_metadata_service else 0,
+                session_parameters={**_SESSION, "QUERY_TAG": query_tag()},
+            )
+        except _FAILURES as error:
+            raise self._sign_in_error(error) from None
+        self._connection.retry_seconds = seconds
+
+    @contextmanager
+    def run(self, sql: str, parameters: Parameters = (), upload: IO[bytes] | None = None) -> Iterator[SnowflakeCursor]:
+        """Fetch inside the block: a large result comes in further requests."""
+        if self.is_broken:
+            raise _dropped()
+        try:
+            with self._connection.cursor() as cursor:
+                cursor.execute(sql, list(parameters) or None, file_stream=upload)
+                yield cursor
+        except _FAILURES as error:
+            if _is_network(error):
+                self.is_broken = True
+                raise _dropped() from None
+            assert isinstance(error, errors.Error)
+            text = " ".join(str(error).split())
+            raise WarehouseError(f"Snowflake: {without_values(text)}{self._advice(error)}", str(error)) from None
+
+    def close(self) -> None:
+        """Snowflake then rolls back what is open, and drops the session's temporary tables and stage."""
+        with suppress(*_FAILURES):
+            self._connection.close(retry=False)
+
+    def _advice(self, error: errors.Error) -> str:
+        role = f"the role {self._names['role']}" if "role" in self._names else "the user's role"
+        grant = "infra/snowflake/setup.sql has the grants that Rowcall needs."
+        if error.errno == _NO_WAREHOUSE:
+            return f" The warehouse {self._names['warehouse']} does not exist, or {role} may not use it. {grant}"
+        if error.errno == _NO_DATABASE:
+            return f" The database {self._names['database']} does not exist, or {role} may not use it. {grant}"
+        if error.errno == _NO_PRIVILEGE:
+            return f" A grant to {role} is missing. {grant}"
+        return f" If it exists, a grant to {role} is missing." if error.errno == _NOT_FOUND else ""
+
+    def _sign_in_error(self, error: BaseException) -> RowcallError:
+        account = self._names["account"]
+        if isinstance(error, errors.HttpError | errors.ForbiddenError):
+            return RowcallError(
+                f"Snowflake does not answer for the account {account}. Check `account`, which looks like "
+                "myorg-myaccount, and the account's network policy."
+            )
+        if _is_network(error):
+            return PassingError(f"Snowflake's account {account} cannot be reached. Check `account` and the network.")
+        return RowcallError(
+            f"Snowflake did not let {self._names.get('user', 'Rowcall')} sign in to {account}. Check `user` and "
+            f"`role`, and that the user has the public half of this key. ({' '.join(str(error).split())})"
+        )
+
+
+def _is_network(error: BaseException) -> bool:
+    """Snowflake's own verdicts are plain DatabaseErrors or ProgrammingErrors. All else is about transport."""
+    if not isinstance(error, errors.DatabaseError) or isinstance(error, errors.OperationalError):
+        return True
+    return error.errno in _SESSION_ENDED or error.sqlstate == "08003"
+
+
+def _dropped() -> PassingError:
+    return PassingError(
+        "The connection to Snowflake was lost. Nothing is half loaded: the next run goes on from the last commit."
+    )

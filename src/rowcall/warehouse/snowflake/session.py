@@ -1,0 +1,178 @@
+"""A session on Snowflake. One that holds the lease proves so with every write."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+from snowflake.connector.constants import FIELD_ID_TO_NAME
+
+from rowcall.column_types import ColumnType
+from rowcall.errors import RowcallError
+from rowcall.names import LEDGER
+from rowcall.warehouse.arrow_types import arrow_type
+from rowcall.warehouse.interface import Parameters, Relation, Session
+from rowcall.warehouse.snowflake import dialect
+from rowcall.warehouse.snowflake.connection import Connection
+from rowcall.warehouse.snowflake.lease import Lease
+from rowcall.warehouse.snowflake.parquet import parquet_files
+from rowcall.warehouse.snowflake.publish import Publisher
+from rowcall.warehouse.spool import Spool
+
+_CHANGES_ROWS = re.compile(r"\s*(insert|update|delete|merge|truncate)\b", re.IGNORECASE)
+_PARAMETERS_AT_ONCE = 10_000  # Well inside the limits on a VALUES list and on a statement's length.
+# Left alone, Snowflake would read the text \N as NULL, bytes as text and times as numbers.
+_PARQUET = "type = parquet use_logical_type = true binary_as_text = false null_if = ()"
+
+
+class SnowflakeSession(Session):
+    dialect = "snowflake"
+
+    def __init__(self, connection: Connection, lease: Lease | None = None) -> None:
+        self.connection, self.lease = connection, lease
+        self._uploads: str | None = None
+        self._columns: dict[Relation, dict[str, ColumnType]] = {}
+
+    def move_to(self, connection: Connection) -> None:
+        self.connection.close()
+        self.connection, self._uploads, self._columns = connection, None, {}
+
+    def execute(self, sql: str, parameters: Parameters = ()) -> int:
+        changes_rows = _CHANGES_ROWS.match(sql)
+        if changes_rows and self.lease and not self.in_transaction:
+            with self.transaction():
+                return self.execute(sql, parameters)
+        with self.connection.run(sql, parameters) as cursor:
+            return (cursor.rowcount or 0) if changes_rows else 0
+
+    def commit(self) -> None:
+        if self.lease:
+            self.lease.renew(inside=self.connection)
+        super().commit()
+
+    def ddl(self, sql: str) -> None:
+        self.require_no_transaction()
+        if self.lease:
+            self.lease.renew()
+        self._columns = {}
+        self.execute(sql)
+
+    def rows(self, sql: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
+        with self.connection.run(sql, parameters) as cursor:
+            return list(cursor.fetchall())
+
+    def arrow(self, sql: str, parameters: Parameters = ()) -> pa.Table:
+        """The connector's own Arrow tables vary in type with the values, and hold decimals as floats."""
+        with self.connection.run(sql, parameters) as cursor:
+            rows, fields = cursor.fetchall(), cursor.description
+        kinds = [dialect.column_type(FIELD_ID_TO_NAME[f.type_code], f.precision, f.scale) for f in fields]
+        arrays = [_array([row[place] for row in rows], kind) for place, kind in enumerate(kinds)]
+        return pa.table(arrays, names=[field.name.lower() for field in fields])
+
+    def quote(self, name: str) -> str:
+        return dialect.quote(name)
+
+    def type_sql(self, column_type: ColumnType) -> str:
+        return dialect.type_sql(column_type)
+
+    def cast(self, expression: str, column_type: ColumnType, *, or_null: bool = False) -> str:
+        return dialect.cast(expression, column_type, or_null=or_null)
+
+    def as_text(self, expression: str, column_type: ColumnType) -> str:
+        return f"to_json({expression})" if column_type == "json" else super().as_text(expression, column_type)
+
+    def relations(self) -> set[Relation]:
+        rows = self.rows(
+            "select table_schema, table_name from information_schema.tables"
+            " where table_schema <> 'INFORMATION_SCHEMA' and table_type <> 'TEMPORARY TABLE'"
+        )
+        return {Relation(schema.lower(), name.lower()) for schema, name in rows}
+
+    def columns(self, table: Relation) -> dict[str, ColumnType]:
+        """The information schema is slow, and while the lease is held no other run changes a table."""
+        if not (self.lease and table in self._columns):
+            rows = self.rows(
+                "select column_name, data_type, numeric_precision, numeric_scale from information_schema.columns"
+                " where table_schema = ? and table_name = ? order by ordinal_position",
+                [dialect.stored_name(table.schema), dialect.stored_name(table.name)],
+            )
+            self._columns[table] = {name.lower(): dialect.column_type(*kind) for name, *kind in rows}
+        return dict(self._columns[table])
+
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
+        """Not `executemany`, which creates a stage for a large batch: that is DDL."""
+        names = list(rows[0]) if rows else []
+        into = f"insert into {self.name(table)} ({', '.join(map(self.quote, names))}) values "
+        step = _PARAMETERS_AT_ONCE // max(len(names), 1)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            places = ", ".join([f"({', '.join('?' * len(names))})"] * len(some))
+            self.execute(into + places, [row[name] for row in some for name in names])
+
+    @contextmanager
+    def scratch_table(self, definition: str) -> Iterator[str]:
+        """Temporary, so that Snowflake drops it even if the worker dies. Runs DDL."""
+        self.require_no_transaction()
+        name = _scratch_name()
+        self.execute(f"create temporary table {name} {definition}")
+        try:
+            yield name
+        finally:
+            if not self.in_transaction:  # The drop would commit it.
+                with suppress(RowcallError):
+                    self.execute(f"drop table if exists {name}")
+
+    @contextmanager
+    def stage(self, rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[str]:
+        carried = {name: "text" if kind == "json" else kind for name, kind in columns.items()}
+        definitions = ", ".join(f"{self.quote(name)} {self.type_sql(kind)}" for name, kind in carried.items())
+        with self.scratch_table(f"({definitions})") as table:
+            if rows.row_count:
+                self._copy(rows, carried, table)
+            parsed = ", ".join(
+                f"{self.cast(name, kind) if kind == 'json' else name} as {name}"
+                for name, kind in zip(map(self.quote, columns), columns.values(), strict=True)
+            )
+            yield table if carried == columns else f"(select {parsed} from {table})"
+
+    def _copy(self, rows: Spool, columns: Mapping[str, ColumnType], table: str) -> None:
+        if self._uploads is None:
+            self.execute(f"create temporary stage {(uploads := _scratch_name())}")
+            self._uploads = uploads
+        folder = f"@{self._uploads}/{uuid4().hex}/"
+        for number, file in enumerate(parquet_files(rows, columns)):
+            with self.connection.run(f"put 'file://{number}.parquet' {folder} auto_compress = false", upload=file):
+                pass
+        # By a SELECT, since MATCH_BY_COLUMN_NAME takes an empty text for an error.
+        select = ", ".join(f"$1:c{place}::{self.type_sql(kind)}" for place, kind in enumerate(columns.values()))
+        result = self.arrow(
+            f"copy into {table} from (select {select} from {folder}) file_format = ({_PARQUET})"
+            " on_error = abort_statement purge = true"
+        )
+        loaded = sum(result["rows_loaded"].to_pylist()) if "rows_loaded" in result.column_names else 0
+        if loaded != rows.row_count:
+            raise RowcallError(f"Snowflake took {loaded:,} of the {rows.row_count:,} rows sent, so none was loaded.")
+
+    def rebuild(self, table: Relation, select: str) -> None:
+        self.ddl(f"create or replace table {self.name(table)} copy grants as {select}")
+
+    def publish(self, schema: str, copies: Mapping[str, Relation], dropped: Sequence[str]) -> None:
+        self.require_no_transaction()
+        assert self.lease, "Only a write session publishes."
+        self._columns = {}
+        Publisher(self, self.lease).publish(schema, copies, dropped)
+
+
+def _scratch_name() -> str:
+    return f"{LEDGER}.scratch_{uuid4().hex}"
+
+
+def _array(values: list[Any], kind: ColumnType) -> pa.Array:
+    try:
+        return pa.array(values, arrow_type(kind))
+    except OverflowError:
+        return pa.array(values, arrow_type("decimal(38,0)"))
+    except KeyError:  # A type that only Snowflake has, such as GEOGRAPHY.
+        return pa.array(values)

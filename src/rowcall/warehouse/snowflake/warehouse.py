@@ -1,0 +1,141 @@
+"""Hands out sessions on Snowflake.
+
+Snowflake promises that a session sees other sessions' commits only if it began after them. So a write session
+begins after the lease is taken, and anew after dbt has worked.
+"""
+
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from rowcall.config.warehouse import SnowflakeSettings
+from rowcall.errors import RowcallError
+from rowcall.ledger.format import check_format, is_whole, open_ledger
+from rowcall.names import LEDGER
+from rowcall.warehouse.interface import DbtProfile, Session, Warehouse
+from rowcall.warehouse.snowflake.check import find_problems
+from rowcall.warehouse.snowflake.connection import Connection
+from rowcall.warehouse.snowflake.lease import CREATE_LEASE, LEASE, Lease
+from rowcall.warehouse.snowflake.publish import Publisher
+from rowcall.warehouse.snowflake.session import SnowflakeSession
+from rowcall.warehouse.snowflake.sign_in import SignIn, read_sign_in, require_package
+
+_IDLE_SECONDS = 60
+
+
+class SnowflakeWarehouse(Warehouse):
+    def __init__(self, settings: SnowflakeSettings, root: Path) -> None:
+        self._settings, self._root = settings, root
+        self._has_ledger = False
+        self._idle: list[tuple[Connection, float]] = []
+        """The connection that was last in use, and since when it has not been."""
+        weakref.finalize(self, _close, self._idle)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        self._open_ledger()
+        with self._session(self._reuse()) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        self._open_ledger()
+        with self._leased() as session:
+            check_format(session)
+            yield session
+
+    def query(self, sql: str) -> pa.Table:
+        with self.read() as session:
+            return session.arrow(sql)
+
+    def check(self) -> list[str]:
+        try:
+            with self._session(self._connect()) as session:
+                problems = find_problems(session, self._settings)
+            if not problems:
+                self._open_ledger()
+                self.dbt_profile()
+        except RowcallError as error:
+            return [str(error)]
+        return problems
+
+    def dbt_profile(self) -> DbtProfile:
+        return self._sign_in.dbt_profile()
+
+    @contextmanager
+    def lend_to_dbt(self, session: Session) -> Iterator[None]:
+        """dbt knows nothing of the lease, so each of its statements is held to it here."""
+        require_package("dbt.adapters.snowflake")
+        from dbt.adapters.snowflake.connections import SnowflakeConnectionManager
+
+        assert isinstance(session, SnowflakeSession) and session.lease
+        lease, add_query = session.lease, SnowflakeConnectionManager.add_query
+
+        def add_query_under_lease(*arguments: Any, **options: Any) -> Any:
+            lease.check()
+            return add_query(*arguments, **options)
+
+        SnowflakeConnectionManager.add_query = add_query_under_lease
+        try:
+            yield
+        finally:
+            SnowflakeConnectionManager.add_query = add_query
+        lease.check()
+        session.move_to(self._connect())
+
+    @cached_property
+    def _sign_in(self) -> SignIn:
+        return read_sign_in(self._settings, self._root)
+
+    def _connect(self) -> Connection:
+        return Connection(self._sign_in, self._settings.network_timeout)
+
+    def _reuse(self) -> Connection:
+        if self._idle and time.monotonic() - self._idle[-1][1] < _IDLE_SECONDS:
+            return self._idle.pop()[0]
+        return self._connect()
+
+    @contextmanager
+    def _session(self, connection: Connection, lease: Lease | None = None) -> Iterator[SnowflakeSession]:
+        session = SnowflakeSession(connection, lease)
+        try:
+            yield session
+        except BaseException:
+            session.connection.close()  # It may hold a transaction that could not be rolled back.
+            raise
+        _close(self._idle)
+        self._idle.append((session.connection, 0 if session.connection.is_broken else time.monotonic()))
+
+    @contextmanager
+    def _leased(self) -> Iterator[SnowflakeSession]:
+        lease = Lease(self._reuse(), self._connect, self._settings.lease_timeout)
+        with lease.held() as was_abandoned, self._session(self._connect(), lease) as session:
+            if was_abandoned:
+                Publisher(session, lease).tidy_up()
+            yield session
+
+    def _open_ledger(self) -> None:
+        """Only a ledger that is not whole makes a reader take the lease."""
+        if self._has_ledger:
+            return
+        with self._session(self._reuse()) as session:
+            existing = session.relations()
+            if LEASE not in existing:
+                session.ddl(f"create schema if not exists {LEDGER}")
+                session.ddl(CREATE_LEASE)
+            is_ready = is_whole(session, existing)
+        if not is_ready:
+            with self._leased() as session:
+                open_ledger(session)
+        self._has_ledger = True
+
+
+def _close(idle: list[tuple[Connection, float]]) -> None:
+    while idle:
+        idle.pop()[0].close()

@@ -1,0 +1,1 @@
+from tests.support.snowflake import snowflake  # noqa: F401

@@ -1,0 +1,196 @@
+"""fakesnow's server, with its gaps bridged, with keys that are checked, and with faults on demand.
+
+Run as `python -m tests.support.snowflake_server PORT`. `tests.support.snowflake` starts and steers it.
+"""
+
+import gzip
+import json
+import re
+import sys
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from importlib import import_module
+
+import duckdb
+import jwt
+import uvicorn
+from fakesnow import cursor, rowtype, transforms, variables
+from snowflake.connector.errors import Error
+from sqlglot import exp
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, StreamingResponse
+from starlette.routing import Route
+
+from tests.support.snowflake_gaps import Changed, Database, Visit, bridged
+
+server = import_module("fakesnow.server")  # The package has a function of the same name.
+_UPDATE = 0x3200
+databases = defaultdict(Database)
+visits = {}
+
+
+def _mend_fakesnow():
+    from_binding, describe = server.from_binding, cursor.FakeSnowflakeCursor._describe_last_sql
+
+    def exact_binding(binding):
+        kind, value = binding["type"], binding["value"]
+        if value is not None and kind == "TIMESTAMP_NTZ":
+            return datetime(1970, 1, 1) + timedelta(microseconds=int(value) // 1000)
+        if value is not None and (kind == "REAL" or (kind == "FIXED" and "." in value)):
+            return float(value) if kind == "REAL" else Decimal(value)
+        return None if value is None else from_binding(binding)
+
+    def describe_null_as_text(self):
+        return [(name, "VARCHAR" if kind == "NULL" else kind, *rest) for name, kind, *rest in describe(self)]
+
+    server.shared_fs.duck_conn.execute("create view memory.main.all_tables as from system.information_schema.tables")
+    server.from_binding = exact_binding
+    cursor.FakeSnowflakeCursor._describe_last_sql = describe_null_as_text
+    rowtype.duckdb_to_sf_type.update(dict.fromkeys(("TINYINT", "SMALLINT"), "fixed"))
+    # Its search for session variables also finds a $ inside a literal.
+    variables.Variables.inline_variables = lambda self, sql: sql
+    # These write to a second DuckDB database, which a transaction may not. DuckDB has a MERGE of its own.
+    transforms.merge = lambda statement: [_plain_merge(statement)]
+    transforms.extract_text_length = lambda statement: statement
+
+
+def _plain_merge(statement):
+    if isinstance(statement, exp.Merge):
+        for update in statement.args["whens"].find_all(exp.Update):
+            for assignment in update.expressions:
+                assignment.this.set("table", None)
+    return statement
+
+
+def _failure(code, message, state="42000"):
+    return JSONResponse({"data": {"sqlState": state}, "code": f"{code:06}", "message": message, "success": False})
+
+
+async def _read(request):
+    body = await request.body()
+    return json.loads(gzip.decompress(body) if request.headers.get("Content-Encoding") == "gzip" else body)
+
+
+def _with_body(request, body):
+    headers = [header for header in request.scope["headers"] if header[0] != b"content-encoding"]
+    changed = Request(request.scope | {"headers": headers})
+    changed._body = json.dumps(body).encode()
+    return changed
+
+
+async def login(request):
+    data = (await _read(request))["data"]
+    database = databases[request.query_params["databaseName"].upper()]
+    try:
+        jwt.decode(data.get("TOKEN", ""), database.public_key, ["RS256"], {"verify_iat": False})
+    except (jwt.PyJWTError, TypeError):
+        return _failure(390144, "JWT token is invalid.")
+    # Unlike Snowflake, fakesnow would create the schema that a client names.
+    request = Request(request.scope | {"query_string": f"databaseName={request.query_params['databaseName']}".encode()})
+    response = await server.login_request(_with_body(request, {"data": data}))
+    token = json.loads(response.body)["data"]["token"]
+    server.sessions[token].schema_set = True  # To PUBLIC, as it were.
+    visits[token] = Visit(server.sessions[token], database, data["SESSION_PARAMETERS"].get("QUERY_TAG"))
+    return response
+
+
+async def logout(request):
+    if request.query_params.get("delete") and (visit := visits.pop(server.to_token(request), None)):
+        await run_in_threadpool(visit.close)
+    return await server.session(request)
+
+
+async def _cut_off():
+    yield b"{"
+    raise ConnectionAbortedError
+
+
+async def query(request):
+    if (visit := visits.get(server.to_token(request))) is None:
+        return _failure(390111, "Session no longer exists.")
+    body = await _read(request)
+    sql = re.sub(r"\A(\s+|--[^\n]*|/\*.*?\*/)*", "", body["sqlText"], flags=re.DOTALL)
+    sql = re.sub(r"\Acreate\s+or\s+replace\s+", "create or replace ", sql, flags=re.IGNORECASE)
+    visit.database.statements.append({"sql": sql, "tag": visit.tag})
+    for fault in visit.database.faults:
+        if re.search(fault["pattern"], sql, re.IGNORECASE):
+            fault["skip"] -= 1
+            if fault["skip"] < 0 and fault["code"]:
+                return _failure(fault["code"], fault["message"])
+            if fault["skip"] < 0:
+                return StreamingResponse(_cut_off())
+    for pattern, replacement in visit.database.answers:
+        sql = re.sub(pattern, replacement, sql, flags=re.IGNORECASE | re.DOTALL)
+    bindings = body.get("bindings") or {}
+    parameters = [server.from_binding(bindings[str(place + 1)]) for place in range(len(bindings))]
+    try:
+        body["sqlText"] = await run_in_threadpool(bridged, visit, sql, parameters)
+    except Changed as changed:
+        columns = rowtype.describe_as_rowtype([("number of rows updated", "BIGINT", *[None] * 4)])
+        result = {"queryResultFormat": "json", "rowset": [[str(changed)]], "rowtype": columns, "total": 1}
+        return JSONResponse({"data": result | {"statementTypeId": _UPDATE}, "success": True})
+    except Error as error:
+        return _failure(error.errno, error.raw_msg)
+    except duckdb.Error as error:
+        return _failure(2003 if isinstance(error, duckdb.CatalogException) else 603, str(error))
+    response = await server.query_request(_with_body(request, body))
+    if re.match(r"begin\b", sql, re.IGNORECASE):
+        visit.in_transaction = True
+    elif re.match(r"(commit|rollback)\b", sql, re.IGNORECASE):
+        visit.end_transaction()
+    if response.status_code == 500:  # The connector would try it again for ever.
+        return _failure(603, f"The emulator cannot run this; see its log. {json.loads(response.body)['message']}")
+    return response
+
+
+def _stage(url, variables):
+    """A function that gives an object's key, time and content."""
+    scheme, _, container, prefix = url.split("/", 3)
+
+    def from_s3(path):
+        import boto3
+
+        keys = {"aws_access_key_id": "emulator", "aws_secret_access_key": "emulator", "region_name": "us-east-1"}
+        client = boto3.client("s3", endpoint_url=variables["AWS_ENDPOINT_URL"], **keys)
+        reply = client.get_object(Bucket=container, Key=prefix + path)
+        return prefix + path, reply["LastModified"].replace(tzinfo=None), reply["Body"].read()
+
+    def from_azure(path):
+        from azure.storage.blob import BlobClient
+
+        connection = variables["AZURE_STORAGE_CONNECTION_STRING"]
+        blob = BlobClient.from_connection_string(connection, container, prefix + path).download_blob()
+        return prefix + path, blob.properties.last_modified.astimezone(UTC).replace(tzinfo=None), blob.readall()
+
+    return from_s3 if scheme == "s3:" else from_azure
+
+
+async def control(request):
+    name, order = request.path_params["database"], await _read(request)
+    database = databases[name]
+    if stage := order.pop("stage", None):
+        database.stages[stage["name"].upper()] = _stage(stage["url"], stage["variables"])
+    if order.pop("end_sessions", None):
+        for token in [token for token, visit in visits.items() if visit.database is database]:
+            visits.pop(token).close()
+    vars(database).update(order)
+    return JSONResponse(database.statements)
+
+
+app = Starlette(
+    routes=[
+        Route("/control/{database}", control, methods=["POST"]),
+        Route("/session/v1/login-request", login, methods=["POST"]),
+        Route("/session", logout, methods=["POST"]),
+        Route("/queries/v1/query-request", query, methods=["POST"]),
+        Route("/telemetry/send", lambda _: JSONResponse({"success": True}), methods=["POST"]),
+        *server.routes,
+    ]
+)
+
+if __name__ == "__main__":
+    _mend_fakesnow()
+    uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning", timeout_graceful_shutdown=1)
