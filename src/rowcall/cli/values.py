@@ -1,10 +1,12 @@
 """Arrow rows as plain values, to print."""
 
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from rowcall.warehouse.local import compute
+from rowcall.warehouse.spool import Spool
 
 
 def plain_rows(table: pa.Table) -> list[dict[str, Any]]:
@@ -16,6 +18,10 @@ def plain_rows(table: pa.Table) -> list[dict[str, Any]]:
             name, number = f"{given}_{number}", number + 1
         columns[name] = _plain(values)
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def first_rows(spool: Spool, limit: int | None) -> list[dict[str, Any]]:
+    return list(islice((row for batch in spool.batches() for row in plain_rows(pa.table(batch[:limit]))), limit))
 
 
 def _plain(values: pa.ChunkedArray) -> list[Any]:

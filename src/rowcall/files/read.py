@@ -18,7 +18,7 @@ from rowcall.files.formats import format_of, read_blocks
 from rowcall.files.formats.block import BAD_ROWS, Block, Reading, Refused, bad_rows, check_width
 from rowcall.files.pattern import FilePattern
 from rowcall.files.stores.interface import StoredFile
-from rowcall.files.values.cast import Caster
+from rowcall.files.values.cast import Caster, explain
 from rowcall.files.values.text import Ambiguous
 from rowcall.names import FILE, LINE, MODIFIED
 from rowcall.progress import counted
@@ -60,6 +60,13 @@ class TableReader:
 
     def read(self, stream: IO[bytes], file: StoredFile, *, was_loaded: bool = False) -> ReadFile:
         """A version that `was_loaded` before need not have the columns that were declared since."""
+        result = self.examine(stream, file, was_loaded=was_loaded)
+        if result.refusal:
+            result.refuse(result.refusal)
+        return result
+
+    def examine(self, stream: IO[bytes], file: StoredFile, *, was_loaded: bool = False) -> ReadFile:
+        """As `read`, but a refused file keeps the good rows that were found."""
         result = ReadFile(file)
         reading = Reading(self._settings, self._names)
         caster = Caster(reading)
@@ -71,6 +78,8 @@ class TableReader:
                 if not self._is_json(file):
                     self._check_columns(seen, was_loaded)
                 self._take(block, caster, result)
+            if seen == set(self._pattern.columns) and self._names.required and not self._is_json(file):
+                raise Refused("it is empty, without even a header. Upload it again, or remove it.")
             if result.rows_read > result.bad.row_count or not self._is_json(file):
                 self._check_columns(seen, was_loaded)
             self._check_rows(result)
@@ -78,7 +87,7 @@ class TableReader:
             if isinstance(refusal, Refused) and refusal.row:
                 result.rows_read += 1
                 _set_aside(result, bad_rows([refusal.row]))
-            result.refuse(str(refusal))
+            result.refusal = str(refusal)
         result.lines_skipped, result.preamble = reading.lines_skipped, reading.preamble
         return result
 
@@ -88,14 +97,16 @@ class TableReader:
 
     def _take(self, block: Block, caster: Caster, result: ReadFile) -> None:
         count = len(block.lines)
-        columns = self._columns(block, result.file)
+        given = self._columns(block, result.file)
         try:
-            columns, failed = caster.cast(columns)
+            columns, failed = caster.cast(given)
         except Ambiguous as doubt:
             line = block.lines[doubt.index].as_py()
             row = (line, f"{doubt.column}: ambiguous", block.records(pa.array([doubt.index]))[0].as_py())
             raise Refused(f"at line {line:,}, {doubt.column} holds {doubt}.", row) from None
-        problems = {f"{name}: not a valid {self._settings.columns[name]}": mask for name, mask in failed.items()}
+        problems = {}
+        for name, mask in failed.items():
+            problems |= explain(name, self._settings.columns[name], given[name], mask)
         for name in self._settings.key:
             if (empty := _empty(columns.get(name, pa.nulls(count)))).true_count:
                 problems[f"{name}: the key is empty"] = empty

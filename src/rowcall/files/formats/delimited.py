@@ -50,7 +50,8 @@ def read_delimited(stream: Iterator[bytes], reading: Reading, usual_delimiter: s
     reading.delimiter = delimiter
     check_width(len(header.cells))
     offset = _offset_of_line(start, header.line)
-    runs = split_runs(chain([start[offset:]], chunks), delimiter, header.line)
+    is_padded = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
+    runs = split_runs(chain([start[offset:]], chunks), delimiter + " " * is_padded, header.line)
     # Where every field is quoted, the header's too, "" is the only way to write "no value".
     quotes_everything = start.startswith(delimiter.join(f'"{cell}"' for cell in header.cells).encode(), offset)
     parser = _Parser(delimiter, reading.names.of_header(header.cells), quotes_everything)

@@ -81,4 +81,4 @@ def accept(header: Header, sample: Sequence[Row], reading: Reading, delimiter: s
         )
     reading.lines_skipped += line - 1
     above = [delimiter.join(row.cells[: row.extent]) for row in sample if row.line < line and row.extent]
-    reading.preamble = "\n".join(above) or None
+    reading.preamble = "\n".join(filter(None, [reading.preamble, *above])) or None

@@ -25,6 +25,7 @@ from rowcall.warehouse.local import compute
 
 _FIRST_BATCH_ROWS = 16
 _MAX_BATCH_ROWS = 100_000
+_DICTIONARY_ALLOWANCE = 10
 
 
 def read_parquet(file: IO[bytes], reading: Reading) -> Iterator[Block]:
@@ -37,9 +38,12 @@ def read_parquet(file: IO[bytes], reading: Reading) -> Iterator[Block]:
         check_expansion(size, sum(group.total_byte_size for group in groups))
         names = reading.names.of_header(parquet.schema_arrow.names)
         batches = parquet.iter_batches(_batch_rows(parquet)) if parquet.metadata.num_rows else None
-        line = 1
+        line, expanded = 1, 0
         for batch in batches or [parquet.schema_arrow.empty_table()]:
             rows = pa.table([_plain(column, line) for column in batch.columns], names=names)
+            # Repeated text takes no room in the file. Repeated numbers are too ordinary to count.
+            expanded += sum(column.nbytes for column in rows.columns if column.nbytes > 64 * rows.num_rows)
+            check_expansion(size, expanded // _DICTIONARY_ALLOWANCE)
             yield Block(rows, numbered(line, rows.num_rows), partial(_as_json, rows))
             line += rows.num_rows
     except (pa.ArrowException, OSError) as error:

@@ -6,7 +6,7 @@ field that opens with a quote must close with one, right before a separator or a
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 
@@ -22,17 +22,22 @@ class Grammar:
     sound_start: re.Pattern[bytes]
     """As much of a record as is well quoted."""
     open_field: re.Pattern[bytes]
+    padding: re.Pattern[bytes]
 
 
 @cache
-def grammar(delimiter: str) -> Grammar:
-    edge = re.escape(delimiter.encode()) + rb"\r\n"
+def grammar(separator: str) -> Grammar:
+    """`separator` is the delimiter, with a space after it in a file that was typed that way."""
+    delimiter = re.escape(separator[0].encode())
+    edge = delimiter + rb"\r\n"
+    after_padding = rb"(?<=%s )" % delimiter if separator[1:] else rb"(?!)"
     inside = rb'[^"]*+(?:""[^"]*+)*'
-    quoted = rb'(?<![^%s])"(?>%s)"(?=[%s])' % (edge, inside, edge)
-    in_plain_field = rb'(?<=[^%s])"' % edge
+    quoted = rb'(?:(?<![^%s])|%s)"(?>%s)"(?=[%s])' % (edge, after_padding, inside, edge)
+    in_plain_field = rb'(?<=[^%s])(?!%s)"' % (edge, after_padding)
     start = rb'[^"\r\n]*+(?>(?:(?:%s|%s)[^"\r\n]*+)*)' % (quoted, in_plain_field)
     record = start + rb"(?:\r\n?|\n)"
-    return Grammar(*map(re.compile, (record, rb"(?:(?>%s))*" % record, start, rb'"(?>%s)"?\Z' % inside)))
+    open_field, padding = rb'"(?>%s)"?\Z' % inside, rb"(%s)|(%s) " % (quoted, delimiter)
+    return Grammar(*map(re.compile, (record, rb"(?:(?>%s))*" % record, start, open_field, padding)))
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ def count_lines(text: bytes) -> int:
     return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
 
 
-def split_runs(chunks: Iterator[bytes], delimiter: str, first_line: int) -> Iterator[Run]:
+def split_runs(chunks: Iterator[bytes], separator: str, first_line: int) -> Iterator[Run]:
     rest, line = b"", first_line
     for chunk in chain(chunks, [None]):
         if chunk is None and not rest:
@@ -58,13 +63,13 @@ def split_runs(chunks: Iterator[bytes], delimiter: str, first_line: int) -> Iter
         # A last \r may be half of \r\n, so it waits for the next chunk.
         end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
         if b'"' in text:
-            run, end = _quoted_run(text[:end], delimiter, line)
+            run, end = _quoted_run(text[:end], separator, line)
         else:
             whole = text[:end]
             run = Run(whole, line, count_lines(whole), [], 0)
         if run.text:
-            _check_length(run, text, len(rest), delimiter)
-            yield run
+            _check_length(run, text, len(rest), separator)
+            yield replace(run, text=grammar(separator).padding.sub(rb"\1\2", run.text)) if separator[1:] else run
         rest, line = text[end:], line + run.line_count
         if len(rest) > MAX_RECORD_BYTES:
             raise too_long(line)
@@ -76,17 +81,17 @@ def split_runs(chunks: Iterator[bytes], delimiter: str, first_line: int) -> Iter
         )
 
 
-def _check_length(run: Run, text: bytes, carried: int, delimiter: str) -> None:
+def _check_length(run: Run, text: bytes, carried: int, separator: str) -> None:
     """Only a record that began in an earlier chunk can be too long."""
     if carried and len(run.text) > MAX_RECORD_BYTES:
-        first = grammar(delimiter).record.match(text)
+        first = grammar(separator).record.match(text)
         if first and first.end() > MAX_RECORD_BYTES:
             raise too_long(run.first_line)
 
 
-def _quoted_run(text: bytes, delimiter: str, first_line: int) -> tuple[Run, int]:
+def _quoted_run(text: bytes, separator: str, first_line: int) -> tuple[Run, int]:
     """Also says where it stopped: at the end, or before a record whose quote is still open."""
-    rules = grammar(delimiter)
+    rules = grammar(separator)
     pieces: list[bytes] = []
     bad: list[BadRow] = []
     position, line, blanked = 0, first_line, 0

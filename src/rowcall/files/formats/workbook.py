@@ -40,9 +40,20 @@ def _choose_sheet(workbook: Any, reading: Reading) -> Any:
             raise Refused(f"it has no sheet {wanted!r}, only {names}. Change `sheet`.")
         return sheets[wanted]
     filled = [sheet for sheet in sheets.values() if sheet.sheet_state == "visible" and next(_rows(sheet), None)]
-    if len(filled) > 1:
+    if len(filled) < 2:
+        return filled[0] if filled else None
+    tables = [
+        sheet for sheet in filled if any(_could_be_header(row, reading) for row in islice(_rows(sheet), SAMPLE_ROWS))
+    ]
+    if len(tables) != 1:
         raise Refused(f"several of its sheets hold data ({names}). Set `sheet` to the one to load.")
-    return filled[0] if filled else None
+    reading.preamble = f"Sheets that were not read: {', '.join(s.title for s in filled if s is not tables[0])}"
+    return tables[0]
+
+
+def _could_be_header(row: Row, reading: Reading) -> bool:
+    """A sheet of notes lacks the declared columns, or has only one column."""
+    return reading.names.has_required(row.cells) if reading.names.required else sum(map(bool, row.cells)) > 1
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

@@ -25,7 +25,7 @@ READ_TIMEOUT_SECONDS = 60
 _PASSING_CODES = {"SlowDown", "RequestTimeout", "Throttling", "ThrottlingException", "RequestThrottled"}
 
 
-def aws_client(source: FileSource, service: str) -> Any:
+def aws_client(source: FileSource, service: str, region: str | None = None) -> Any:
     """A boto3 client with the source's block, or else with the SDK's usual variables."""
     credentials = load_block(AwsCredentials, source.credentials) if source.credentials else AwsCredentials()
     parameters = credentials.aws_client_parameters.get_params_override()
@@ -34,7 +34,7 @@ def aws_client(source: FileSource, service: str) -> Any:
     )
     parameters["config"] = config.merge(parameters["config"]) if parameters.get("config") else config
     with aws_errors(source.url or ""):
-        return credentials.get_boto3_session().client(service, **parameters)
+        return credentials.get_boto3_session().client(service, region_name=region, **parameters)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from rowcall.column_types import ColumnType, is_number
 from rowcall.files.formats.block import Reading
 from rowcall.files.values import dates, numbers
-from rowcall.files.values.text import holds_any, where
+from rowcall.files.values.text import holds_any, matches, where
 from rowcall.warehouse.arrow_types import JSON, arrow_type
 from rowcall.warehouse.local import compute
 
@@ -21,8 +21,8 @@ class Caster:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._types = reading.settings.columns
-        self._mark: str | None = reading.settings.decimal_mark
-        self._order: str | None = reading.settings.date_order
+        self.decimal_mark: str | None = reading.settings.decimal_mark
+        self.date_order: str | None = reading.settings.date_order
         self._no_value = pa.array(["", *reading.settings.null_values])
 
     def cast(self, columns: Columns) -> tuple[Columns, Columns]:
@@ -52,12 +52,12 @@ class Caster:
             text = {name: self._trimmed(values) for name, values in text.items()}
         cast = {name: _plain(values, self._types[name]) for name, values in text.items()}
         quick = {name: values for name, values in cast.items() if values is not None}
-        if self._mark == ".":
+        if self.decimal_mark == ".":
             return quick
         written = [name for name in text if is_number(self._types[name]) and given[name].type == pa.string()]
         with_points = [name for name in written if name in quick and holds_any(text[name], b".")]
-        if self._mark is None and self._reading.delimiter != ";" and all(name in quick for name in written):
-            self._mark = "." if with_points else None
+        if self.decimal_mark is None and self._reading.delimiter != ";" and all(name in quick for name in written):
+            self.decimal_mark = "." if with_points else None
             return quick
         return {name: values for name, values in quick.items() if name not in with_points}
 
@@ -68,17 +68,29 @@ class Caster:
     def _spelled(self, text: Columns) -> Columns:
         types = self._types
         unsigned = {name: numbers.without_signs(values) for name, values in text.items() if is_number(types[name])}
-        if self._mark is None:
-            self._mark = numbers.find_decimal_mark(unsigned, types, comma_is_usual=self._reading.delimiter == ";")
+        if self.decimal_mark is None:
+            self.decimal_mark = numbers.find_decimal_mark(
+                unsigned, types, comma_is_usual=self._reading.delimiter == ";"
+            )
         parts = {name: dates.split_dates(v) for name, v in text.items() if types[name] in ("date", "timestamp")}
         if not self._reading.settings.date_order:
-            self._order = dates.find_date_order(parts, self._order)
+            self.date_order = dates.find_date_order(parts, self.date_order)
         return {
-            **{name: numbers.spelled_numbers(v, types[name], self._mark or ".") for name, v in unsigned.items()},
-            **{name: dates.spelled_dates(v, types[name], self._order) for name, v in parts.items()},
+            **{name: numbers.spelled_numbers(v, types[name], self.decimal_mark or ".") for name, v in unsigned.items()},
+            **{name: dates.spelled_dates(v, types[name], self.date_order) for name, v in parts.items()},
             **{name: _booleans(v) for name, v in text.items() if types[name] == "boolean"},
             **{name: _json(v) for name, v in text.items() if types[name] == "json"},
         }
+
+
+def explain(name: str, kind: ColumnType, given: pa.Array, failed: pa.Array) -> Columns:
+    """The reasons why a column's values failed, the most telling first, each with a mask. No reason quotes a value."""
+    reason = f"{name}: not a valid {kind}"
+    hints = {"a word for no value, which `null_values` can name": r"(?i)\s*(?:n/?a|#n/a|nan|null|none|nil|\\N|-)\s*"}
+    if kind in ("date", "timestamp"):
+        hints["a plain number; format the column as a date"] = r"\d+(?:\.\d+)?"
+    text = where(failed, _as_text(given))
+    return {f"{reason} but {hint}": matches(text, pattern) for hint, pattern in hints.items()} | {reason: failed}
 
 
 def _as_text(values: pa.Array) -> pa.Array:
