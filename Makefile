@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 UV := VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
 AZURITE := azurite@3.35.0
 
-.PHONY: setup demo test lint lock
+.PHONY: setup demo test lint lock schema
 
 setup: $(VENV)/.installed
 	@sh scripts/install-services.sh $(VENV) $(AZURITE)
@@ -32,3 +32,6 @@ lint: setup
 lock: | $(BIN)/uv
 	$(UV) pip compile pyproject.toml --extra snowflake --extra demo --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock
+
+schema: setup
+	$(BIN)/python -c 'from rowcall.config.schema import schema_text; print(schema_text(), end="")' > rowcall.schema.json

@@ -21,12 +21,14 @@ def init(
 
 
 def new_project(folder: Path, *, examples: bool) -> None:
+    from rowcall.config import schema
     from rowcall.config.read import read_project
     from rowcall.template import create_project
     from rowcall.transform.dbt_project import DbtProject
     from rowcall.warehouse import open_warehouse
 
     create_project(folder, examples=examples)
+    (folder / schema.FILE_NAME).write_text(schema.schema_text(), encoding="utf-8")
     project = read_project("local", folder)
     for name, source in project.sources.items():
         if source.kind == "folder":

@@ -1,0 +1,57 @@
+"""`rowcall quarantine`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rowcall.cli.console import say, show_json, show_table
+from rowcall.cli.options import Json, Target
+from rowcall.errors import SettingsError
+from rowcall.progress import counted
+
+
+def quarantine(
+    what: Annotated[str, typer.Argument(metavar="[SOURCE[.TABLE]]", show_default=False)] = "",
+    export: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write every row as CSV.")] = None,
+    as_json: Json = False,
+    target: Target = None,
+) -> None:
+    """List the rejected rows by reason, or export them for a spreadsheet."""
+    from rowcall import quarantine as rejected
+    from rowcall.config.files import FileSource
+    from rowcall.config.read import read_project
+    from rowcall.warehouse import open_warehouse
+
+    project = read_project(target)
+    source, _, table = what.partition(".")
+    if source and table not in ("", *project.source_of(source, FileSource).tables):
+        raise SettingsError(f"The source {source} has no table {table}.")
+    scope = rejected.Scope(source, table)
+    with open_warehouse(project).read() as db:
+        reasons = rejected.by_reason(db, scope)
+        exported = rejected.export(db, scope, export) if export else 0
+    if as_json:
+        show_json(reasons)
+    elif export:
+        say(f"Wrote {counted(exported, 'row')} to {export}.")
+    elif not reasons:
+        say("The quarantine is empty.")
+    else:
+        show_table(
+            ["table", "reason", "rows", "files", "first at", "record"],
+            [
+                [
+                    f"{r.source}.{r.table}",
+                    r.reason,
+                    r.rows,
+                    r.files,
+                    f"{r.first_file}:{r.first_line}",
+                    r.first_record[:80],
+                ]
+                for r in reasons
+            ],
+        )
+        say(
+            "\nMend the file or the table's settings, and the next load takes these rows in. `--export FILE` gives all."
+        )
