@@ -67,8 +67,8 @@ def azure(azurite_variables):
 
 @pytest.fixture(scope="session")
 def prefect_url(tmp_path_factory):
-    with local_server(tmp_path_factory.mktemp("prefect"), free_port()) as url:
-        yield url
+    with local_server(tmp_path_factory.mktemp("prefect"), free_port()) as server:
+        yield server.url
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rowcall import __version__
-from rowcall.cli import demo, enrich, init, postgres, query, stages, status
+from rowcall.cli import add, demo, enrich, init, postgres, preview, quarantine, query, serve, stages, status
 from rowcall.cli.console import complain, say
 from rowcall.cli.options import Target
 from rowcall.errors import RowcallError
@@ -16,9 +16,10 @@ from rowcall.errors import RowcallError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Start": [demo.demo, init.init],
+    "Start": [demo.demo, init.init, add.add, preview.preview],
     "Run": [stages.run, stages.load, stages.build, enrich.enrich, stages.resync, postgres.drop_slot, stages.dbt],
-    "Look": [status.status, query.query],
+    "Stay up": [serve.serve, serve.listen],
+    "Look": [status.status, query.query, quarantine.quarantine],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

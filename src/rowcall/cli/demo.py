@@ -11,8 +11,9 @@ def demo(
     data: Annotated[
         Path | None, typer.Option(metavar="FOLDER", exists=True, file_okay=False, help="The real data sets.")
     ] = None,
+    live: Annotated[bool, typer.Option("--live", help="Then serve it, and keep data arriving, to watch.")] = False,
 ) -> None:
     """Run the example pipelines end to end, and leave a project to explore."""
     from rowcall.demo.tour import run_demo
 
-    run_demo(folder, data)
+    run_demo(folder, data, live=live)

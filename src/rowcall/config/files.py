@@ -101,6 +101,8 @@ class FileSource(SourceSettings):
     """`s3://bucket/prefix`, `az://container/prefix` or a folder. Empty switches the source off."""
     queue: OptionalText = None
     """An SQS queue's URL, or an Azure Storage queue's name, that gets the store's notifications."""
+    poll_every: Duration = None
+    """How often a source with no queue is listed. By default every second for a folder, every minute for a bucket."""
     credentials: OptionalText = None
     """The name of a Prefect credentials block. Without one, the SDK's usual variables apply."""
     stage: OptionalText = None

@@ -6,12 +6,14 @@ import shutil
 import sys
 import tempfile
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 
 from rowcall import progress
 from rowcall.cli.console import say, showing_progress
 from rowcall.cli.init import new_project
 from rowcall.cli.query import show_result
+from rowcall.cli.staying_up import note, serve_project
 from rowcall.cli.work import working
 from rowcall.config.project import Project
 from rowcall.demo import movielens
@@ -22,9 +24,10 @@ from rowcall.warehouse import open_warehouse
 
 _EXAMPLES = (movielens,)
 _TARGET = "local"
+_DRIP_SECONDS = 30
 
 
-def run_demo(folder: Path, data: Path | None) -> None:
+def run_demo(folder: Path, data: Path | None, *, live: bool = False) -> None:
     root = folder.resolve()
     os.environ.update(OFFLINE, ROWCALL_PROJECT=str(root))
     os.environ.pop("AWS_PROFILE", None)
@@ -39,6 +42,8 @@ def run_demo(folder: Path, data: Path | None) -> None:
         with working(_TARGET) as work:
             work.run()
             _show_results(work.project, examples)
+        if live:
+            _keep_arriving(work.project, examples)
     _show_next_steps(folder)
 
 
@@ -62,6 +67,20 @@ def _show_results(project: Project, examples: list[Example]) -> None:
             if example.name in published and (result := db.arrow(example.query)).num_rows:
                 say(f"\n{example.title}", "bold")
                 show_result(result)
+
+
+def _keep_arriving(project: Project, examples: list[Example]) -> None:
+    drips = [(example.name, example.drip) for example in examples if example.drip]
+    seconds = count()
+
+    def each_second() -> None:
+        number, rest = divmod(next(seconds) + _DRIP_SECONDS // 2, _DRIP_SECONDS)
+        if not rest:
+            name, drip = drips[(number - 1) % len(drips)]
+            note(f"{name}: {drip(number)} arrived", "cyan")
+
+    say()
+    serve_project(project, each_second=each_second)
 
 
 def _show_next_steps(folder: Path) -> None:

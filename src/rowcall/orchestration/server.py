@@ -4,7 +4,9 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from subprocess import Popen
 
 import httpx
 from filelock import FileLock, Timeout
@@ -50,7 +52,7 @@ def _join_or_start(stack: ExitStack, home: Path) -> str:
             progress.say("Waiting for another command in this project to finish")
         else:
             progress.say("Starting a Prefect server (`rowcall serve` keeps one running)")
-            return stack.enter_context(local_server(home, free_port()))
+            return stack.enter_context(local_server(home, free_port())).url
 
 
 def server_lock(home: Path) -> FileLock:
@@ -77,8 +79,14 @@ def is_healthy(url: str) -> bool:
         return False
 
 
+@dataclass(frozen=True)
+class LocalServer:
+    url: str
+    process: "Popen[bytes]"
+
+
 @contextmanager
-def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[str]:
+def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalServer]:
     """A Prefect server on loopback, with its history in `home`."""
     url, log = f"http://{LOOPBACK}:{port}/api", home / "server.log"
     environment = NO_TELEMETRY | {
@@ -97,15 +105,10 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[str]:
         *(sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"),
         *("--host", LOOPBACK, "--port", str(port), "--log-level", "warning", "--timeout-graceful-shutdown", "2"),
     ]
-    with child(command, log, environment, cwd=_made(home)) as process:
+    with child(command, log, environment, cwd=home) as process:
         if not wait_until(lambda: is_healthy(url), process):
             raise RowcallError(f"The local Prefect server did not start. Its log is {log}.")
-        yield url
-
-
-def _made(folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+        yield LocalServer(url, process)
 
 
 @contextmanager

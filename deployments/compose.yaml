@@ -1,0 +1,57 @@
+# A self-hosted Prefect server, a worker and the listener. From the project's folder:
+#   docker compose --file deployments/compose.yaml up --build --detach
+# .env gives ROWCALL_TARGET and the credentials.
+name: rowcall
+
+x-image: &image
+  build: {context: .., dockerfile: deployments/Dockerfile}
+  init: true
+
+x-client: &client
+  <<: *image
+  env_file: [../.env]
+  environment:
+    PREFECT_API_URL: http://server:4200/api
+  volumes:
+    - state:/project/.rowcall           # The warehouse, on a DuckDB target.
+    - ../landing:/project/landing:ro
+
+services:
+  server:
+    <<: *image
+    command: prefect server start --host 0.0.0.0
+    restart: unless-stopped
+    environment:
+      PREFECT_SERVER_UI_API_URL: /api
+      PREFECT_SERVER_UI_STATIC_DIRECTORY: /home/rowcall/ui
+      PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
+    ports: ["127.0.0.1:4200:4200"]      # The API has no sign-in, so it stays on loopback.
+    volumes: ["prefect:/home/rowcall"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:4200/api/health')"]
+      interval: 5s
+      retries: 60
+
+  deploy:
+    <<: *client
+    command: sh -c "python deployments/work_pool.py && prefect --no-prompt deploy --all"
+    depends_on:
+      server: {condition: service_healthy}
+
+  worker:
+    <<: *client
+    command: prefect worker start --pool rowcall --limit 4
+    restart: unless-stopped
+    depends_on:
+      deploy: {condition: service_completed_successfully}
+
+  listener:
+    <<: *client
+    command: rowcall listen
+    restart: unless-stopped
+    depends_on:
+      deploy: {condition: service_completed_successfully}
+
+volumes:
+  prefect:
+  state:

@@ -1,0 +1,66 @@
+# The deployments, their triggers and the sweep's schedule. `rowcall serve` runs them on one machine, and
+# `prefect deploy --all` hands them to a work pool.
+#
+#   something arrived -> load -> tables changed -> transform -> models built -> enrich -> enriched -> transform
+#
+# A flow emits its event only when it changed something, so the chain comes to rest by itself.
+# Every event carries its target, and every trigger matches one.
+
+name: rowcall
+
+build:
+  - rowcall.orchestration.steps.choose_target:    # ROWCALL_TARGET, or else the first in rowcall.yml
+      id: project
+
+definitions:
+  shared: &shared
+    name: "{{ project.target }}"
+    tags: [rowcall, "{{ project.target }}"]
+    parameters: {target: "{{ project.target }}"}
+    work_pool: {name: rowcall}
+
+deployments:
+  - <<: *shared
+    entrypoint: flows/load_s3.py:load_s3
+    triggers:
+      - name: s3-files-arrived
+        type: event
+        expect: [rowcall.source.arrived]
+        match: {rowcall.target: "{{ project.target }}", rowcall.kind: s3}
+        parameters: {source: "{{ event.payload.source }}", paths: "{{ event.payload.paths }}"}
+
+  - <<: *shared
+    entrypoint: flows/load_azure.py:load_azure
+    triggers:
+      - name: azure-files-arrived
+        type: event
+        expect: [rowcall.source.arrived]
+        match: {rowcall.target: "{{ project.target }}", rowcall.kind: azure}
+        parameters: {source: "{{ event.payload.source }}", paths: "{{ event.payload.paths }}"}
+
+  - <<: *shared
+    entrypoint: flows/load_folder.py:load_folder
+    triggers:
+      - name: folder-files-arrived
+        type: event
+        expect: [rowcall.source.arrived]
+        match: {rowcall.target: "{{ project.target }}", rowcall.kind: folder}
+        parameters: {source: "{{ event.payload.source }}", paths: "{{ event.payload.paths }}"}
+
+  - <<: *shared
+    entrypoint: flows/transform.py:transform
+    triggers:
+      - name: tables-changed
+        type: event
+        expect: [rowcall.tables.changed, rowcall.enriched]
+        match: {rowcall.target: "{{ project.target }}"}
+
+  - <<: *shared
+    entrypoint: flows/sweep.py:sweep
+    schedules:
+      - interval: 3600
+    triggers:
+      - name: sweep-wanted
+        type: event
+        expect: [rowcall.sweep.wanted]
+        match: {rowcall.target: "{{ project.target }}"}
