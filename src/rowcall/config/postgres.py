@@ -2,14 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, SecretStr
+from pydantic import BeforeValidator, ByteSize, SecretStr
 
 from rowcall.config.base import Duration, Settings, SourceSettings
 
 
 class PostgresTable(Settings):
     exclude_columns: tuple[str, ...] = ()
-    """Columns that are never read or stored."""
+    """Columns that are never stored."""
     expect_every: Duration = None
     """The table is overdue when it does not change for this long, such as `1d`."""
 
@@ -22,6 +22,8 @@ class PostgresSource(SourceSettings):
     """Only these tables, as `table` or `schema.table`. By default, all in `schemas`."""
     allow_unbounded_wal: bool = False
     """Create a slot even though the server's `max_slot_wal_keep_size` is unlimited."""
+    max_retained_wal: ByteSize = ByteSize(2_000_000_000)
+    """A slot that keeps more WAL, such as `2GB`, or half of the server's own limit, needs attention."""
 
     @property
     def kind(self) -> Literal["postgres"]:
@@ -31,10 +33,26 @@ class PostgresSource(SourceSettings):
     def is_on(self) -> bool:
         return self.url is not None
 
+    @property
+    def all_schemas(self) -> list[str]:
+        return [*self.schemas, *(name.partition(".")[0] for name in self.tables if "." in name)]
+
+    def selects(self, schema: str, table: str) -> bool:
+        is_named = not self.tables or table in self.tables
+        return f"{schema}.{table}" in self.tables or (schema in self.schemas and is_named)
+
+    def table(self, schema: str, table: str) -> PostgresTable:
+        """Where both spellings name it, the columns that either excludes are excluded."""
+        named = [self.tables[name] for name in (f"{schema}.{table}", table) if name in self.tables]
+        excluded = tuple(column for settings in named for column in settings.exclude_columns)
+        return (named[0] if named else PostgresTable()).model_copy(update={"exclude_columns": excluded})
+
 
 class ExternalSource(SourceSettings):
     external: Literal[True]
     """Another tool, such as Fivetran, loads the tables. Rowcall builds when they change."""
+    schemas: tuple[str, ...] = ()
+    """The warehouse's schemas that hold them. By default, `raw_<source>` and `raw_<source>_<anything>`."""
 
     @property
     def kind(self) -> Literal["external"]:

@@ -1,8 +1,51 @@
 """Notices changes in tables that another tool, such as Fivetran, loads."""
 
+from rowcall.config.postgres import ExternalSource
 from rowcall.config.project import Project
-from rowcall.warehouse.interface import Session
+from rowcall.ledger.state import get_state, set_state, tick
+from rowcall.ledger.tables import claim, mark_changed, mark_loaded, read_tables
+from rowcall.names import DELETED, SYNCED, raw_schema
+from rowcall.warehouse.interface import Relation, Session
 
 
-def notice_external_changes(db: Session, project: Project) -> None:
-    """Marks such a table changed in the ledger, which makes its models due."""
+def notice_external_changes(db: Session, project: Project) -> list[Relation]:
+    """Marks such a table changed in the ledger, which makes its models due. Returns those that it marked."""
+    if not project.sources_of_kind("external"):
+        return []
+    known, changed = read_tables(db), []
+    for table in sorted(db.relations()):
+        source = _source_of(project, table.schema)
+        is_ours = table in known and known[table].source != source and not get_state(db, f"external:{table}")
+        if source is None or is_ours:
+            continue
+        if (figures := _figures(db, table)) != get_state(db, f"external:{table}"):
+            with db.transaction():
+                if table not in known:
+                    claim(db, source, table, exists=False)
+                now = tick(db)
+                mark_changed(db, table, now)
+                mark_loaded(db, table, now)
+                set_state(db, f"external:{table}", figures)
+            changed.append(table)
+    return changed
+
+
+def _source_of(project: Project, schema: str) -> str | None:
+    """`raw_crm_eu` belongs to the source `crm_eu` if there is one, and otherwise to `crm`."""
+    external = {name: source for name, source in project.sources.items() if isinstance(source, ExternalSource)}
+    for name, source in external.items():
+        if schema in map(str.lower, source.schemas):
+            return name
+    name = max((n for n in project.sources if f"{schema}_".startswith(f"{raw_schema(n)}_")), key=len, default="")
+    return name if name in external and not external[name].schemas else None
+
+
+def _figures(db: Session, table: Relation) -> str:
+    """The deleted rows are counted because Fivetran's re-syncs delete without moving the sync time."""
+    columns = db.columns(table)
+    figures = ["count(*)"]
+    if DELETED in columns:
+        figures.append(f"count(case when {db.quote(DELETED)} then 1 end)")
+    if SYNCED in columns:
+        figures.append(db.cast(f"max({db.quote(SYNCED)})", "text"))
+    return " ".join(map(str, db.rows(f"select {', '.join(figures)} from {db.name(table)}")[0]))

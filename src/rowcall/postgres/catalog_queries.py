@@ -1,0 +1,77 @@
+"""The questions that `catalog` asks.
+
+They read the catalog's tables, not its functions, wherever the answer must be that of the transaction's
+snapshot. A catalog row's `xmin` changes whenever DDL touches it, even DDL that is later undone.
+"""
+
+# The key is the replica identity's index, or else the primary key. Partitions inherit only the latter.
+TABLES = """
+select c.oid, n.nspname as schema, c.relname as name, c.relkind = 'p' as is_partitioned,
+    format('%%I.%%I', n.nspname, c.relname) as sql_name, quote_ident(n.nspname) as sql_schema,
+    quote_ident(current_user) as me, c.relowner::regrole::text as owner,
+    pg_has_role(c.relowner, 'usage') as is_owner, has_schema_privilege(n.oid, 'usage') as may_use_schema,
+    row_security_active(c.oid) as hides_rows,
+    k.indexrelid as key_index, (k.indkey::int2[])[0:k.indnkeyatts - 1] as key,
+    k.indimmediate and (c.relkind = 'p' or c.relreplident in ('d', 'f') or k.indisreplident) as has_identity,
+    (
+        select r.oid || '/' || p.xmin from pg_publication_rel r join pg_publication p on p.oid = r.prpubid
+        where r.prrelid = c.oid and p.pubname = %(publication)s
+    ) as membership
+from pg_class c
+join pg_namespace n on n.oid = c.relnamespace
+left join lateral (
+    select * from pg_index i
+    where i.indrelid = c.oid and i.indisvalid and (i.indisprimary or (i.indisreplident and c.relkind = 'r'))
+    order by i.indisreplident and c.relkind = 'r' desc limit 1
+) k on true
+where c.relkind in ('r', 'p') and not c.relispartition and c.relpersistence <> 't'
+    and n.nspname = any(%(schemas)s) and c.oid = coalesce(%(only)s::oid, c.oid)
+order by n.nspname, c.relname
+"""
+
+COLUMNS = """
+select attrelid as table_oid, attnum as number, attname as name, atttypid as type_oid, atttypmod as modifier,
+    format_type(atttypid, atttypmod) as type, attgenerated <> '' as is_generated, xmin::text as version,
+    has_column_privilege(attrelid, attnum, 'select') as may_read
+from pg_attribute
+where attrelid = any(%(oids)s::oid[]) and attnum > 0 and not attisdropped
+order by attrelid, attnum
+"""
+
+PARTS = """
+with recursive tree (table_oid, oid, attached_by) as (
+    select oid, oid, '' from unnest(%(oids)s::oid[]) as oid
+    union all
+    select tree.table_oid, i.inhrelid, tree.attached_by || '/' || i.xmin
+    from tree join pg_inherits i on i.inhparent = tree.oid join pg_class c on c.oid = i.inhrelid and c.relispartition
+)
+select tree.*, c.relfilenode as file,
+    c.relkind = 'r' and c.relpersistence = 'p' and (
+        c.oid = tree.table_oid or c.relreplident in ('d', 'f')
+        or exists (select from pg_index i where i.indrelid = c.oid and i.indisprimary and i.indisreplident)
+    ) as is_logged
+from tree join pg_class c using (oid)
+where c.relkind <> 'p'
+order by c.oid
+"""
+
+TYPES = """
+with recursive links as not materialized (
+    select t.oid, array_remove(array[t.typbasetype, t.typelem], 0::oid) || array(
+        select atttypid from pg_attribute where attrelid = t.typrelid and attnum > 0 and not attisdropped
+    ) as "inner"
+    from pg_type t
+),
+used (oid) as (
+    select atttypid from pg_attribute where attrelid = any(%(oids)s::oid[]) and attnum > 0 and not attisdropped
+    union
+    select unnest(links."inner") from used join links using (oid)
+)
+select t.oid, t.typbasetype as base, t.typtypmod as modifier, t.typelem as element, links."inner",
+    t.typoutput = 'array_out'::regproc and t.typdelim = ',' as is_array,
+    concat(
+        array(select xmin::text from pg_enum where enumtypid = t.oid order by oid),
+        array(select xmin::text from pg_attribute where attrelid = t.typrelid and attnum > 0 order by attnum)
+    ) as version
+from used join pg_type t using (oid) join links using (oid)
+"""

@@ -1,0 +1,135 @@
+"""Connections on which every server prints values alike, and errors that hold no secret and no row value."""
+
+import re
+import selectors
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import psycopg
+from psycopg import pq, sql
+from psycopg.conninfo import conninfo_to_dict
+
+from rowcall.config.postgres import PostgresSource
+from rowcall.errors import PassingError, RowcallError, SettingsError
+
+Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+
+_BLOCK_BYTES = 4 << 20
+_DEFAULTS = {
+    "application_name": "rowcall",
+    "connect_timeout": "10",
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+}
+_SESSION = {
+    "DateStyle": "ISO, YMD",
+    "IntervalStyle": "iso_8601",
+    "TimeZone": "UTC",
+    "bytea_output": "hex",
+    "extra_float_digits": "3",
+    "jit": "off",
+    "row_security": "off",  # A policy that would hide rows is then an error.
+    "default_transaction_isolation": "read committed",
+    "default_transaction_read_only": "off",
+    "lock_timeout": "20s",
+    "statement_timeout": "0",
+    "transaction_timeout": "0",
+    "idle_session_timeout": "0",
+    "idle_in_transaction_session_timeout": "0",
+}
+_REFUSED = re.compile(r"authentication failed|no password supplied|does not exist|pg_hba|permission denied|must be ")
+
+
+@contextmanager
+def connect(source: PostgresSource, *, replication: bool = False) -> Iterator[Connection]:
+    """In autocommit. Postgres errors that leave the block become Rowcall's."""
+    options = _DEFAULTS | _parse(source) | {"client_encoding": "UTF8"}
+    if replication:
+        options["replication"] = "database"
+    try:
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+    except psycopg.Error as error:
+        reason = str(error).splitlines()[0].removeprefix("connection failed: ")
+        kind = RowcallError if _REFUSED.search(reason) else PassingError
+        raise kind(
+            f"Cannot connect to Postgres: {reason}. Check the source's url, and that the server is up."
+        ) from None
+    try:
+        # Making a slot waits for open transactions as for locks, which holds up nobody.
+        settings = _SESSION | ({"lock_timeout": "0"} if replication else {})
+        for_this_version = sql.SQL(
+            "select set_config(name, value, false) from unnest({}::text[], {}::text[]) as wanted (name, value)"
+            " where current_setting(name, true) is not null"
+        )
+        connection.execute(for_this_version.format(list(settings), list(settings.values())))
+        yield connection
+    except psycopg.Error as error:
+        raise translated(error) from None
+    finally:
+        connection.close()
+
+
+def _parse(source: PostgresSource) -> dict[str, Any]:
+    """libpq's own complaints quote the url, and a stray `@` or `/` puts part of the password in the host's place."""
+    if source.url is None:
+        raise SettingsError("The source is switched off: its url is empty.")
+    try:
+        options: dict[str, Any] = conninfo_to_dict(source.url.get_secret_value())
+    except psycopg.Error:
+        options = {"host": "@"}
+    if "@" in options.get("host", "") + options.get("dbname", "") or re.search(r"[^\d,]", options.get("port", "")):
+        raise SettingsError(
+            "The source's url is not of the form postgresql://user:password@host:port/database. "
+            "In a password, write @ as %40, / as %2F and % as %25."
+        )
+    return options
+
+
+def translated(error: psycopg.Error) -> RowcallError:
+    if isinstance(error, psycopg.errors.CharacterNotInRepertoire | psycopg.errors.UntranslatableCharacter):
+        return RowcallError(
+            "Postgres holds text that is not valid in the database's encoding. Mend it, then run `rowcall resync`."
+        )
+    if isinstance(error, psycopg.DataError):
+        return RowcallError(f"Postgres: {type(error).__name__} (details hidden: they quote a row)")
+    message = error.diag.message_primary or str(error).partition("\n")[0]
+    kind = PassingError if isinstance(error, psycopg.OperationalError) else RowcallError
+    return kind(f"Postgres: {message}. {error.diag.message_hint or ''}".strip())
+
+
+def one_row(connection: Connection, query: str | sql.Composed, *parameters: object) -> tuple[Any, ...]:
+    (row,) = connection.execute(query, parameters or None).fetchall()
+    return row
+
+
+def copy_out(connection: Connection, statement: sql.Composed) -> Generator[bytearray, None, None]:
+    """What a COPY TO STDOUT sends, in blocks of whole rows.
+
+    It calls libpq itself, since psycopg's own iterator costs several times as much for each row.
+    """
+    libpq = connection.pgconn
+    next_row = libpq.get_copy_data
+    with connection.cursor().copy(statement), selectors.DefaultSelector() as socket:
+        socket.register(libpq.socket, selectors.EVENT_READ)
+        block = bytearray()
+        while True:
+            size, row = next_row(1)
+            while size > 0:
+                block += row
+                size, row = next_row(1)
+            if size < 0:
+                break
+            if len(block) >= _BLOCK_BYTES:
+                yield block
+                block = bytearray()
+            socket.select()
+            libpq.consume_input()
+        for result in list(iter(libpq.get_result, None)):
+            if result.status != pq.ExecStatus.COMMAND_OK:
+                if libpq.status != pq.ConnStatus.OK:
+                    raise psycopg.OperationalError("the connection was lost")
+                raise psycopg.errors.error_from_result(result)
+    if block:
+        yield block

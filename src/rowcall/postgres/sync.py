@@ -1,0 +1,178 @@
+"""Syncs a Postgres source. Safe to run at any moment, to kill, and beside another run.
+
+A sync takes a snapshot of the source and brings all raw tables to it: by the log where that can tell, and
+by reading the table where it cannot. The rows and the log's position commit together, and only then does
+the slot move on.
+"""
+
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from rowcall.config.postgres import PostgresSource
+from rowcall.config.project import Project
+from rowcall.errors import RowcallError, SettingsError
+from rowcall.ledger import postgres as ledger
+from rowcall.ledger.loads import LoadReport
+from rowcall.ledger.tables import read_tables
+from rowcall.postgres import prerequisites, publication
+from rowcall.postgres.catalog import SourceTable, describe, missing_tables
+from rowcall.postgres.commit import commit
+from rowcall.postgres.connection import Connection, connect
+from rowcall.postgres.log import read_log
+from rowcall.postgres.round import Outcome, Round
+from rowcall.postgres.slot import Slot
+from rowcall.postgres.snapshot import Snapshot, StartOver
+from rowcall.warehouse import open_warehouse
+from rowcall.warehouse.interface import Relation, Warehouse
+
+_ATTEMPTS = 5
+
+
+def sync_source(project: Project, name: str, *, resync: Collection[str] | None = None) -> LoadReport:
+    """`resync` names tables to read again; an empty collection names them all."""
+    source = project.source_of(name, PostgresSource)
+    if not source.is_on:
+        return LoadReport(name, notes=("Switched off: its url is empty.",))
+    warehouse = open_warehouse(project)
+    with warehouse.read() as db:
+        slot_name = ledger.slot_name(db, name)
+    with connect(source) as connection:
+        prerequisites.require(prerequisites.server_problems(connection))
+        slot = Slot(connection, slot_name)
+        slot.wait_for_turn()
+        sync = _Sync(name, source, warehouse, slot, resync)
+        sync.run()
+    outcome = sync.outcome
+    return LoadReport(name, tuple(outcome.loads.values()), tuple(dict.fromkeys(outcome.problems)), tuple(outcome.notes))
+
+
+@dataclass
+class _Sync:
+    name: str
+    source: PostgresSource
+    warehouse: Warehouse
+    slot: Slot
+    resync: Collection[str] | None
+    outcome: Outcome = field(default_factory=Outcome)
+    _foreign: set[Relation] = field(default_factory=set)
+
+    def run(self) -> None:
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                if self._round():  # After a first sync, what the application wrote meanwhile.
+                    self._round()
+                return
+            except StartOver:
+                if not attempts_left:
+                    raise
+
+    def _round(self) -> bool:
+        """True if it made a new slot."""
+        self.outcome.problems.clear()
+        state = self._read_ledger()
+        tables = self._describe(self.slot.connection)
+        self.outcome.problems += publication.withdraw(self.slot.connection, self.slot.name, tables)
+        missing = missing_tables(self.source, tables)
+        if not tables:  # More likely the wrong database than one whose every row has gone.
+            raise RowcallError("\n".join(missing))
+        self.outcome.problems += missing
+        again = self._asked_for(tables)
+        gap = self._gap(state)
+        is_new_slot = bool(gap) or state.position is None or (self.resync is not None and not self.resync)
+        if is_new_slot:
+            self._clear_the_way()
+        unpublished = self._publish(tables, state)
+        with connect(self.source) as reader, ExitStack() as export:
+            start, exported = state.position or ledger.Position(0), None
+            if is_new_slot:
+                lsn, exported = export.enter_context(self.slot.create(self.source))
+                start = ledger.Position(lsn)
+            snapshot = Snapshot(reader, lambda oid: self._describe(self.slot.connection, oid), exported)
+            export.close()
+            tables = self._settled(self._describe(reader), tables, unpublished)
+            round = Round(self.name, self.source, self.warehouse, snapshot, state, self.outcome)
+            round.run(
+                tables,
+                {table.relation for table in tables} if is_new_slot else again,
+                lambda followed: start if is_new_slot else read_log(self.slot, start, snapshot, followed),
+            )
+        if gap:
+            self.outcome.notes.append(f"Every table was read again, because {gap}.")
+        self.resync = None
+        assert round.state.position
+        self.slot.advance(round.state.position.lsn)
+        return is_new_slot
+
+    def _read_ledger(self) -> ledger.SyncState:
+        """A raw table that somebody dropped counts as new."""
+        with self.warehouse.read() as db:
+            state, existing, owners = ledger.read_state(db, self.name), db.relations(), read_tables(db)
+        ours = {relation for relation, table in owners.items() if table.source == self.name}
+        self._foreign = (existing | owners.keys()) - ours
+        if state.tables.keys() <= existing:
+            return state
+        # Entered now: after a kill, the table could be there again, empty.
+        left = {table: entry for table, entry in state.tables.items() if table in existing}
+        return commit(self.warehouse, self.name, state, replace(state, tables=left))[0]
+
+    def _describe(self, connection: Connection, only: int | None = None) -> list[SourceTable]:
+        taken = (
+            "{} would go to {}, which is not this source's. Rename the source, or leave the table out with `tables`."
+        )
+        return [
+            replace(table, problem=taken.format(table, table.relation)) if table.relation in self._foreign else table
+            for table in describe(connection, self.name, self.source, self.slot.name, only)
+        ]
+
+    def _asked_for(self, tables: list[SourceTable]) -> set[Relation]:
+        found = set()
+        for name in self.resync or ():
+            if not (named := {t.relation for t in tables if name in (t.name, str(t), t.relation.name)}):
+                raise SettingsError(f"The source {self.name} has no table {name}.")
+            found |= named
+        return found
+
+    def _gap(self, state: ledger.SyncState) -> str | None:
+        """Why the slot cannot give every change since the ledger's position."""
+        if state.position is None:
+            return None
+        slot = self.slot.state()
+        if slot is None:
+            return "the replication slot was gone"
+        if not slot.is_usable:
+            return "the server had given up the log that the replication slot needed"
+        if slot.position > state.position.lsn:
+            return "the replication slot had been made anew, or moved on by somebody else"
+        if slot.end_of_log < state.position.lsn:
+            return "the server had gone back to an earlier state"
+        if not publication.has_publication(self.slot.connection, self.slot.name):
+            return "the publication was gone"
+        return None
+
+    def _clear_the_way(self) -> None:
+        """The publication must be older than the slot, which looks it up as of each change."""
+        connection, name = self.slot.connection, self.slot.name
+        is_there = publication.has_publication(connection, name)
+        problems = prerequisites.new_slot_problems(connection, self.source, name)
+        prerequisites.require(problems + ([] if is_there else prerequisites.new_publication_problems(connection)))
+        self.slot.drop()
+        if not is_there:
+            publication.create_publication(connection, name)
+
+    def _publish(self, tables: list[SourceTable], state: ledger.SyncState) -> dict[int, str]:
+        unpublished = publication.publish(self.slot.connection, self.slot.name, tables)
+        shapes = {entry.shape for entry in state.tables.values()}
+        fresh = [t for t in tables if t.is_logged and not t.problem and t.oid not in unpublished]
+        publication.wait_for_writers(self.slot.connection, [table for table in fresh if table.shape not in shapes])
+        return unpublished
+
+    def _settled(
+        self, tables: list[SourceTable], before: list[SourceTable], unpublished: dict[int, str]
+    ) -> list[SourceTable]:
+        """The snapshot's tables, which must be those that the publication was arranged for."""
+        arranged = {table.oid for table in before if table.is_logged and not table.problem}
+        tables = [replace(table, problem=table.problem or unpublished.get(table.oid)) for table in tables]
+        if any(t.is_logged and not t.problem and not (t.membership and t.oid in arranged) for t in tables):
+            raise StartOver("Tables keep being created or altered while the sync starts. Run this again.")
+        return tables
