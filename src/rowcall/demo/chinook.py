@@ -1,0 +1,92 @@
+"""The chinook example: a music store's database, on a scratch Postgres, through its write-ahead log."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import psycopg
+
+from rowcall.config.read import read_project
+from rowcall.demo.chinook_samples import write_samples
+from rowcall.demo.example import Example, Stage
+from rowcall.demo.postgres_server import find_postgres, postgres_server
+from rowcall.errors import SettingsError
+from rowcall.ledger.postgres import forget_position
+from rowcall.warehouse import open_warehouse
+
+SCRIPT = "chinook/Chinook_PostgreSql.sql"
+
+_BEST_SELLING = """
+select tracks.artist_name as artist, count(*) as tracks_sold, sum(lines.line_total) as revenue
+from chinook.fct_invoice_lines as lines
+join chinook.dim_track as tracks on tracks.track_key = lines.track_key
+group by tracks.artist_name
+order by revenue desc, artist limit 5
+"""
+_NEW_INVOICE = """
+with bought as (
+    select track_id, unit_price from track order by md5(track_id || ':' || %(number)s) limit 3
+),
+sale as (
+    insert into invoice (invoice_id, customer_id, invoice_date, billing_city, billing_country, total)
+    select (select max(invoice_id) + 1 from invoice), customer_id, now() at time zone 'UTC', city, country,
+        (select sum(unit_price) from bought)
+    from customer order by md5(customer_id || ':' || %(number)s) limit 1
+    returning invoice_id
+)
+insert into invoice_line (invoice_line_id, invoice_id, track_id, unit_price, quantity)
+select (select max(invoice_line_id) from invoice_line) + row_number() over (), invoice_id, track_id, unit_price, 1
+from sale, bought
+"""
+
+
+def prepare(stage: Stage) -> Example:
+    off = Example(
+        name="chinook",
+        description="left out, since Postgres is not installed",
+        title="The best-selling artists",
+        query=_BEST_SELLING,
+        environment={"CHINOOK_URL": ""},
+    )
+    if not find_postgres():
+        return off
+    url = stage.stack.enter_context(postgres_server()).url()
+    stage.stack.callback(_forget_slot, stage.project_dir)
+    script = stage.real(SCRIPT)
+    fill_store(url, script)
+
+    def drip(number: int) -> str:
+        with psycopg.connect(url) as connection:
+            connection.execute(_NEW_INVOICE, {"number": number})
+            if number % 3:
+                return "an invoice"
+            connection.execute("update track set unit_price = unit_price + 0.1 where track_id = %s", [number])
+            return "an invoice and a new price"
+
+    return replace(
+        off,
+        description=f"{'the Chinook database' if script else 'a sample store'} in a scratch Postgres, through its log",
+        environment={"CHINOOK_URL": url},
+        drip=drip,
+    )
+
+
+def fill_store(url: str, script: Path | None = None) -> None:
+    """Fills an empty database with samples, or by Chinook's own script."""
+    with psycopg.connect(url, client_encoding="UTF8") as connection:
+        if script is None:
+            write_samples(connection)
+            return
+        # Up to psql's \c, the script drops and creates a database of its own.
+        statements = re.split(r"(?m)^\\c .*$", script.read_text(encoding="utf-8-sig", errors="replace"))[-1]
+        try:
+            connection.execute(statements)
+        except psycopg.Error as error:
+            raise SettingsError(f"{script} did not run: {error.diag.message_primary}") from None
+
+
+def _forget_slot(project_dir: Path) -> None:
+    """The slot ends with its server."""
+    if (project_dir / "rowcall.yml").exists():
+        with open_warehouse(read_project("local", start=project_dir)).write() as db:
+            forget_position(db, "chinook")
