@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 UV := VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
 AZURITE := azurite@3.35.0
 
-.PHONY: setup demo test lint lock schema
+.PHONY: setup demo test lint lock schema bench chaos
 
 setup: $(VENV)/.installed
 	@sh scripts/install-services.sh $(VENV) $(AZURITE)
@@ -28,10 +28,24 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# dlt, a baseline of the benchmarks, gets an environment of its own.
+$(VENV)/dlt/.installed: benchmarks/requirements.lock | $(BIN)/uv
+	$(UV) venv --clear --python $(BIN)/python $(VENV)/dlt
+	$(UV) pip install --python $(VENV)/dlt --compile-bytecode --requirement $<
+	@touch $@
+
+bench: setup $(VENV)/dlt/.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: setup
+	CHAOS_ROUNDS=$${CHAOS_ROUNDS:-200} $(BIN)/pytest --numprocesses 2 -q tests/chaos $(ARGS)
+
 # Pins every dependency by version alone.
 lock: | $(BIN)/uv
 	$(UV) pip compile pyproject.toml --extra snowflake --extra demo --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock
+	echo 'dlt[duckdb,parquet,filesystem]' | $(UV) pip compile - --constraint requirements.lock --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file benchmarks/requirements.lock
 
 schema: setup
 	$(BIN)/python -c 'from rowcall.config.schema import schema_text; print(schema_text(), end="")' > rowcall.schema.json

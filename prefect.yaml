@@ -56,6 +56,14 @@ deployments:
         match: {rowcall.target: "{{ project.target }}"}
 
   - <<: *shared
+    entrypoint: flows/enrich.py:enrich
+    triggers:
+      - name: models-built
+        type: event
+        expect: [rowcall.models.built]
+        match: {rowcall.target: "{{ project.target }}"}
+
+  - <<: *shared
     entrypoint: flows/sweep.py:sweep
     schedules:
       - interval: 3600

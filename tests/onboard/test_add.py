@@ -50,8 +50,17 @@ def test_types_hold_for_all_that_was_read_and_the_models_build(project):
     )
     orders = tables["orders"]
     assert orders.columns == {
-        "id": "integer", "code": "text", "n": "integer", "price": "decimal(18,2)", "day": "date", "vague": "text",
-        "ok": "boolean", "order": "text", "2nd": "integer", "größe": "integer", "no": "text",
+        "id": "integer",
+        "code": "text",
+        "n": "integer",
+        "price": "decimal(18,2)",
+        "day": "date",
+        "vague": "text",
+        "ok": "boolean",
+        "order": "text",
+        "2nd": "integer",
+        "größe": "integer",
+        "no": "text",
     }
     assert (orders.key, orders.date_order) == (("id",), "dmy")
     assert "date_order" in notes[0]

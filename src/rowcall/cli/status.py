@@ -51,6 +51,15 @@ def _show(found: "Status") -> None:
                 for p in found.pipelines
             ],
         )
+    if found.enrichments:
+        say()
+        show_table(
+            ["enrichment", "calls", "tokens", "cache hits", "answered", "failed", "waiting", ""],
+            [
+                [e.name, e.calls, e.tokens, e.cache_hits, e.answered, e.failed, e.waiting, e.waits_for]
+                for e in found.enrichments
+            ],
+        )
     if found.unmatched_files:
         say("\nFiles that no table takes", "bold")
         show_list([f"{file.source}: {file.file}" for file in found.unmatched_files], "yellow")

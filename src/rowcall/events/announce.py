@@ -85,7 +85,7 @@ def announce_load(project: Project, report: LoadReport) -> None:
 def announce_build(project: Project, report: BuildReport) -> None:
     published = [(pipeline.name, *table) for pipeline in report.pipelines for table in pipeline.copied]
     attach(project, "published", "Published marts", [{"table": f"{p}.{t}", "rows": n} for p, t, n in published])
-    if report.built or report.tests_passed:
+    if project.enrichments and (report.built or report.tests_passed):
         emit(project, MODELS_BUILT, "dbt", models=len(report.built))
     for pipeline in report.pipelines:
         if pipeline.status == "held back" and pipeline.is_news:

@@ -1,0 +1,40 @@
+"""`make bench`: prints the table of docs/performance.md. Name benchmarks to run only those."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks import files, runs
+from benchmarks.measure import Bench
+from rowcall.children import free_port
+from rowcall.demo.emulators import OFFLINE
+from rowcall.orchestration.server import local_server
+
+BENCHMARKS = {
+    run.__name__: run
+    for run in (files.large_csv, files.many_files, files.small_into_large, runs.nothing_to_do, runs.put_to_published)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - BENCHMARKS.keys():
+        parser.error(f"there is no benchmark {unknown.pop()}")
+    for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "ROWCALL_"))]:
+        del os.environ[name]
+    with tempfile.TemporaryDirectory(prefix="rowcall-bench-") as scratch:
+        folder = Path(scratch)
+        os.environ.update(OFFLINE, RUNTIME__DLTHUB_TELEMETRY="false", PREFECT_HOME=str(folder / "home"))
+        with local_server(folder / "prefect", free_port()) as server:
+            os.environ["PREFECT_API_URL"] = server.url
+            print("| Work | Rowcall | Baseline (Rowcall's time as a multiple of it) |\n|---|---|---|")
+            for name in arguments.names or BENCHMARKS:
+                BENCHMARKS[name](Bench(folder, arguments.rounds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""Times whole commands in turn with their baselines."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import yaml
+
+from rowcall.config.read import read_project
+from rowcall.template import create_project
+from rowcall.warehouse import open_warehouse
+
+ROWCALL = [str(Path(sys.executable).with_name("rowcall"))]
+# A child's peak memory starts at that of the process that forks it, so a small one does the forking.
+_WATCH = """
+import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
+print(time.perf_counter() - started, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s" + (f", {self.megabytes:,.0f} MB" if self.megabytes else "")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What every benchmark is given."""
+
+    folder: Path
+    rounds: int
+
+    def in_turn(self, work: str, contenders: Mapping[str, Callable[[Path], Timing]]) -> dict[str, Timing]:
+        """Prints each one's median time and greatest memory, and Rowcall's time as a multiple of the others'."""
+        runs: dict[str, list[Timing]] = {name: [] for name in contenders}
+        for _ in range(self.rounds):
+            for name, contender in contenders.items():
+                with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+                    runs[name].append(contender(Path(scratch)))
+        results = {
+            name: Timing(median(t.seconds for t in timings), max(t.megabytes for t in timings))
+            for name, timings in runs.items()
+        }
+        ours, *others = results
+        cells = [f"{n}: {results[n]} ({results[ours].seconds / results[n].seconds:.2f}×)" for n in others]
+        print(f"| {work} | {results[ours]} | {'; '.join(cells)} |", flush=True)
+        return results
+
+
+def timed(command: Sequence[str | Path], cwd: Path) -> Timing:
+    done = subprocess.run([sys.executable, "-S", "-c", _WATCH, *command], cwd=cwd, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stderr[-3000:]}")
+    seconds, peak = done.stdout.split()
+    return Timing(float(seconds), int(peak) / (1 << 20 if sys.platform == "darwin" else 1 << 10))
+
+
+def project_with(root: Path, name: str, source: Mapping[str, object]) -> Path:
+    create_project(root, examples=False)
+    settings = {"targets": {"local": {"warehouse": {"type": "duckdb"}}}, "sources": {name: source}}
+    (root / "rowcall.yml").write_text(yaml.safe_dump(settings))
+    return root
+
+
+def value(root: Path, sql: str) -> object:
+    with open_warehouse(read_project(start=root)).read() as db:
+        return db.value(sql)
+
+
+def expect(root: Path, sql: str, wanted: object) -> None:
+    """A time counts only if the work was done."""
+    if (found := value(root, sql)) != wanted:
+        raise SystemExit(f"{sql} gave {found}, not {wanted}")
