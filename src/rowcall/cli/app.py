@@ -1,5 +1,6 @@
 """The commands, and what an error looks like: a message and an exit status, never a traceback."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -47,6 +48,7 @@ def options(
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # Prefect and dbt make millions of lasting objects as they load.
     try:
         app(prog_name="rowcall")
     except RowcallError as error:

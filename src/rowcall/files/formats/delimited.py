@@ -62,6 +62,11 @@ def read_delimited(stream: Iterator[bytes], reading: Reading, usual_delimiter: s
 
 def _find_layout(start: bytes, reading: Reading, usual: str) -> tuple[str, Row] | None:
     """The delimiter under which most rows are as wide as the header."""
+    if reading.settings.header_line in (None, 1) and len(reading.names.required) > 1:  # The usual case.
+        delimiter = reading.settings.delimiter or usual
+        record = grammar(delimiter).record.match(start)
+        if record and reading.names.has_required((first := next(_sample(record[0].decode(), delimiter))).cells):
+            return delimiter, first
     hint = _EXCEL_HINT.match(start)
     lines = SAMPLE_ROWS + (reading.settings.header_line or 0)
     blank = count_lines(start[: len(start) - len(start.lstrip())])

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from rowcall.files.formats.block import Reading, Refused
 
@@ -16,7 +17,7 @@ class Row:
     line: int
     cells: list[str]
 
-    @property
+    @cached_property
     def extent(self) -> int:
         """Its width without the empty cells at its end."""
         return next((len(self.cells) - i for i, cell in enumerate(reversed(self.cells)) if cell.strip()), 0)

@@ -6,11 +6,13 @@ import json
 import os
 import tempfile
 import zlib
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, TypeVar
 
 from rowcall.files.formats.block import Refused, check_expansion
 
+T = TypeVar("T")
 CHUNK_BYTES = 4 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -38,6 +40,15 @@ def unzipped(file: IO[bytes]) -> Iterator[bytes]:
             yield chunk
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise Refused("its gzip data is cut off or damaged. Upload it again.") from None
+
+
+def ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """Makes the next item in another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def seekable(file: IO[bytes]) -> IO[bytes]:
