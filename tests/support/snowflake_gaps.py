@@ -189,6 +189,11 @@ def _json_with_repeated_keys(visit, match, parameters):
     return _without(match, r"\1)")
 
 
+@bridge(r"\boctet_length\(")
+def _bytes_of_text(visit, match, parameters):
+    return _without(match, "strlen(")
+
+
 @bridge(r"^alter session\b")
 def _alter_session(visit, match, parameters):
     return DONE

@@ -14,8 +14,9 @@ from importlib import import_module
 
 import duckdb
 import jwt
+import pyarrow as pa
 import uvicorn
-from fakesnow import cursor, rowtype, transforms, variables
+from fakesnow import arrow, cursor, expr, rowtype, transforms, variables
 from snowflake.connector.errors import Error
 from sqlglot import exp
 from starlette.applications import Starlette
@@ -34,6 +35,11 @@ visits = {}
 
 def _mend_fakesnow():
     from_binding, describe = server.from_binding, cursor.FakeSnowflakeCursor._describe_last_sql
+    to_struct, to_timestamp, key_command = arrow.timestamp_to_sf_struct, transforms.to_timestamp, expr.key_command
+
+    def struct_with_nulls(times):
+        struct, is_null = to_struct(times.fill_null(0)), pa.array(times.is_null().to_pylist(), pa.bool_())
+        return pa.StructArray.from_arrays(struct.flatten(), fields=list(struct.type), mask=is_null)
 
     def exact_binding(binding):
         kind, value = binding["type"], binding["value"]
@@ -48,12 +54,15 @@ def _mend_fakesnow():
 
     server.shared_fs.duck_conn.execute("create view memory.main.all_tables as from system.information_schema.tables")
     server.from_binding = exact_binding
+    arrow.timestamp_to_sf_struct = struct_with_nulls
+    transforms.to_timestamp = lambda node: node if isinstance(node, exp.TryCast) else to_timestamp(node)
     cursor.FakeSnowflakeCursor._describe_last_sql = describe_null_as_text
     rowtype.duckdb_to_sf_type.update(dict.fromkeys(("TINYINT", "SMALLINT"), "fixed"))
     # Its search for session variables also finds a $ inside a literal.
     variables.Variables.inline_variables = lambda self, sql: sql
     # These write to a second DuckDB database, which a transaction may not. DuckDB has a MERGE of its own.
     transforms.merge = lambda statement: [_plain_merge(statement)]
+    expr.key_command = lambda statement: "UPDATE" if isinstance(statement, exp.Merge) else key_command(statement)
     transforms.extract_text_length = lambda statement: statement
 
 

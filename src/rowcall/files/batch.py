@@ -7,6 +7,7 @@ from rowcall.files.plan import Plan
 from rowcall.files.read import ReadFile
 from rowcall.files.stores.interface import StoredFile
 from rowcall.ledger.files import FileEntry, Status
+from rowcall.warehouse.external_stage import StoredRows
 from rowcall.warehouse.spool import Spool
 
 _FULL_AT_FILES = 5_000
@@ -21,6 +22,12 @@ class Batch:
     columns: dict[str, ColumnType] = field(default_factory=dict)
     rows: Spool = field(default_factory=Spool)
     bad: dict[Status, Spool] = field(default_factory=lambda: {"loaded": Spool(), "refused": Spool()})
+    stored_rows: StoredRows | None = None
+    """In place of `rows`, for files that the warehouse has read by itself."""
+
+    @property
+    def good_rows(self) -> Spool | StoredRows:
+        return self.stored_rows or self.rows
 
     @property
     def is_full(self) -> bool:

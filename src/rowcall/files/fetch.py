@@ -16,8 +16,15 @@ _ATTEMPTS = 3
 
 
 class Fetcher:
-    def __init__(self, store: Store, plan: Plan, reader: TableReader, problems: list[str]) -> None:
-        self._store, self._plan, self._reader, self._problems = store, plan, reader, problems
+    def __init__(self, store: Store, plan: Plan, known: Iterable[str], problems: list[str]) -> None:
+        self._store, self._plan, self._problems = store, plan, problems
+        self._known: list[str] = []
+        self.learn(known)
+
+    def learn(self, columns: Iterable[str]) -> None:
+        """Columns that the table has, to which files' headers are matched."""
+        self._known += columns
+        self._reader = TableReader(self._plan.table.settings, self._known)
 
     def read_all(self, files: Iterable[StoredFile]) -> Generator[ReadFile, None, None]:
         """In order. A file that cannot be had is left out, and stays due."""

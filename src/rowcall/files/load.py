@@ -9,11 +9,11 @@ from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.errors import PassingError, RowcallError, SettingsError
 from rowcall.files.commit import Overtaken
+from rowcall.files.direct import DirectReader
 from rowcall.files.fetch import Fetcher
 from rowcall.files.modes import column_types
 from rowcall.files.pattern import is_marker
 from rowcall.files.plan import Plan, Table, make_plan
-from rowcall.files.read import TableReader
 from rowcall.files.stores import open_store
 from rowcall.files.stores.interface import MissingFolder, Store, StoredFile
 from rowcall.files.table_load import TableLoader
@@ -46,13 +46,14 @@ def load_files(
         return LoadReport(name, notes=("Switched off: its url is empty.",))
     tables = [Table(name, table, settings) for table, settings in source.tables.items()]
     again = set() if resync is None else set(resync or source.tables)
-    run = _SourceLoad(name, tables, open_warehouse(project), store or open_store(project, source), again)
+    run = _SourceLoad(name, source, tables, open_warehouse(project), store or open_store(project, source), again)
     return run.run(None if again else paths)
 
 
 @dataclass
 class _SourceLoad:
     name: str
+    source: FileSource
     tables: list[Table]
     warehouse: Warehouse
     store: Store
@@ -110,8 +111,10 @@ class _SourceLoad:
     def _carry_out(self, plan: Plan, stored: Mapping[str, ColumnType]) -> bool:
         """False when the table must be planned again. A table that fails holds up no other."""
         table = plan.table
-        fetcher = Fetcher(self.store, plan, TableReader(table.settings, stored), self.problems)
-        loader = TableLoader(self.warehouse, plan, fetcher)
+        fetcher = Fetcher(self.store, plan, stored, self.problems)
+        has_stage = self.source.stage and self.source.kind != "folder" and self.warehouse.has_stages
+        direct = DirectReader(self.source, self.store, plan, stored, self.notes) if has_stage else None
+        loader = TableLoader(self.warehouse, plan, fetcher, direct)
         try:
             loader.run()
         except Overtaken:
@@ -122,6 +125,9 @@ class _SourceLoad:
             self.problems.append(f"{table.relation} was not loaded: {error}")
         finally:
             self.loads[table.name] += loader.load
+        if direct and (fetched := loader.load.files + len(loader.load.refusals) - loader.direct_files):
+            count = progress.counted(fetched, "file")
+            self.notes.append(f"{count} of {table.relation} went through this worker, not through the stage.")
         return True
 
     def _record_unmatched(self, known: set[ledger.FileEntry], listing: Mapping[str, StoredFile]) -> None:
@@ -158,7 +164,7 @@ class _SourceLoad:
             new = {refusal.file for refusal in load.refusals}
             standing = tuple(Refusal(file, reason, file in new) for table, file, reason in refused if table == name)
             loads.append(replace(load, refusals=standing))
-        return LoadReport(self.name, tuple(loads), tuple(self.problems), tuple(self.notes))
+        return LoadReport(self.name, tuple(loads), tuple(self.problems), tuple(dict.fromkeys(self.notes)))
 
 
 def _has_loaded_files(db: Session, table: Table) -> bool:

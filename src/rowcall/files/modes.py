@@ -12,9 +12,10 @@ from rowcall.errors import RowcallError
 from rowcall.files.batch import Batch
 from rowcall.files.plan import Table
 from rowcall.names import DELETED, FILE, LINE, MODIFIED, ROW_ID
+from rowcall.warehouse.external_stage import StoredRows
 from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
-from rowcall.warehouse.write import Change
+from rowcall.warehouse.write import Change, stage_rows
 
 PROVENANCE = {FILE: "text", LINE: "integer", MODIFIED: "timestamp"}
 
@@ -38,7 +39,7 @@ def change_of(db: Session, batch: Batch, stored: Mapping[str, ColumnType]) -> It
     """Runs DDL, to stage the paths whose earlier rows are forfeit."""
     table, mode = batch.plan.table, batch.plan.table.settings.mode
     columns = column_types(table, batch.columns, stored)
-    change = Change(table.source, table.relation, columns, batch.rows, identity(table), clear_absent=True)
+    change = Change(table.source, table.relation, columns, batch.good_rows, identity(table), clear_absent=True)
     file, modified = db.quote(FILE), db.quote(MODIFIED)
     forfeit = [entry.file for entry in batch.having("removed")]
     if mode == "append":
@@ -69,7 +70,11 @@ def change_of(db: Session, batch: Batch, stored: Mapping[str, ColumnType]) -> It
 
 
 def too_many_deletes(
-    db: Session, table: Table, rows: Spool, stored: Mapping[str, ColumnType], given: Mapping[str, ColumnType]
+    db: Session,
+    table: Table,
+    rows: Spool | StoredRows,
+    stored: Mapping[str, ColumnType],
+    given: Mapping[str, ColumnType],
 ) -> str | None:
     """Why a `replace` file must be refused, if it must. Without a key, what counts is how far the table shrinks."""
     settings, name = table.settings, db.name(table.relation)
@@ -78,8 +83,8 @@ def too_many_deletes(
     if not count:
         return None
     key = {column: kind for column, kind in column_types(table, given, stored).items() if column in settings.key}
-    if key and key.items() <= stored.items():
-        with db.stage(rows, key) as keys:
+    if key and all(column in stored and db.same_type(stored[column], kind) for column, kind in key.items()):
+        with stage_rows(db, rows, key) as keys:
             same_key = " and ".join(f"s.{column} = t.{column}" for column in map(db.quote, key))
             deleted = db.value(f"select count(*) {live} and not exists (select 1 from {keys} as s where {same_key})")
     else:

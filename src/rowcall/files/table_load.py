@@ -1,4 +1,7 @@
-"""Carries out the plan for one table. Files are read outside the warehouse's lock, and committed inside it."""
+"""Carries out the plan for one table. Files are read outside the warehouse's lock, and committed inside it.
+
+On the direct path the warehouse does the reading, into tables of the session that commits, and so inside the lock.
+"""
 
 from contextlib import closing
 from dataclasses import replace
@@ -6,6 +9,7 @@ from dataclasses import replace
 from rowcall import progress
 from rowcall.files.batch import Batch
 from rowcall.files.commit import check_not_overtaken, commit
+from rowcall.files.direct import DirectReader
 from rowcall.files.fetch import Fetcher
 from rowcall.files.modes import PROVENANCE, too_many_deletes
 from rowcall.files.plan import Plan
@@ -18,12 +22,14 @@ from rowcall.warehouse.local import with_row_ids
 
 
 class TableLoader:
-    def __init__(self, warehouse: Warehouse, plan: Plan, fetcher: Fetcher) -> None:
-        self._warehouse, self._plan, self._fetcher = warehouse, plan, fetcher
+    def __init__(self, warehouse: Warehouse, plan: Plan, fetcher: Fetcher, direct: DirectReader | None = None) -> None:
+        self._warehouse, self._plan, self._fetcher, self._direct = warehouse, plan, fetcher, direct
         self._table = plan.table
         self._ledger: set[FileEntry] = {*plan.taken.values(), *plan.refused.values()}
         self.load = TableLoad(plan.table.relation)
         """What has been committed so far."""
+        self.direct_files = 0
+        """How many of those files came through the stage."""
 
     def run(self) -> None:
         """Raises Overtaken when another run gets to the same files first."""
@@ -31,21 +37,49 @@ class TableLoader:
         batch = Batch(plan, withdrawn=plan.withdrawn)
         for file in plan.superseded:
             batch.supersede(file)
-        if self._table.settings.mode == "replace":
-            self._replace(batch)
-        else:
+        if self._table.settings.mode != "replace":
             self._add(batch)
+        elif not self._replace_directly(batch):
+            self._replace(batch)
 
     def _add(self, batch: Batch) -> None:
         # Rows that a removed file had overruled must return in the transaction that deletes its rows.
         in_one_go = bool(self._plan.removed) and self._table.settings.mode == "merge"
-        with closing(self._fetcher.read_all(self._plan.due)) as files:
+        loaded = set() if in_one_go else self._add_directly()
+        with closing(self._fetcher.read_all(file for file in self._plan.due if file.path not in loaded)) as files:
             for read in files:
                 if not batch.fits(read) or (batch.is_full and not in_one_go):
                     self._commit(self._with_removals(batch) if in_one_go else batch)
                     batch, in_one_go = Batch(self._plan), False
                 batch.add(read)
         self._commit(self._with_removals(batch))
+
+    def _add_directly(self) -> set[str]:
+        """Gives the paths that it loaded. The rest may follow later, since the order of loading decides nothing."""
+        loaded: set[str] = set()
+        if self._direct:
+            for files in self._direct.shares(self._plan.due):
+                with self._warehouse.write() as db, closing(self._direct.read(db, files)) as batches:
+                    for batch in batches:
+                        self._commit_in(db, batch)
+                        self._fetcher.learn(batch.columns)
+                        loaded.update(entry.file for entry in batch.entries)
+        return loaded
+
+    def _replace_directly(self, rest: Batch) -> bool:
+        """Only the newest file, and only if it is sure to be taken. `rest` is what else the ledger must note."""
+        if not (self._direct and self._direct.shares(newest := self._plan.due[-1:])):
+            return False
+        with self._warehouse.write() as db, closing(self._direct.read(db, newest)) as batches:
+            batch, stored = next(batches, None), db.columns(self._table.relation)
+            if batch is None or too_many_deletes(db, self._table, batch.good_rows, stored, batch.columns):
+                return False
+            batch.entries += rest.entries
+            batch.withdrawn = rest.withdrawn
+            for older in self._plan.due[:-1]:
+                batch.supersede(older)
+            self._commit_in(db, self._with_removals(batch))
+        return True
 
     def _replace(self, batch: Batch) -> None:
         """The newest file that is not refused becomes the table."""
@@ -84,8 +118,9 @@ class TableLoader:
     def _commit_in(self, db: Session, batch: Batch) -> None:
         with closing(batch):
             check_not_overtaken(db, batch, self._ledger)
-            progress.say(f"Writing {progress.counted(batch.rows.row_count, 'row')} to {self._table.relation}")
+            progress.say(f"Writing {progress.counted(batch.good_rows.row_count, 'row')} to {self._table.relation}")
             self.load += commit(db, batch)
+        self.direct_files += len(batch.having("loaded")) if batch.stored_rows else 0
         taken = {entry.file for entry in batch.entries if entry.status != "refused"}
         retried = {*(entry.file for entry in batch.entries), *batch.withdrawn}
         self._ledger = {e for e in self._ledger if e.file not in (retried if e.status == "refused" else taken)}

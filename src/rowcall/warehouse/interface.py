@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from rowcall.column_types import ColumnType
 from rowcall.errors import RowcallError
+from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.spool import Spool
 
 Parameters = Sequence[object]
@@ -105,6 +106,10 @@ class Session(ABC):
         Readers see all of it or none of it. All else in the schema stays as it is. Runs DDL.
         """
 
+    def copy_lines(self, stage: str, paths: Sequence[str]) -> AbstractContextManager[CopiedLines]:
+        """Reads text files from an external stage, where the warehouse `has_stages`. Runs DDL."""
+        raise NotImplementedError
+
     def name(self, relation: Relation) -> str:
         return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"
 
@@ -149,6 +154,9 @@ class Session(ABC):
 
 
 class Warehouse(ABC):
+    has_stages: ClassVar[bool] = False
+    """Whether it can read a bucket by itself."""
+
     @abstractmethod
     def read(self) -> AbstractContextManager[Session]:
         """A session for reading. The ledger exists in it."""

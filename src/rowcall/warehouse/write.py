@@ -8,13 +8,14 @@ change. Staging runs DDL and applying does not, so many tables and the ledger ca
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 
 from rowcall.column_types import ColumnType
 from rowcall.ledger import tables as ledger
 from rowcall.names import DELETED, FILE, LINE, MODIFIED, ROW_ID, SYNCED
+from rowcall.warehouse.external_stage import StoredRows
 from rowcall.warehouse.interface import Relation, Session
 from rowcall.warehouse.raw_table import shape_table
 from rowcall.warehouse.spool import Spool
@@ -35,7 +36,7 @@ class Change:
     table: Relation
     columns: Mapping[str, ColumnType]
     """The batch's columns. The table gains those that it lacks, and takes on these types."""
-    rows: Spool
+    rows: Spool | StoredRows
     key: tuple[str, ...] = ()
     """Never NULL. Without a key, every row is inserted."""
     latest_by: tuple[str, ...] = ()
@@ -71,11 +72,16 @@ class Counts:
         return Counts(self.inserted + other.inserted, self.updated + other.updated, self.deleted + other.deleted)
 
 
+def stage_rows(db: Session, rows: Spool | StoredRows, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
+    """As `Session.stage`. Stored rows must have these columns already."""
+    return nullcontext(rows.table) if isinstance(rows, StoredRows) else db.stage(rows, columns)
+
+
 @contextmanager
 def staged(db: Session, change: Change) -> Iterator["Write"]:
     """Shapes the table and stages the batch. Runs DDL."""
     stored = shape_table(db, change.source, change.table, change.columns)
-    with db.stage(change.rows, change.staged_columns) as batch:
+    with stage_rows(db, change.rows, change.staged_columns) as batch:
         yield Write(db, change, stored, batch)
 
 

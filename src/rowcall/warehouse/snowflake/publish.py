@@ -38,6 +38,7 @@ class Publisher:
             self._swap(schema)
             self._restore_original(schema, [*copies, *dropped])
         except RowcallError:
+            self._lease.renew()  # If it is lost, that is the reason to give.
             with suppress(RowcallError):  # Then the next run does it.
                 self.tidy_up()
             raise

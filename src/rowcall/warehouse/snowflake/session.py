@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
@@ -13,9 +13,11 @@ from rowcall.column_types import ColumnType
 from rowcall.errors import RowcallError
 from rowcall.names import LEDGER
 from rowcall.warehouse.arrow_types import arrow_type
+from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.interface import Parameters, Relation, Session
 from rowcall.warehouse.snowflake import dialect
 from rowcall.warehouse.snowflake.connection import Connection
+from rowcall.warehouse.snowflake.csv_lines import copy_lines
 from rowcall.warehouse.snowflake.lease import Lease
 from rowcall.warehouse.snowflake.parquet import parquet_files
 from rowcall.warehouse.snowflake.publish import Publisher
@@ -154,6 +156,9 @@ class SnowflakeSession(Session):
         loaded = sum(result["rows_loaded"].to_pylist()) if "rows_loaded" in result.column_names else 0
         if loaded != rows.row_count:
             raise RowcallError(f"Snowflake took {loaded:,} of the {rows.row_count:,} rows sent, so none was loaded.")
+
+    def copy_lines(self, stage: str, paths: Sequence[str]) -> AbstractContextManager[CopiedLines]:
+        return copy_lines(self, stage, paths)
 
     def rebuild(self, table: Relation, select: str) -> None:
         self.ddl(f"create or replace table {self.name(table)} copy grants as {select}")

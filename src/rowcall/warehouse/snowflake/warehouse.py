@@ -30,6 +30,8 @@ _IDLE_SECONDS = 60
 
 
 class SnowflakeWarehouse(Warehouse):
+    has_stages = True
+
     def __init__(self, settings: SnowflakeSettings, root: Path) -> None:
         self._settings, self._root = settings, root
         self._has_ledger = False
@@ -86,7 +88,7 @@ class SnowflakeWarehouse(Warehouse):
             yield
         finally:
             SnowflakeConnectionManager.add_query = add_query
-        lease.check()
+            lease.check()  # dbt reports a lost lease as an error of its own, which no retry would follow.
         session.move_to(self._connect())
 
     @cached_property

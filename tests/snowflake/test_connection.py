@@ -1,0 +1,126 @@
+"""Signing in, and what a user is told when Snowflake says no or goes away."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from rowcall.children import free_port
+from rowcall.errors import PassingError, RowcallError, SettingsError
+from tests.support.snowflake import write_key
+
+pytestmark = pytest.mark.snowflake
+
+SAVE_BLOCK = """
+from pathlib import Path
+from prefect_snowflake import SnowflakeCredentials
+key = Path("key.p8").read_bytes()
+SnowflakeCredentials(account="emulator", user="U", private_key=key, private_key_passphrase="s3cret").save("snow")
+"""
+
+
+def ledger(shop):
+    return shop.project.rows("select file from rowcall.files"), shop.quarantine(), shop.live("id")
+
+
+def test_a_block_signs_in_the_flows_and_dbt_and_queries_name_their_flow_run(shop, snowflake, prefect):
+    project = shop.project
+    snowflake.trust(write_key(project.root / "key.p8", "s3cret"))
+    subprocess.run([sys.executable, "-c", SAVE_BLOCK], cwd=project.root, check=True)
+    snowflake.use(project, credentials="snow", account="", user="", private_key_path="")
+    project.write("dbt/models/marts/sales/ids.sql", "select id from raw_shop.t")
+    shop.put("2.csv", "id\n2\n")
+    snowflake.statements()
+    project.cli("run")
+
+    runs = {run["id"]: run["name"] for run in prefect.post("/flow_runs/filter").json()}
+    statements = snowflake.statements()
+    for part in ("copy into", "marts.ids"):
+        tags = [json.loads(sent["tag"]) for sent in statements if part in sent["sql"]]
+        assert tags and all(runs[tag["flow_run_id"]] == tag["flow_run"] for tag in tags)
+    assert project.cli_json("query", "select id from sales.ids order by id") == [{"id": 1}, {"id": 2}]
+    written = b"".join(path.read_bytes() for path in (project.root / ".rowcall").rglob("*") if path.is_file())
+    assert b"s3cret" not in written and b"BgkqhkiG9w0BAQEFAASC" not in written  # How every RSA key in base64 begins.
+
+
+def test_a_key_that_the_user_does_not_have_is_named_as_the_problem(project, snowflake):
+    write_key(project.root / "other.p8")
+    snowflake.use(project, private_key_path="other.p8")
+    with pytest.raises(RowcallError, match="did not let .* sign in.*public half of this key") as raised:
+        project.rows("select 1")
+    assert not isinstance(raised.value, PassingError)
+    assert project.warehouse.check() == [str(raised.value)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"account": "", "private_key_path": ""}, "has no account and no private_key_path"),
+        ({"private_key_path": "-----BEGIN s3cret"}, "`private_key_path` names cannot be read"),
+        ({"private_key_path": "key.p8", "private_key_passphrase": "s3cret"}, "`private_key_passphrase` does not fit"),
+        ({"host": "example.com", "protocol": "http"}, "in the clear"),
+        ({"lease_timeout": "0s"}, "at least 1s"),
+    ],
+)
+def test_wrong_settings_are_named_and_secrets_are_not(project, snowflake, settings, message):
+    write_key(project.root / "key.p8", "another")
+    snowflake.use(project, **settings)
+    with pytest.raises(SettingsError, match=message) as raised:
+        project.rows("select 1")
+    assert "s3cret" not in str(raised.value)
+
+
+def test_the_absence_of_the_packages_is_a_message(project, snowflake, monkeypatch):
+    monkeypatch.setitem(sys.modules, "snowflake", None)
+    with pytest.raises(SettingsError, match=r"rowcall\[snowflake\]"):
+        snowflake.use(project).rows("select 1")
+
+
+def test_an_account_that_cannot_be_reached_may_be_tried_again(project, snowflake):
+    snowflake.use(project, host="127.0.0.1", port=free_port(), network_timeout="1s")
+    with pytest.raises(PassingError, match="cannot be reached"):
+        project.rows("select 1")
+
+
+def test_a_missing_grant_is_explained_and_loads_nothing(shop, snowflake):
+    before = ledger(shop)
+    shop.put("2.csv", "id\n2\nbad\n")
+    snowflake.fail("^insert into rowcall.quarantine", 3001, "Insufficient privileges to operate on table 'QUARANTINE'")
+    [problem] = shop.project.load("shop").problems
+    assert "'QUARANTINE' A grant to the user's role is missing" in problem
+    assert ledger(shop) == before
+
+
+def test_check_names_the_grant_that_is_missing(project, snowflake):
+    assert snowflake.use(project).warehouse.check() == []
+    snowflake.fail("^create temporary stage", 3001, "Insufficient privileges")
+    assert "cannot load rows" in project.warehouse.check()[0]
+    snowflake.fail("^create schema", 3001, "Insufficient privileges")
+    assert f"grant create schema on database {snowflake.name} to role ROWCALL;" in project.warehouse.check()[0]
+    snowflake.rewrite(r"current_warehouse\(\)", "null")
+    assert "grant usage on warehouse ROWCALL_WH to role ROWCALL;" in project.warehouse.check()[0]
+
+
+@pytest.mark.parametrize("statement", ["^copy into", '^insert into "ROWCALL"."FILES"', "^commit"])
+def test_a_dropped_connection_loads_nothing_and_the_next_run_loads_all(shop, snowflake, statement):
+    before = ledger(shop)
+    shop.put("2.csv", "id\n2\nbad\n")
+    snowflake.fail(statement)
+    with pytest.raises(PassingError, match="connection to Snowflake was lost"):
+        shop.load()
+    snowflake.mend()
+    assert ledger(shop) == before
+    assert shop.project.value("select count(holder) from rowcall.lease") == 0
+    shop.load()
+    assert (shop.live("id"), len(shop.quarantine())) == ([(1,), (2,)], 1)
+
+
+def test_a_small_load_takes_few_round_trips_and_an_idle_one_takes_no_lease(shop, snowflake):
+    shop.put("2.csv", "id\n2\n")
+    snowflake.statements()
+    shop.project.load("shop")
+    assert len(snowflake.statements()) <= 30
+    shop.project.load("shop")
+    idle = [sent["sql"] for sent in snowflake.statements()]
+    assert len(idle) <= 8 and all(sql.startswith("select") for sql in idle)
