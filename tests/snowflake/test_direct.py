@@ -1,6 +1,8 @@
 """The direct path must leave what the default path leaves. The oracle is the same bucket, loaded into DuckDB."""
 
 import gzip
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -39,6 +41,7 @@ NOT_CLEAN = {
         "stray quote": '1,,,,,,"a"b',
     }.items()
 } | {
+    "padded.csv": (HEADER + ",,,,,,x\n").replace(",", ", "),
     "title.csv": "Report\n" + HEADER + GOOD,
     "lacks a column.csv": "id,price\n1,2\n",
     "header only.csv": HEADER,
@@ -83,8 +86,10 @@ class Twins:
         store = store or self.store()
         self.report = self.remote.load("shop", store=store)
         assert not self.report.problems
-        assert self.report.tables == self.local.load("shop").tables
+        [load], [expected] = self.report.tables, self.local.load("shop").tables
         assert contents(self.remote) == contents(self.local)
+        # Over two commits, a row can be inserted and then updated.
+        assert replace(load, counts=replace(load.counts, updated=expected.counts.updated)) == expected
         return store.fetched
 
 
@@ -92,10 +97,8 @@ def contents(project):
     with project.warehouse.read() as db:
         tables = [db.arrow(f"select * from {t}") for t in ("raw_shop.t", "rowcall.files", "rowcall.quarantine")]
     times = {"_fivetran_synced", "recorded_at", "quarantined_at"}
-    return [
-        sorted((sorted((k, v) for k, v in row.items() if k not in times) for row in table.to_pylist()), key=repr)
-        for table in tables
-    ]
+    rows = [row for table in tables for row in table.to_pylist()]
+    return Counter(repr(sorted(item for item in row.items() if item[0] not in times)) for row in rows)
 
 
 @pytest.fixture

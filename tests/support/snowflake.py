@@ -127,3 +127,5 @@ def snowflake():
     yield database
     if database.is_real:
         database._administer(f"drop database {database.name}")
+    else:
+        database._control(end_sessions=True, drop=True)

@@ -60,6 +60,7 @@ def _mend_fakesnow():
     rowtype.duckdb_to_sf_type.update(dict.fromkeys(("TINYINT", "SMALLINT"), "fixed"))
     # Its search for session variables also finds a $ inside a literal.
     variables.Variables.inline_variables = lambda self, sql: sql
+    transforms.trim_cast_varchar = lambda node: node  # It forgets which characters to trim, and at which end.
     # These write to a second DuckDB database, which a transaction may not. DuckDB has a MERGE of its own.
     transforms.merge = lambda statement: [_plain_merge(statement)]
     expr.key_command = lambda statement: "UPDATE" if isinstance(statement, exp.Merge) else key_command(statement)
@@ -100,10 +101,11 @@ async def login(request):
     # Unlike Snowflake, fakesnow would create the schema that a client names.
     request = Request(request.scope | {"query_string": f"databaseName={request.query_params['databaseName']}".encode()})
     response = await server.login_request(_with_body(request, {"data": data}))
-    token = json.loads(response.body)["data"]["token"]
+    reply = json.loads(response.body)
+    token = reply["data"]["masterToken"] = reply["data"]["token"]  # Without one, the connector never signs out.
     server.sessions[token].schema_set = True  # To PUBLIC, as it were.
     visits[token] = Visit(server.sessions[token], database, data["SESSION_PARAMETERS"].get("QUERY_TAG"))
-    return response
+    return JSONResponse(reply)
 
 
 async def logout(request):
@@ -185,6 +187,10 @@ async def control(request):
     if order.pop("end_sessions", None):
         for token in [token for token, visit in visits.items() if visit.database is database]:
             visits.pop(token).close()
+    if order.pop("drop", None):  # Each database slows the information schema of all others.
+        server.shared_fs.duck_conn.execute(f"detach database if exists {name}")
+        server.shared_fs.results_cache.clear()
+        del databases[name]
     vars(database).update(order)
     return JSONResponse(database.statements)
 

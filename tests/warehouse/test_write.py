@@ -1,5 +1,6 @@
 """The one write path, as files and CDC use it."""
 
+import json
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -134,3 +135,60 @@ def test_a_ledger_from_a_later_release_is_left_alone(warehouse):
         set_state(db, "format", str(FORMAT_VERSION + 1))
     with pytest.raises(RowcallError, match="Upgrade Rowcall"), warehouse.write():
         pass
+
+
+def test_json_arrives_as_json_and_a_repeat_changes_nothing(warehouse):
+    documents = ['{"a": [1, "\\\\N"]}', '"text"', "null", None]
+    rows = {"id": [1, 2, 3, 4], "v": pa.array(documents, arrow_type("json"))}
+    with warehouse.write() as db:
+        apply(db, rows, COLUMNS | {"v": "json"})
+        assert apply(db, rows, COLUMNS | {"v": "json"}) == Counts()
+        assert db.columns(TABLE)["v"] == "json"
+        values = db.arrow("select v from raw_shop.t order by id")["v"].to_pylist()
+        assert [value and [json.loads(value)] for value in values] == [[{"a": [1, "\\N"]}], ["text"], [None], None]
+
+
+def test_a_new_type_keeps_every_value_that_it_cannot_hold(warehouse):
+    columns = {"id": "integer", "n": "text", "at": "text", "share": "float"}
+    with warehouse.write() as db:
+        apply(db, {"id": [1, 2], "n": ["7", "1.25"], "at": ["2024-02-29", "20240101"], "share": [0.5, None]}, columns)
+        apply(db, {"id": [3]}, {"id": "integer", "n": "integer", "at": "timestamp", "share": "text"})
+        assert stored(db, 'n, n__text, "AT", at__text, share')[:2] == [
+            (7, "7", datetime(2024, 2, 29), "2024-02-29", "0.5"),
+            (None, "1.25", None, "20240101", None),
+        ]
+
+
+def test_the_widest_whole_decimal_is_not_taken_for_a_change_of_type(warehouse):
+    rows, columns = {"id": [1], "v": [Decimal(10**37)]}, COLUMNS | {"v": "decimal(38,0)"}
+    with warehouse.write() as db:
+        apply(db, rows, columns)
+        before = read_tables(db)
+        apply(db, rows, columns)
+        assert read_tables(db) == before
+        assert db.arrow("select v from raw_shop.t")["v"].to_pylist() == [10**37]
+
+
+def test_a_batch_too_large_for_one_file_or_statement_arrives_whole(warehouse, monkeypatch):
+    monkeypatch.setattr("rowcall.warehouse.snowflake.parquet._FILE_BYTES", 1)
+    monkeypatch.setattr("rowcall.warehouse.snowflake.session._PARAMETERS_AT_ONCE", 4)
+    entries = [{"name": f"n{n}", "value": value} for n, value in enumerate([None, "it's \\ ?", "", "$a", "%s"])]
+    with warehouse.write() as db:
+        assert apply(db, {"id": pa.arange(0, 250_000)}) == Counts(inserted=250_000)
+        assert db.value("select count(distinct id) from raw_shop.t") == 250_000
+        with db.transaction():
+            db.insert(Relation("rowcall", "state"), entries)
+        assert db.arrow("select * from rowcall.state where name like 'n_' order by name").to_pylist() == entries
+
+
+def test_check_finds_nothing_wrong_with_a_sound_warehouse(warehouse):
+    assert warehouse.check() == []
+    with warehouse.read() as db:
+        assert {relation.schema for relation in db.relations()} == {"rowcall"}
+
+
+@pytest.mark.parametrize("path", ["rowcall.yml/warehouse.duckdb", "dbt"])
+def test_check_names_a_duckdb_path_that_cannot_be_used(project, path):
+    project.configure(targets={"local": {"warehouse": {"type": "duckdb", "path": path}}})
+    [problem] = project.warehouse.check()
+    assert "`path`" in problem

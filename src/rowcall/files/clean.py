@@ -60,7 +60,9 @@ def layout_of(table: Table, header: str, names: ColumnNames) -> Layout | None:
     if not re.fullmatch(rf"{cell}(?:[{delimiter}]{cell}){{1,{_MOST_FIELDS - 1}}}", header):
         return None
     [cells] = csv.reader([header], delimiter=delimiter)
-    if not all(map(snake_case, cells)) or (names.required and not names.has_required(cells)):
+    if not all(snake_case(cell) and cell == cell.strip() for cell in cells):
+        return None
+    if names.required and not names.has_required(cells):
         return None
     try:
         fields = names.of_header(cells)

@@ -1,5 +1,6 @@
 """One session with Snowflake, whose errors say what to do next and whether a retry can help."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -30,6 +31,9 @@ _SESSION = {
 _SESSION_ENDED = {390111, 390112, 390114}
 _NO_WAREHOUSE, _NOT_FOUND, _NO_PRIVILEGE, _NO_DATABASE = 606, 2003, 3001, 90105
 _FAILURES = (errors.Error, RequestException, ConnectionError, TimeoutError)
+
+# It logs a traceback for each failure that it then raises, and that is reported here.
+logging.getLogger("snowflake.connector").propagate = False
 
 
 class _Connection(SnowflakeConnection):

@@ -19,11 +19,11 @@ _COLUMN_TYPES = {
 
 
 def stored_name(name: str) -> str:
-    """Upper case, which is what an unquoted name means.
+    """With a to z in upper case, which is what an unquoted name means.
 
-    A name that is not ASCII must be quoted anyway, and its upper case may not lead back (ß gives SS), so it stays.
+    Other letters stay: DuckDB ignores the case of ASCII alone, and one spelling must find the name on both.
     """
-    return name.upper() if name.isascii() else name
+    return name.encode().upper().decode()
 
 
 def quote(name: str) -> str:
