@@ -47,7 +47,7 @@ def test_a_block_signs_in_the_flows_and_dbt_and_queries_name_their_flow_run(shop
 def test_a_key_that_the_user_does_not_have_is_named_as_the_problem(project, snowflake):
     write_key(project.root / "other.p8")
     snowflake.use(project, private_key_path="other.p8")
-    with pytest.raises(RowcallError, match="did not let .* sign in.*public half of this key") as raised:
+    with pytest.raises(RowcallError, match=r"did not let .* sign in.*public half of this key") as raised:
         project.rows("select 1")
     assert not isinstance(raised.value, PassingError)
     assert project.warehouse.check() == [str(raised.value)]

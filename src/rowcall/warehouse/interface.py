@@ -118,8 +118,8 @@ class Session(ABC):
         return self.cast(expression, "text")
 
     def same_type(self, one: ColumnType, other: ColumnType) -> bool:
-        """Snowflake stores `integer` and `decimal(38,0)` alike, and `columns` calls both `integer`."""
-        return self.type_sql(one) == self.type_sql(other)
+        """Whether they are stored alike, so that `columns` cannot tell them apart."""
+        return one == other
 
     def value(self, sql: str, parameters: Parameters = ()) -> Any:
         """The first value of the first row, or None when there is no row."""

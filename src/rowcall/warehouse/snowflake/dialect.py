@@ -1,11 +1,10 @@
 """Names, text and types, as Snowflake spells them."""
 
-from rowcall.column_types import ColumnType, decimal_size
+from rowcall.column_types import ColumnType
 
 _SQL_TYPES = {
     "text": "VARCHAR",
     "integer": "BIGINT",
-    "decimal(38,0)": "BIGINT",
     "timestamp": "TIMESTAMP_NTZ",
     "timestamptz": "TIMESTAMP_TZ",
     "json": "VARIANT",
@@ -42,8 +41,7 @@ def type_sql(column_type: ColumnType) -> str:
 def column_type(name: str, precision: int | None, scale: int | None) -> ColumnType:
     """From the name that the information schema or the connector gives to a type."""
     if name in ("NUMBER", "FIXED"):
-        exact = f"decimal({precision},{scale})"
-        return "integer" if decimal_size(exact) in (None, (38, 0)) else exact
+        return "integer" if (precision, scale) == (38, 0) else f"decimal({precision},{scale})"
     return _COLUMN_TYPES.get(name, name.lower())
 
 

@@ -85,6 +85,9 @@ class SnowflakeSession(Session):
     def as_text(self, expression: str, column_type: ColumnType) -> str:
         return f"to_json({expression})" if column_type == "json" else super().as_text(expression, column_type)
 
+    def same_type(self, one: ColumnType, other: ColumnType) -> bool:
+        return one == other or {one, other} == {"integer", "decimal(38,0)"}
+
     def relations(self) -> set[Relation]:
         rows = self.rows(
             "select table_schema, table_name from information_schema.tables"
