@@ -1,11 +1,13 @@
 """The direct path must leave what the default path leaves. The oracle is the same bucket, loaded into DuckDB."""
 
 import gzip
+import random
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 
+from rowcall.errors import SettingsError
 from rowcall.files.stores import open_store
 from tests.support.project import TestProject
 from tests.support.stores import Bucket, Container
@@ -115,6 +117,19 @@ def test_only_clean_files_go_direct_and_the_result_is_the_same(twins):
     )
 
 
+def test_no_mix_of_quotes_and_digits_is_read_differently(twins):
+    choose = random.Random(1).choices
+    texts, numbers = ['"', '""', ",", "a", " ", "\\", "é"], ["", "-", "0", "5", "12", "."]
+
+    def text():
+        content = "".join(choose(texts, k=2))
+        return choose([content, f'"{content}"', '"' + content.replace('"', '""') + '"'], [1, 1, 3])[0]
+
+    files = {f"{n}.csv": f"a,n,b\n{text()},{''.join(choose(numbers, k=2))},{text()}\n" for n in range(80)}
+    twins.table(columns={"n": "decimal(4,1)"}, max_bad_rows=1)
+    assert 10 < len(twins.load(files)) < 60
+
+
 def test_an_overwritten_file_is_neither_skipped_nor_doubled(tmp_path, snowflake, azure):
     twins = Twins(tmp_path, snowflake, Container())
     twins.table(files="day={day}/*.csv", columns={"day": "date"})
@@ -166,3 +181,7 @@ def test_a_stage_that_is_missing_or_points_elsewhere_is_reported_and_not_used(tw
     twins.bucket.client.put_object(Bucket=twins.bucket.name, Key="other/b.csv", Body=b"id,v\n2,x\n")
     assert twins.load({"b.csv": "id,v\n2,b\n"}) == {"b.csv"}
     assert "check that its URL is the source's url" in twins.report.notes[0]
+
+    twins.table(stage="stages.shop) --")
+    with pytest.raises(SettingsError, match="`stage` of the source shop must be a name"):
+        twins.load({"c.csv": "id,v\n3,c\n"})

@@ -7,6 +7,7 @@
         snowflake.use(project)  # Its default target is now that database, for the engine, dbt and the commands.
 
 ROWCALL_TEST_SNOWFLAKE_ACCOUNT and its kin name a real account; docs/snowflake.md lists them.
+ROWCALL_TEST_SNOWFLAKE_LOG names a file in which to keep the emulator's log.
 """
 
 import atexit

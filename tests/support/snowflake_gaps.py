@@ -194,6 +194,12 @@ def _bytes_of_text(visit, match, parameters):
     return _without(match, "strlen(")
 
 
+@bridge(r"\bdecimal\(38,0\)")
+def _all_38_digits(visit, match, parameters):
+    """fakesnow would make a 64-bit integer of it."""
+    return _without(match, "decimal(38)")
+
+
 @bridge(r"^alter session\b")
 def _alter_session(visit, match, parameters):
     return DONE

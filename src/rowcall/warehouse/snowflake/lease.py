@@ -48,12 +48,15 @@ class Lease:
     def held(self) -> Iterator[bool]:
         """Waits for its turn. Gives true when the last holder never let go, and so may have left things behind."""
         done = threading.Event()
+        renewals = threading.Thread(target=self._keep_alive, args=[done], name="rowcall-lease", daemon=True)
         try:
             was_abandoned = self._acquire()
-            threading.Thread(target=self._keep_alive, args=[done], name="rowcall-lease", daemon=True).start()
+            renewals.start()
             yield was_abandoned
         finally:
             done.set()
+            if renewals.is_alive():
+                renewals.join()
             with suppress(RowcallError):  # It then expires.
                 self._change(f"update {LEASE} set holder = null, machine = null where holder = ?", [self.token])
             self._connection.close()
