@@ -48,6 +48,15 @@ deployments:
         parameters: {source: "{{ event.payload.source }}", paths: "{{ event.payload.paths }}"}
 
   - <<: *shared
+    entrypoint: flows/sync_postgres.py:sync_postgres
+    triggers:
+      - name: postgres-changed
+        type: event
+        expect: [rowcall.source.arrived]
+        match: {rowcall.target: "{{ project.target }}", rowcall.kind: postgres}
+        parameters: {source: "{{ event.payload.source }}"}
+
+  - <<: *shared
     entrypoint: flows/transform.py:transform
     triggers:
       - name: tables-changed

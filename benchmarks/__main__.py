@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks import files, runs
 from benchmarks.measure import Bench
 from rowcall.children import free_port
-from rowcall.demo.emulators import OFFLINE
 from rowcall.orchestration.server import local_server
+from rowcall.telemetry import OFFLINE
 
 BENCHMARKS = {
     run.__name__: run

@@ -13,7 +13,8 @@ _COLUMNS = {"user_id": "integer", "movie_id": "integer", "rating": "decimal(3,1)
 _READ_CSV = """
 import duckdb, sys
 types = "{'userId': 'bigint', 'movieId': 'bigint', 'rating': 'decimal(3,1)', 'timestamp': 'bigint'}"
-duckdb.connect("bare.duckdb").execute(f"create table t as from read_csv(?, header = true, columns = {types})", [sys.argv[1]])
+load = f"create table t as from read_csv(?, header = true, columns = {types})"
+duckdb.connect("bare.duckdb").execute(load, [sys.argv[1]])
 """
 
 

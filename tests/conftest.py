@@ -3,7 +3,7 @@
 import os
 import tempfile
 
-from rowcall.demo.emulators import OFFLINE
+from rowcall.telemetry import OFFLINE
 
 # Before anything imports Prefect or a cloud SDK: the developer's own accounts must stay out of reach.
 for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "AZURE_", "DBT_"))]:

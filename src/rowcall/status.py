@@ -12,6 +12,7 @@ from rowcall.ledger.builds import PipelineState, read_nodes, read_pipelines
 from rowcall.ledger.state import get_state, utc_now
 from rowcall.ledger.tables import TableState, read_tables
 from rowcall.names import DELETED, ENRICHED, raw_schema, snake_case
+from rowcall.postgres.status import SlotStatus, slot_statuses
 from rowcall.progress import counted
 from rowcall.warehouse.interface import Relation, Session
 
@@ -50,6 +51,7 @@ class Status:
     tables: list[TableStatus]
     pipelines: list[PipelineState]
     unmatched_files: list[UnmatchedFile]
+    slots: list[SlotStatus]
     enrichments: list[EnrichmentStatus]
     attention: list[str] = field(default_factory=list)
     """What somebody should mend. `rowcall status` exits 1 while there is any."""
@@ -59,7 +61,7 @@ def read_status(db: Session, project: Project) -> Status:
     pipelines = list(read_pipelines(db).values())
     tables = _tables(db, project, pipelines)
     unmatched = db.rows("select source, file from rowcall.files where status = 'unmatched' order by source, file")
-    enrichments = enrichment_statuses(db, project)
+    slots, enrichments = slot_statuses(db, project), enrichment_statuses(db, project)
     attention = [
         *(f"{t.source}: {r.file} is refused: {r.reason}" for t in tables for r in t.refused_files),
         *(
@@ -70,10 +72,11 @@ def read_status(db: Session, project: Project) -> Status:
         *(f"{t.relation} is overdue: it got no data within its `expect_every`." for t in tables if t.overdue),
         *(f"{node.name} failed: {node.message}" for node in read_nodes(db).values() if node.status == "failed"),
         *(f"{p.name} is held back: {p.reason}" for p in pipelines if p.status == "held back"),
+        *(slot.problem for slot in slots if slot.problem),
         *(enrichment.problem for enrichment in enrichments if enrichment.problem),
     ]
     known = [UnmatchedFile(source, file) for source, file in unmatched if source in project.sources]
-    return Status(project.target, tables, pipelines, known, enrichments, attention)
+    return Status(project.target, tables, pipelines, known, slots, enrichments, attention)
 
 
 def source_tables(db: Session, project: Project) -> dict[Relation, TableState]:

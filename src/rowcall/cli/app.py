@@ -9,15 +9,16 @@ from typing import Annotated
 import typer
 
 from rowcall import __version__
-from rowcall.cli import add, demo, enrich, init, postgres, preview, quarantine, query, serve, stages, status
+from rowcall.cli import add, check, demo, enrich, init, postgres, preview, quarantine, query, serve, stages, status
 from rowcall.cli.console import complain, say
 from rowcall.cli.options import Target
 from rowcall.errors import RowcallError
+from rowcall.telemetry import NO_TELEMETRY
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Start": [demo.demo, init.init, add.add, preview.preview],
+    "Start": [demo.demo, init.init, add.add, check.check, preview.preview],
     "Run": [stages.run, stages.load, stages.build, enrich.enrich, stages.resync, postgres.drop_slot, stages.dbt],
     "Stay up": [serve.serve, serve.listen],
     "Look": [status.status, query.query, quarantine.quarantine],
@@ -41,6 +42,8 @@ def options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Event-driven ELT on Prefect and dbt that accounts for every row."""
+    for name, value in NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
     if target:
         os.environ["ROWCALL_TARGET"] = target
     if not verbose:  # Only the console is quiet: the server still gets every log.

@@ -51,6 +51,9 @@ def _show(found: "Status") -> None:
                 for p in found.pipelines
             ],
         )
+    if found.slots:
+        say()
+        show_table(["Postgres source", "slot", "state"], [[s.source, s.slot, s.summary] for s in found.slots])
     if found.enrichments:
         say()
         show_table(

@@ -1,7 +1,6 @@
 """What `serve` and `listen` print while they are up, and how they stop."""
 
 import logging
-import os
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -21,13 +20,12 @@ from rowcall.config.project import Project
 from rowcall.errors import SettingsError
 from rowcall.events.listener import describe, listening
 from rowcall.orchestration.serve import serving
-from rowcall.orchestration.server import NO_TELEMETRY, configured_api
+from rowcall.orchestration.server import configured_api
 
 _FINAL = [StateType.COMPLETED, StateType.FAILED, StateType.CRASHED, StateType.CANCELLED]
 
 
 def serve_project(project: Project, port: int | None = None, each_second: Callable[[], None] | None = None) -> None:
-    os.environ.update(NO_TELEMETRY | os.environ)
     with _until_stopped(), ExitStack() as stack:
         with showing_progress():
             served = stack.enter_context(serving(project, port))

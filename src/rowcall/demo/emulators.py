@@ -11,15 +11,7 @@ from pathlib import Path
 
 from rowcall.children import LOOPBACK, child, free_port, is_listening, wait_until
 from rowcall.errors import RowcallError
-
-OFFLINE = {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true",
-}
-"""Keeps the SDKs from calling home or probing cloud metadata addresses."""
+from rowcall.telemetry import OFFLINE
 
 
 def has_moto() -> bool:

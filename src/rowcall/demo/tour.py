@@ -16,13 +16,13 @@ from rowcall.cli.query import show_result
 from rowcall.cli.staying_up import note, serve_project
 from rowcall.cli.work import working
 from rowcall.config.project import Project
-from rowcall.demo import films, movielens
-from rowcall.demo.emulators import OFFLINE
+from rowcall.demo import chinook, films, movielens
 from rowcall.demo.example import Example, Stage
 from rowcall.ledger.builds import read_pipelines
+from rowcall.telemetry import OFFLINE
 from rowcall.warehouse import open_warehouse
 
-_EXAMPLES = (movielens, films)
+_EXAMPLES = (movielens, chinook, films)
 _TARGET = "local"
 _DRIP_SECONDS = 30
 

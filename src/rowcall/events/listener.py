@@ -13,6 +13,7 @@ from rowcall.errors import RowcallError
 from rowcall.events import announce
 from rowcall.events.dispatch import Lane, Server
 from rowcall.events.pending import Pending
+from rowcall.events.slot_watcher import SlotWatcher
 from rowcall.events.watchers import ListingWatcher, QueueWatcher, Watcher
 from rowcall.orchestration.flows import LOAD_FLOWS
 
@@ -54,6 +55,7 @@ def listening(project: Project) -> Iterator[None]:
         Lane(server, sweep, stop, announce.SWEEP_WANTED, announce.resource(project, "listener"), "sweep", target),
         *lanes.values(),
         *_queue_watchers(project, pending),
+        *(SlotWatcher(project, name, lanes[name]) for name in project.sources_of_kind("postgres")),
     ]
     # These must know the state of their source before the sweep reads it, or a change between would be missed.
     pollers = [ListingWatcher(project, n, pending[n]) for n, s in _file_sources(project).items() if not _has_queue(s)]

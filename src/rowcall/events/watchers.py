@@ -1,4 +1,4 @@
-"""Ways to learn that a source has news. None of them opens the warehouse.
+"""Ways to learn that a source has news. While it has none, they leave the warehouse asleep.
 
 A watcher's `look` does one round, and returns the seconds to wait before the next.
 """

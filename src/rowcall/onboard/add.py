@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from dotenv import set_key
@@ -16,13 +17,18 @@ from rowcall.onboard.yaml_text import with_source
 
 
 def add_source(project: Project, name: str, url: str, credentials: str | None = None) -> tuple[Proposal, list[Path]]:
-    """Gives what it found, and the dbt files that it wrote."""
+    """Gives what it found, and the dbt files that it wrote. A url written as `${VAR}` stays that way."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise SettingsError("A source's name has lower-case letters, digits and _, and starts with a letter.")
     if name in project.sources:
         raise SettingsError(f"{FILE_NAME} has a source {name} already. Choose another name.")
+    variable = re.fullmatch(r"\$\{(\w+)\}", url)
+    if variable and not (url := os.environ.get(variable[1], "")):
+        raise SettingsError(f"{variable[1]} is not set, in the environment or in .env.")
     is_postgres = url.startswith(("postgres://", "postgresql://"))
     proposal = _propose(project, name, url, credentials, is_postgres=is_postgres)
+    if variable:
+        proposal = replace(proposal, settings=proposal.settings | {"url": variable[0]}, secrets={})
     files = dbt_files(name, proposal.tables, from_files=not is_postgres)
     models = {path.name for path in project.dbt_dir.glob("models/**/*.sql")}
     if clash := next((path for path in files if (project.root / path).exists() or path.name in models), None):

@@ -61,7 +61,7 @@ def _identifier(name: str) -> str:
     """Quoted only where it must be, and then in the one spelling that finds it on both warehouses."""
     if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in _reserved():
         return name
-    return '"' + name.encode().upper().decode() + '"'
+    return f'"{name.upper() if name.isascii() else name}"'
 
 
 @cache

@@ -14,12 +14,7 @@ from filelock import FileLock, Timeout
 from rowcall import progress
 from rowcall.children import LOOPBACK, child, free_port, wait_until
 from rowcall.errors import RowcallError
-
-NO_TELEMETRY = {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
-}
+from rowcall.telemetry import NO_TELEMETRY
 
 
 def configured_api() -> str | None:

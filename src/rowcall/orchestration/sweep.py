@@ -7,6 +7,7 @@ from rowcall.config.project import Project
 from rowcall.errors import RowcallError
 from rowcall.events import announce
 from rowcall.orchestration.flows import LOAD_FLOWS, run_flow
+from rowcall.postgres.status import slot_statuses
 from rowcall.status import overdue_tables
 from rowcall.warehouse import open_warehouse
 
@@ -37,3 +38,6 @@ def raise_alerts(project: Project) -> None:
         for table in overdue_tables(db, project):
             message = f"{table} is overdue: it got no data within its `expect_every`."
             announce.emit(project, announce.OVERDUE, str(table), message=message)
+        for slot in slot_statuses(db, project):
+            if slot.retains_too_much:
+                announce.emit(project, announce.WAL_RETAINED, slot.source, message=slot.problem)
