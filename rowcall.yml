@@ -54,6 +54,33 @@ sources:
   chinook:
     url: ${CHINOOK_URL:-}                     # postgresql://user:password@host/chinook
 
+  support:
+    url: ${SUPPORT_URL:-landing/support}
+    queue: ${SUPPORT_QUEUE:-}
+    tables:                                   # Everything lands as text. Staging casts, and the audit counts the losses.
+      tickets:
+        files: "tickets*.csv"
+        key: [ticket_id]
+        columns: {
+          ticket_id: text, customer_id: text, agent_id: text, product_id: text, created_at: text, resolved_at: text,
+          subject: text, body: text, answer: text, type: text, queue: text, priority: text, language: text}
+      customers:
+        files: "customers*.csv"
+        key: [customer_id]
+        columns: {customer_id: text, name: text, email: text, country: text, tier: text, signed_up_on: text}
+      agents:
+        files: "agents*.csv"
+        key: [agent_id]
+        columns: {agent_id: text, name: text, team: text, hired_on: text}
+      products:
+        files: "products*.csv"
+        key: [product_id]
+        columns: {product_id: text, name: text, category: text, price: text}
+      sla_policies:
+        files: "sla_policies*.csv"
+        key: [tier, priority]
+        columns: {tier: text, priority: text, resolution_hours: text}
+
   films:
     url: ${FILMS_URL:-landing/films}
     queue: ${FILMS_QUEUE:-}

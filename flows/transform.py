@@ -1,7 +1,8 @@
-"""Builds and tests the dbt models that are due, a subflow for each layer, and publishes what passes."""
+"""Builds and tests the dbt models that are due, a subflow for each layer, audits them, and publishes what passes."""
 
 from prefect import flow
 
+from rowcall.audit.announce import announce_findings
 from rowcall.config.read import read_project
 from rowcall.events.announce import announce_build
 from rowcall.orchestration.outcome import require_success
@@ -28,6 +29,7 @@ def transform(target: str | None = None, full_refresh: bool = False) -> BuildRep
     project = read_project(target)
     report = retried(build)(project, full_refresh=full_refresh, runner=dbt_layer)
     announce_build(project, report)
+    announce_findings(project, report.findings)
     return require_success(report)
 
 

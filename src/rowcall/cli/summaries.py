@@ -54,6 +54,13 @@ def show_build(report: BuildReport) -> None:
         say("Nothing to build.")
     show_list([f"warning: {problem}" for problem in report.warnings], "yellow")
     show_list([f"{p.kind} {p.name} failed: {p.detail or p.message}" for p in report.errors], "red")
+    shown = [finding for finding in report.findings if finding.is_error or finding in report.new_findings][:_SHOWN]
+    for finding in shown:
+        rest = f" {finding.advice}" if finding.is_error else ""
+        text = " ".join(filter(None, (finding.summary, finding.samples)))
+        say(f"  {finding.severity}: {finding.check} in {finding.subject}. {text}{rest}", "red" if rest else "yellow")
+    if more := len(report.findings) - len(shown):
+        say(f"  `rowcall audit` lists {counted(more, 'more finding' if shown else 'earlier finding')}.", "yellow")
     for pipeline in report.pipelines:
         if pipeline.copied:
             tables = ", ".join(f"{name} ({rows:,})" for name, rows in pipeline.copied)

@@ -10,6 +10,7 @@ from rowcall.ledger.answers import Entry
 from rowcall.ledger.builds import NodeState, read_nodes
 from rowcall.ledger.tables import read_tables
 from rowcall.names import DELETED, ENRICHED, raw_schema
+from rowcall.transform.graph import reach
 from rowcall.warehouse.interface import Relation, Session
 
 MAX_FAILURES = 3
@@ -82,7 +83,7 @@ def read_input(db: Session, project: Project, name: str) -> Input:
     if missing := [column for column in columns if column not in stored]:
         raise RowcallError(f"{enrichment.input} has no column {missing[0]}. Its columns: {', '.join(stored)}.")
     values = {column: f"value_{index}" for index, column in enumerate(columns)}
-    texts = ", ".join(f"{db.cast(db.quote(column), 'text')} as {value}" for column, value in values.items())
+    texts = ", ".join(f"{db.as_text(db.quote(column), stored[column])} as {value}" for column, value in values.items())
     live = f" where not coalesce({db.quote(DELETED)}, false)" if DELETED in stored else ""
     parts = input_parts(enrichment)
     # Joined in SQL and never formatted, so nothing in a value has a meaning.
@@ -104,13 +105,7 @@ def upstream_enrichments(db: Session, project: Project, name: str) -> set[str]:
 
 
 def _all_upstream(db: Session, project: Project, name: str) -> set[str]:
-    found: set[str] = set()
-    frontier = [name]
-    while frontier:
-        new = upstream_enrichments(db, project, frontier.pop()) - found
-        found |= new
-        frontier += new
-    return found
+    return reach(upstream_enrichments(db, project, name), lambda other: upstream_enrichments(db, project, other))
 
 
 def _node(db: Session, name: str) -> NodeState | None:

@@ -7,7 +7,7 @@ from typing import Any
 from rowcall.config.enrich import Enrichment, LlmSettings
 from rowcall.transform.graph import digest
 
-DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_LOCAL_MODEL = "google/flan-t5-base"
 _LANGUAGES = {
     "ar": "Arabic", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek", "en": "English",
     "es": "Spanish", "fi": "Finnish", "fr": "French", "he": "Hebrew", "hi": "Hindi", "hr": "Croatian",

@@ -1,21 +1,26 @@
 """A whole transform, from plan to publish, under the warehouse's lock."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from rowcall import progress
+from rowcall.audit.declared import Declared, read_declared
+from rowcall.audit.finding import Finding
+from rowcall.audit.run import Audit
+from rowcall.audit.standing import AUDITED_CODE
 from rowcall.config.project import Project
 from rowcall.enrich.table import shape_enriched_tables
 from rowcall.errors import RowcallError
 from rowcall.ledger.builds import NodeState, read_nodes, read_pipelines, write_nodes
-from rowcall.ledger.state import tick
+from rowcall.ledger.state import set_state, tick
 from rowcall.ledger.tables import read_tables
 from rowcall.names import LAYERS
 from rowcall.transform.dbt_project import DbtProject
 from rowcall.transform.external import notice_external_changes
 from rowcall.transform.graph import Graph, Node, digest, read_graph
-from rowcall.transform.layer import Layer, LayerFailed, LayerRunner, Outcome, Outcomes, run_layer
+from rowcall.transform.layer import Layer, LayerFailed, LayerRunner, Outcome, Outcomes, compile_whole, run_layer
 from rowcall.transform.plan import make_plan
 from rowcall.transform.publish import publish_pipelines
 from rowcall.transform.report import BuildReport, PipelineOutcome, Problem
@@ -43,9 +48,12 @@ def build(project: Project, *, full_refresh: bool = False, runner: LayerRunner =
             code = dbt.digest()
             manifest = dbt.parse()
         graph = read_graph(manifest, dbt.settings.get("vars") or {})
+        declared = read_declared(manifest)
         run = _Build(project, warehouse, db, graph, full_refresh)
         for layer in LAYERS:
             run.build_layer(layer, dbt, runner)
+        run.audit(project, dbt, declared)
+        set_state(db, AUDITED_CODE, code)
         report = run.finish()
         if not report.failures:
             settle(db, project, code, manifest.env_vars)
@@ -58,8 +66,11 @@ class _Build:
         self.started_at = tick(db)
         self.outcomes: dict[str, Outcome] = {}
         self.warnings: list[Problem] = []
+        self.findings: list[Finding] = []
+        self.new_findings: list[Finding] = []
+        self.existed = db.relations()
         before = read_nodes(db)
-        self.plan = make_plan(project, graph, before, read_tables(db), db.relations(), full_refresh=full_refresh)
+        self.plan = make_plan(project, graph, before, read_tables(db), self.existed, full_refresh=full_refresh)
         self.states = {id: before.get(id, NodeState(id, node.name)) for id, node in graph.nodes.items() if node.runs}
         # Entered before dbt starts: after a kill, these nodes may be half built.
         for id in self.plan.due:
@@ -128,8 +139,22 @@ class _Build:
             if id not in self.graph.nodes and hook.status == "failed":
                 raise RowcallError(f"The dbt hook {id} failed, so nothing was published: {hook.message}")
 
+    def audit(self, project: Project, dbt: DbtProject, declared: Mapping[str, Declared]) -> None:
+        def is_whole(node: Node) -> bool:
+            """The SQL of an increment would, by now, select nothing."""
+            return node.materialized != "incremental" or self.full_refresh or node.relation not in self.existed
+
+        def compile(nodes: Sequence[Node]) -> dict[str, str]:
+            with self.warehouse.lend_to_dbt(self.db):
+                return compile_whole(dbt, [node.selector for node in nodes])
+
+        ran = {id: sql for outcome in self.outcomes.values() for id, sql in outcome.sql.items()}
+        audit = Audit(self.db, self.graph, declared, self.states)
+        self.findings = audit.run(project, {id: ran[id] for id in ran if is_whole(self.graph.nodes[id])}, compile)
+        self.new_findings = [finding for finding in self.findings if finding not in audit.known]
+
     def _doubts(self) -> dict[str, list[str]]:
-        """Why a node cannot be trusted: it, or a test that vouches for it, has not passed."""
+        """Why a node cannot be trusted: it, a test that vouches for it, or its audit has not passed."""
         failed: dict[str, list[str]] = defaultdict(list)
         not_run: dict[str, list[str]] = defaultdict(list)
         for id, state in self.states.items():
@@ -141,6 +166,9 @@ class _Build:
                     failed[subject].append(f"{node.kind} {node.name} failed")
                 else:
                     not_run[subject].append(f"{node.kind} {node.name} could not run")
+        for finding in self.findings:
+            if finding.is_error:
+                failed[finding.node_id].append(f"{finding.check} in {finding.subject}")
         # What was skipped below a failure adds nothing to that failure's name.
         explained = self.graph.downstream(failed)
         return {**{id: why for id, why in not_run.items() if id not in explained}, **failed}
@@ -162,6 +190,8 @@ class _Build:
             errors=tuple(problems("failed")),
             warnings=(*problems("warned"), *self.warnings),
             pipelines=publish_pipelines(self.db, self.graph, self.states, self.plan.waiting, doubts),
+            findings=tuple(self.findings),
+            new_findings=tuple(self.new_findings),
         )
         entry = {
             "started_at": self.started_at,

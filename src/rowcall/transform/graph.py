@@ -58,11 +58,11 @@ class Graph:
 
     def upstream(self, ids: Iterable[str]) -> set[str]:
         """These nodes and all their ancestors."""
-        return _reach(ids, lambda id: self.nodes[id].parents)
+        return reach(ids, lambda id: self.nodes[id].parents)
 
     def downstream(self, ids: Iterable[str]) -> set[str]:
         """These nodes and all their descendants."""
-        return _reach(ids, lambda id: self._children[id])
+        return reach(ids, lambda id: self._children[id])
 
     def source_tables(self, id: str) -> list[str]:
         """What a node rests on, as schema.table."""
@@ -83,7 +83,8 @@ class Graph:
         return dict(sorted(marts.items()))
 
 
-def _reach(ids: Iterable[str], step: Any) -> set[str]:
+def reach(ids: Iterable[str], step: Any) -> set[str]:
+    """These ids, and all that `step` leads to from them."""
     found, frontier = set(), list(ids)
     while frontier:
         if (id := frontier.pop()) not in found:
@@ -108,7 +109,7 @@ def read_graph(manifest: "Manifest", variables: Mapping[str, Any]) -> Graph:
 
     @cache
     def macro_text(id: str) -> str:
-        called = _reach([id], lambda id: manifest.macros[id].depends_on.macros if id in manifest.macros else [])
+        called = reach([id], lambda id: manifest.macros[id].depends_on.macros if id in manifest.macros else [])
         return "".join(manifest.macros[id].macro_sql for id in sorted(called) if id in manifest.macros)
 
     def code(node: Any) -> str:

@@ -1,7 +1,7 @@
 """One dbt invocation: the nodes of a layer that are due, named one by one."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rowcall.errors import RowcallError
@@ -42,6 +42,8 @@ class Outcome:
     """Safe to log."""
     detail: str | None = None
     """dbt's whole message, which can quote a row."""
+    sql: Mapping[str, str] = field(default_factory=dict)
+    """Compiled, by node id: its own, and that of the ephemeral models that it reads."""
 
 
 Outcomes = Mapping[str, Outcome]
@@ -64,8 +66,31 @@ def outcomes_of(result: Any) -> Outcomes:
         detail = None if status in ("passed", "due") else " ".join(str(item.message).split())
         if status != "passed" and item.failures and item.node.resource_type == "test":
             detail = f"{item.failures:,} {'row fails' if item.failures == 1 else 'rows fail'} it"
-        outcomes[item.node.unique_id] = Outcome(status, detail and without_values(detail), detail)
+        outcomes[item.node.unique_id] = Outcome(
+            status, detail and without_values(detail), detail, compiled_sql(item.node)
+        )
     return outcomes
+
+
+def compiled_sql(node: Any) -> dict[str, str]:
+    """dbt runs an ephemeral model only as a CTE of its readers, where it stands after those that it reads itself."""
+    if node.resource_type not in ("model", "snapshot") or not node.compiled_code:
+        return {}
+    found = {node.unique_id: node.compiled_code}
+    for count, cte in enumerate(node.extra_ctes, 1):
+        ctes = ",".join(earlier.sql for earlier in node.extra_ctes[:count])
+        found[cte.id] = f"with {ctes} select * from {cte.sql.split()[0]}"
+    return found
+
+
+def compile_whole(dbt: DbtProject, selectors: list[str]) -> dict[str, str]:
+    """The SQL of a full refresh, without running it. Empty if dbt cannot compile it."""
+    arguments = ["compile", "--full-refresh", "--indirect-selection", "empty", "--target-path", str(dbt.target_dir)]
+    try:
+        result = dbt.invoke([*arguments, "--select", " ".join(selectors)])
+    except RowcallError:
+        return {}
+    return {id: sql for item in result.results for id, sql in compiled_sql(item.node).items()}
 
 
 def run_layer(layer: Layer) -> Outcomes:

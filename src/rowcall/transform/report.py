@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rowcall.audit.finding import Finding
 from rowcall.ledger.builds import PipelineStatus
 
 
@@ -38,8 +39,12 @@ class BuildReport:
     errors: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
     pipelines: tuple[PipelineOutcome, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """All that stand after this build."""
+    new_findings: tuple[Finding, ...] = ()
 
     @property
     def failures(self) -> list[str]:
         held = [f"{p.name} is held back: {p.reason}" for p in self.pipelines if p.status == "held back"]
-        return [*map(str, self.errors), *held]
+        found = [f"{f.check} in {f.subject}: {f.summary}" for f in self.findings if f.is_error]
+        return [*map(str, self.errors), *found, *held]

@@ -1,0 +1,45 @@
+"""join_never_matches: an outer join that adds nothing but NULLs, though both sides have rows."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from rowcall.audit.finding import SAMPLES, Finding, show_samples
+from rowcall.audit.probe import Probe
+from rowcall.audit.steps import Join, Step
+from rowcall.audit.tree import aliases, driving_tables
+
+
+def check(probe: Probe, step: Step) -> Iterator[Finding]:
+    for join in step.joins:
+        if not (join.is_plain and join.node.side and join.links) or _is_anti_join(join):
+            continue
+        if any(table in probe.answers for table in driving_tables(join.node.this)):
+            continue
+        everything = step.rows([earlier.node for earlier in step.joins[: join.index]])
+        if probe.has_any(join.matched(everything, join.on)):
+            continue
+        if not probe.has_any(exp.Select().from_(join.node.this.copy())):
+            continue
+        keys = join.left_columns(join.links)
+        # A condition on the left alone says which rows are meant to match. There may be none.
+        meant = step.rows_before(join.index).where(*(c for c in join.on if aliases(c) <= join.earlier))
+        if samples := probe.rows(meant.select(*keys).distinct().order_by("1").limit(SAMPLES)):
+            yield probe.finding(
+                "join_never_matches",
+                f"The {join.node.side.lower()} join to {join.name} matches no row on "
+                f"{' and '.join(map(probe.show, join.on))}, so it adds only NULLs.",
+                "Compare the two sides' columns, types and letter case.",
+                show_samples("Sample keys", samples),
+            )
+
+
+def _is_anti_join(join: Join) -> bool:
+    """One that keeps the rows without a partner. For it, no match is good news."""
+    tests = (test for condition in join.step.filters for test in condition.find_all(exp.Is))
+    return any(
+        isinstance(test.expression, exp.Null)
+        and not (test.args.get("negate") or isinstance(test.parent, exp.Not))
+        and join.alias in aliases(test)
+        for test in tests
+    )

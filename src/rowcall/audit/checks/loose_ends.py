@@ -1,0 +1,65 @@
+"""unused_model and source_not_loaded: where the graph of models ends, or begins, in nothing."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from rowcall.audit.declared import Declared
+from rowcall.audit.finding import Finding, how_to_allow
+from rowcall.config.files import FileSource
+from rowcall.config.project import Project
+from rowcall.ledger.tables import read_tables
+from rowcall.names import ENRICHED, raw_schema
+from rowcall.transform.graph import Graph
+from rowcall.warehouse.interface import Relation, Session
+
+
+def unused_models(project: Project, graph: Graph, declared: Mapping[str, Declared]) -> Iterator[Finding]:
+    models = [node for node in graph.nodes.values() if node.kind in ("model", "snapshot")]
+    inputs = {enrichment.input for enrichment in project.enrichments.values()}
+    ends = [n.id for n in models if not declared[n.id].is_preparation or declared[n.id].is_exposed or n.name in inputs]
+    used = graph.upstream(ends)
+    for node in models if ends else ():  # A project that has only staging so far has left nothing out.
+        if node.id not in used:
+            summary = "It reaches no mart, snapshot, exposure or enrichment."
+            yield Finding(
+                node.id, "unused_model", node.name, summary, f"Use it or delete it. {how_to_allow('unused_model')}"
+            )
+
+
+def unloaded_sources(
+    db: Session, project: Project, graph: Graph, declared: Mapping[str, Declared], existing: Collection[Relation]
+) -> Iterator[Finding]:
+    known = read_tables(db)
+    built = {node.relation for node in graph.nodes.values() if node.kind != "source"}
+    with_data = {state.source for state in known.values() if state.loaded_at}
+
+    def has_loader(table: Relation) -> bool:
+        if table.schema == ENRICHED:
+            return table.name in project.enrichments
+        for name, source in project.sources.items():
+            if isinstance(source, FileSource):
+                if table.schema == raw_schema(name) and table.name in source.tables:
+                    return True
+            elif table in known and known[table].source == name:
+                return True
+            elif name not in with_data and f"{table.schema}_".startswith(f"{raw_schema(name)}_"):
+                return True  # Until a database has been read, nobody knows which tables it has.
+        return False
+
+    for node in graph.nodes.values():
+        table = node.relation
+        if node.kind != "source" or not table or table in built or declared[node.id].is_elsewhere or has_loader(table):
+            continue
+        if table not in existing:
+            state = "does not exist"
+        elif table in known:
+            state = "keeps the rows that it last got"
+        elif not db.rows(f"select 1 from {db.name(table)} limit 1"):
+            state = "is empty"
+        else:
+            continue  # Something has filled it.
+        advice = (
+            "Add it to a source in rowcall.yml (with `external: true` if another tool loads it), or remove it from dbt."
+        )
+        yield Finding(
+            node.id, "source_not_loaded", node.name, f"Nothing in rowcall.yml loads {table}, which {state}.", advice
+        )

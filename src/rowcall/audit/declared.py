@@ -1,0 +1,91 @@
+"""What a dbt project says of its own nodes: their roles, their tested keys and the findings that they allow."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from rowcall.audit.finding import SEVERITIES
+from rowcall.errors import RowcallError
+
+if TYPE_CHECKING:
+    from dbt.contracts.graph.manifest import Manifest
+
+# Tests of a key, in dbt itself, in Rowcall's template and in the usual packages, with the argument that holds it.
+_KEY_TESTS = {
+    "unique": "column_name",
+    "unique_key": "columns",
+    "unique_combination_of_columns": "combination_of_columns",
+    "expect_column_values_to_be_unique": "column_name",
+    "expect_compound_columns_to_be_unique": "column_list",
+}
+
+
+@dataclass(frozen=True)
+class Key:
+    test_id: str
+    columns: tuple[str, ...]
+    """Or expressions, as the test gives them."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    keys: tuple[Key, ...]
+    references: frozenset[str]
+    """The nodes that a relationships test ties it to, in either direction."""
+    allowed: frozenset[str]
+    is_sql: bool
+    is_preparation: bool
+    """A staging or intermediate model of the project's own."""
+    is_exposed: bool
+    is_elsewhere: bool
+    """A source in another database, or in files."""
+
+
+def read_declared(manifest: "Manifest") -> Mapping[str, Declared]:
+    keys, references = defaultdict(list), defaultdict(set)
+    for test in manifest.nodes.values():
+        if not (metadata := getattr(test, "test_metadata", None)) or not test.config.enabled:
+            continue
+        arguments = {**metadata.kwargs, **(metadata.kwargs.get("arguments") or {})}
+        columns = arguments.get(_KEY_TESTS.get(metadata.name, ""))
+        if columns and not test.config.where:
+            listed = tuple(map(str, columns)) if isinstance(columns, list) else (str(columns),)
+            keys[test.attached_node].append(Key(test.unique_id, listed))
+        for id in test.depends_on_nodes if metadata.name.startswith("relationships") else ():
+            references[id].update(test.depends_on_nodes)
+    readers = (*manifest.exposures.values(), *manifest.semantic_models.values())
+    exposed = {id for reader in readers for id in reader.depends_on_nodes}
+    databases = {str(node.database).lower() for node in manifest.nodes.values()}
+    return {
+        id: Declared(
+            keys=tuple(keys[id]),
+            references=frozenset(references[id] - {id}),
+            allowed=_allowed(node),
+            is_sql=str(getattr(node, "language", "sql")) == "sql",
+            is_preparation=node.package_name == manifest.metadata.project_name and _is_preparation(node),
+            is_exposed=id in exposed,
+            is_elsewhere=str(node.database).lower() not in databases or "external_location" in _meta(node),
+        )
+        for id, node in {**manifest.sources, **manifest.nodes}.items()
+    }
+
+
+def _meta(node: Any) -> dict[str, Any]:
+    return {**getattr(node, "source_meta", {}), **node.meta, **(node.config.meta or {})}
+
+
+def _allowed(node: Any) -> frozenset[str]:
+    given = (_meta(node).get("rowcall") or {}).get("allow") or []
+    allowed = frozenset(map(str, given if isinstance(given, list) else [given]))
+    if unknown := sorted(allowed - SEVERITIES.keys()):
+        raise RowcallError(f"{node.name}: meta.rowcall.allow names {unknown[0]}. The checks: {', '.join(SEVERITIES)}.")
+    return allowed
+
+
+def _is_preparation(node: Any) -> bool:
+    folders = set(PurePath(node.path).parts[:-1])
+    is_named = re.match(r"(stg|int|base)_", node.name) and "marts" not in folders
+    return node.resource_type == "model" and bool(folders & {"staging", "intermediate"} or is_named)

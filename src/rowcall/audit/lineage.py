@@ -1,0 +1,98 @@
+"""Traces a column back through the models to raw columns, from the SQL that the last build kept."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+
+from sqlglot import exp
+
+from rowcall.audit.origins import origin_of
+from rowcall.audit.tree import Unreadable, definitions, parse, resolve, stored_columns
+from rowcall.config.project import Project
+from rowcall.enrich.task import input_columns
+from rowcall.errors import RowcallError, SettingsError
+from rowcall.ledger.audit import ModelEntry, read_models
+from rowcall.ledger.tables import read_tables
+from rowcall.names import ENRICHED
+from rowcall.warehouse.interface import Relation, Session
+
+
+@dataclass(frozen=True)
+class Trace:
+    table: str
+    """A model's name, or schema.table."""
+    column: str
+    note: str | None = None
+    """At an end, where the values come from; on the way, what happens to them outside dbt."""
+    parents: tuple["Trace", ...] = ()
+
+    def ends(self) -> list["Trace"]:
+        return list(dict.fromkeys(end for parent in self.parents for end in parent.ends())) or [self]
+
+
+class Lineage:
+    def __init__(self, db: Session, project: Project) -> None:
+        self.db, self.project = db, project
+        self.models = {model.name: model for model in read_models(db).values() if model.kind != "source"}
+        self.stored = {model.table: model for model in self.models.values() if model.table}
+        self.tables = read_tables(db)
+        self.columns, self._query = cache(db.columns), cache(self._read_query)
+
+    def of(self, name: str) -> list[Trace]:
+        """`name` is MODEL or MODEL.COLUMN, with or without a schema in front."""
+        if not self.models:
+            raise RowcallError("Nothing has been built yet. Run `rowcall build` first.")
+        known, parts = {name.lower(): model for name, model in self.models.items()}, name.lower().split(".")
+        if len(parts) > 1 and parts[1] in known and (parts[0] not in known or len(parts) > 2):
+            del parts[0]
+        if not (model := known.get(parts[0])):
+            close = get_close_matches(parts[0], known)
+            raise SettingsError(f"The last build knew no model {parts[0]}.{f' Is it {close[0]}?' if close else ''}")
+        try:
+            columns = list(self.columns(model.table)) if model.table else self._outputs(model)
+        except Unreadable as error:
+            raise RowcallError(f"{model.name} cannot be traced: {error}.") from None
+        if not columns:
+            raise RowcallError(f"{model.name} has not been built yet. `rowcall status` says what it waits for.")
+        if (wanted := ".".join(parts[1:])) and wanted not in columns:
+            raise SettingsError(f"{model.name} has no column {wanted}. Its columns: {', '.join(columns)}.")
+        return [self._of_model(model, column, ()) for column in ([wanted] if wanted else columns)]
+
+    def _outputs(self, model: ModelEntry) -> list[str]:
+        return [name.lower() for name in self._query(model).named_selects]
+
+    def _read_query(self, model: ModelEntry) -> exp.Query:
+        if not model.sql_text:
+            raise Unreadable("no SQL of it has been built")
+        return resolve(parse(model.sql_text, self.db.dialect), self.db, self.columns)
+
+    def _of_model(self, model: ModelEntry, column: str, path: tuple[str, ...]) -> Trace:
+        if model.kind == "seed":
+            return Trace(model.name, column, "a dbt seed")
+        try:
+            query = self._query(model)
+        except Unreadable as error:
+            return Trace(model.name, column, f"not traced: {error}")
+        name = next((name for name in query.named_selects if name.lower() == column), None)
+        if name is None:
+            note = "added by the snapshot" if model.kind == "snapshot" else "not traced: its SQL does not name it"
+            return Trace(model.name, column, note)
+        found = dict.fromkeys(
+            c for select, meaning in definitions(query, name) for c in stored_columns(meaning, select)
+        )
+        path = (*path, model.name)
+        parents = tuple(self._of_table(table, parent, path) for table, parent in found if table != model.table)
+        return Trace(model.name, column, None if parents else "made here, from no column", parents)
+
+    def _of_table(self, table: Relation, column: str, path: tuple[str, ...]) -> Trace:
+        if (model := self.stored.get(table)) and model.name not in path:
+            return self._of_model(model, column, path)
+        enrichment = self.project.enrichments.get(table.name) if table.schema == ENRICHED else None
+        if not enrichment or str(table) in path:
+            origin = origin_of(self.project, table, self.tables.get(table))
+            return Trace(str(table), column, str(origin) if origin else "not loaded by Rowcall")
+        inputs, model = input_columns(enrichment), self.models.get(enrichment.input)
+        source = model.table if model else Relation(*enrichment.input.split(".")) if "." in enrichment.input else None
+        used = [column] if column in inputs else inputs
+        parents = tuple(self._of_table(source, name, (*path, str(table))) for name in used) if source else ()
+        return Trace(str(table), column, None if column in inputs else "a language model's answer", parents)

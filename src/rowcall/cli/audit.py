@@ -1,0 +1,98 @@
+"""`rowcall audit`, `rowcall lineage` and `rowcall report`. They read the ledger, and start neither dbt nor Prefect."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rowcall.cli.console import err, say, show_json, show_table
+from rowcall.cli.options import Json, Target
+from rowcall.errors import RowcallError
+from rowcall.progress import counted
+
+if TYPE_CHECKING:
+    from rowcall.audit.lineage import Trace
+
+
+def audit(as_json: Json = False, target: Target = None) -> None:
+    """Show where the models lose or repeat rows, as the builds have found. Exits 1 on an error."""
+    from rowcall.audit.standing import read_standing
+    from rowcall.config.read import read_project
+    from rowcall.warehouse import open_warehouse
+
+    project = read_project(target)
+    with open_warehouse(project).read() as db:
+        standing = read_standing(db, project)
+    if not standing:
+        raise RowcallError("Nothing has been built yet, and so nothing checked. `rowcall run` builds and audits.")
+    findings = standing.findings
+    errors = sum(finding.is_error for finding in findings)
+    if as_json:
+        show_json(
+            [{"check": f.check, "subject": f.subject, "severity": f.severity, "message": f.message} for f in findings]
+        )
+    else:
+        for finding in findings:
+            say(
+                f"{finding.severity}: {finding.check} in {finding.subject}",
+                "bold red" if finding.is_error else "bold yellow",
+            )
+            for line in filter(None, (finding.summary, finding.samples, finding.advice)):
+                say(f"  {line}")
+            say()
+        found = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
+        say(f"Audited {counted(standing.checked, 'model')}: {found}.", "bold")
+    if standing.unbuilt:
+        err.print(
+            f"Not audited, since not built: {counted(standing.unbuilt, 'model')}.", style="yellow", soft_wrap=True
+        )
+    if standing.is_stale:
+        err.print(
+            "Models or data have changed since. `rowcall build` audits them anew.", style="yellow", soft_wrap=True
+        )
+    if errors:
+        raise typer.Exit(1)
+
+
+def lineage(
+    what: Annotated[str, typer.Argument(metavar="MODEL[.COLUMN]")], as_json: Json = False, target: Target = None
+) -> None:
+    """Trace a column, or each column of a model, back to raw columns and their source."""
+    from rowcall.audit.lineage import Lineage
+    from rowcall.config.read import read_project
+    from rowcall.warehouse import open_warehouse
+
+    project = read_project(target)
+    with open_warehouse(project).read() as db:
+        traces = Lineage(db, project).of(what)
+    if as_json:
+        show_json(traces)
+    elif len(traces) == 1:
+        _show_tree(traces[0])
+    else:
+        rows = [
+            ["" if index else trace.column, f"{end.table}.{end.column}", end.note]
+            for trace in traces
+            for index, end in enumerate(trace.ends())
+        ]
+        show_table(["column", "comes from", ""], rows)
+
+
+def _show_tree(trace: "Trace", branch: str = "", stem: str = "") -> None:
+    say(f"{branch}{trace.table}.{trace.column}{f'  ({trace.note})' if trace.note else ''}")
+    for parent in trace.parents:
+        is_last = parent is trace.parents[-1]
+        _show_tree(parent, stem + ("└─ " if is_last else "├─ "), stem + ("   " if is_last else "│  "))
+
+
+def report(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, help="By default, .rowcall/report.html.")
+    ] = None,
+    target: Target = None,
+) -> None:
+    """Write one HTML page: lineage with row counts, freshness, findings and quarantined rows."""
+    from rowcall.audit.report.page import write_report
+    from rowcall.config.read import read_project
+
+    say(f"Wrote {write_report(read_project(target), output).resolve()}")

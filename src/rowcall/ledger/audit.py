@@ -1,0 +1,54 @@
+"""The ledger's record of the dbt project and of the audit's findings. With it, reading them needs no dbt."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+
+from rowcall.audit.finding import Finding, in_order
+from rowcall.warehouse.interface import Relation, Session
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    node_id: str
+    name: str
+    kind: str
+    relation: str | None
+    layer: str
+    materialized: str | None
+    pipeline: str | None
+    parents: str
+    code: str
+    sql_text: str | None
+    audited: str | None
+
+    @property
+    def table(self) -> Relation | None:
+        return Relation(*self.relation.split(".", 1)) if self.relation else None
+
+    @property
+    def parent_ids(self) -> list[str]:
+        return self.parents.split(",") if self.parents else []
+
+
+def read_models(db: Session) -> dict[str, ModelEntry]:
+    columns = ", ".join(field.name for field in fields(ModelEntry))
+    return {row[0]: ModelEntry(*row) for row in db.rows(f"select {columns} from rowcall.models order by name")}
+
+
+def read_findings(db: Session) -> list[Finding]:
+    query = "select node_id, check_name, subject, summary, advice, samples from rowcall.findings"
+    return in_order(Finding(*(value or "" for value in row)) for row in db.rows(query))
+
+
+def write_audit(
+    db: Session, before: Mapping[str, ModelEntry], after: Mapping[str, ModelEntry], findings: Sequence[Finding] | None
+) -> None:
+    """Writes the models that differ. Without `findings`, those stay as they are."""
+    with db.transaction():
+        if stale := [id for id, entry in before.items() if after.get(id) != entry]:
+            db.execute(f"delete from rowcall.models where node_id in ({', '.join('?' * len(stale))})", stale)
+        db.insert(Relation("rowcall", "models"), [asdict(e) for id, e in after.items() if before.get(id) != e])
+        if findings is not None:
+            db.execute("delete from rowcall.findings")
+            rows = [{**asdict(finding), "severity": finding.severity} for finding in findings]
+            db.insert(Relation("rowcall", "findings"), [{"check_name": row.pop("check"), **row} for row in rows])

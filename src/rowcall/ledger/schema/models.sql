@@ -1,0 +1,14 @@
+-- The dbt project as the last build saw it: one row for each source, seed, model and snapshot.
+create table if not exists rowcall.models (
+    node_id varchar,
+    name varchar,
+    kind varchar,
+    relation varchar,       -- schema.table; NULL for an ephemeral model
+    layer varchar,
+    materialized varchar,
+    pipeline varchar,       -- of a mart
+    parents varchar,        -- node ids, separated by commas
+    code varchar,           -- a hash of its code and its ancestors'
+    sql_text varchar,       -- compiled, as for a full refresh
+    audited varchar         -- a hash of the state in which it was last checked
+)
