@@ -8,7 +8,8 @@ from itertools import pairwise
 from statistics import fmean
 
 BOX_HEIGHT = 38
-_ROW, _LANE, _GAP, _MARGIN = 46, 9, 40, 2
+_ROW, _LANE, _MARGIN = 46, 9, 2
+_PAGE_WIDTH, _LEAST_GAP, _MOST_GAP = 1340, 32, 120
 _SWEEPS = 6
 
 _Slot = tuple[str, int]
@@ -49,13 +50,14 @@ def lay_out(parents: Mapping[str, Sequence[str]], widths: Mapping[str, int]) -> 
     top = min(middle[slot] - heights[slot] / 2 for slot in middle)
     y = {slot: round(value - top) for slot, value in middle.items()}
     spans = [max(widths[id] for id, at in column if depth[id] == at) for column in columns]
-    lefts = [_MARGIN + sum(spans[:index]) + _GAP * index for index in range(len(columns))]
+    gap = max(_LEAST_GAP, min(_MOST_GAP, (_PAGE_WIDTH - sum(spans)) // max(1, len(columns) - 1)))
+    lefts = [_MARGIN + sum(spans[:index]) + gap * index for index in range(len(columns))]
     paths = []
     for start, end in links:
         right, left = lefts[start[1]] + spans[start[1]], lefts[end[1]]
         lane = f" h{spans[end[1]]}" if heights[end] == _LANE else ""
         paths.append(
-            f"M{right},{y[start]} C{right + _GAP // 2},{y[start]} {left - _GAP // 2},{y[end]} {left},{y[end]}{lane}"
+            f"M{right},{y[start]} C{right + gap // 2},{y[start]} {left - gap // 2},{y[end]} {left},{y[end]}{lane}"
         )
     places = {id: Place(lefts[at], y[id, at] - BOX_HEIGHT // 2, spans[at]) for id, at in depth.items()}
     return Layout(places, paths, lefts[-1] + spans[-1] + _MARGIN, max(y.values()) + _ROW // 2)

@@ -1,0 +1,80 @@
+"""The audit as part of a build: what it holds back, and what it remembers."""
+
+import json
+
+from tests.support.faults import PLANTED, plant
+from tests.support.project import eventually
+
+
+def states(report):
+    return {pipeline.name: pipeline.status for pipeline in report.pipelines}
+
+
+def test_the_planted_faults_are_found_and_only_errors_hold_back(desk):
+    assert [(f.check, f.subject, f.severity) for f in desk.report.findings] == PLANTED
+    assert states(desk.report) == {"desk": "held back", "terms": "held back", "sound": "published"}
+    assert desk.rows("select distinct table_schema from information_schema.tables where table_name = 'fct_cases'") == [
+        ("marts",)
+    ]
+
+
+def test_the_command_gives_findings_with_their_samples_and_exits_1(desk):
+    findings = desk.cli_json("audit", exits=1)
+    assert [(f["check"], f["subject"], f["severity"]) for f in findings] == PLANTED
+    assert all(list(finding) == ["check", "subject", "severity", "message"] for finding in findings)
+    assert "drops 1 of 4 rows" in findings[0]["message"] and "'lost-client'" in findings[0]["message"]
+    done = desk.cli("audit", exits=1)
+    assert "2 errors, 6 warnings" in done.stdout and done.stderr == ""
+
+
+def test_a_project_that_was_never_built_does_not_pass(project):
+    assert "Nothing has been built" in project.cli("audit", exits=1).stderr
+
+
+def test_findings_reach_the_flow_run_without_row_values(project, prefect):
+    assert "'lost-client'" in plant(project).cli("build", exits=1).stdout
+
+    def told():
+        texts = [prefect.post(f"/{kind}/filter", json={"sort": sort}).text for kind, sort in kinds]
+        return "join_drops_rows in int_client_cases" in texts[-1] and texts
+
+    kinds = (("artifacts", "CREATED_DESC"), ("flow_runs", "START_TIME_DESC"), ("logs", "TIMESTAMP_DESC"))
+    artifacts, *others = eventually(told)
+    assert "cast_loses_values" in artifacts
+    events = json.dumps(prefect.post("/events/filter", json={}).json())
+    assert not any(value in text for value in ("lost-client", "soon") for text in (artifacts, events, *others))
+
+
+def test_an_incremental_model_stays_held_back_until_its_lost_rows_are_in_it(project, monkeypatch):
+    tables = {name: {"files": f"{name}*.csv"} for name in ("sales", "shops")}
+    project.configure(sources={"till": {"url": "landing", "tables": tables}})
+    project.write(
+        "dbt/models/s.yml", "sources: [{name: till, schema: raw_till, tables: [{name: sales}, {name: shops}]}]"
+    )
+    model = """{{ config(materialized='incremental') }}
+        select id, city from {{ source('till', 'sales') }} join {{ source('till', 'shops') }} using (shop)
+        {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"""
+
+    def arrive(**files):
+        for name, content in files.items():
+            project.write(f"landing/{name}.csv", content)
+        project.load("till")
+        return project.build()
+
+    project.write("dbt/models/marts/till/fct_sales.sql", model)
+    assert not arrive(sales="id,shop\n1,a\n", shops="shop,city\na,Oslo\n").failures
+
+    project.write("dbt/models/marts/till/fct_sales.sql", f"{model} -- Edited, so that its whole SQL is not at hand.")
+    assert "`rowcall build` audits them anew" in project.cli("audit").stderr
+    [finding] = arrive(sales2="id,shop\n2,b\n3,a\n").findings
+    assert (finding.check, finding.samples) == ("join_drops_rows", "Sample keys: 'b'.")
+
+    with monkeypatch.context() as patched:
+        patched.setattr("rowcall.audit.model.audit_model", None)  # What has not changed is not checked again.
+        again = project.build()
+    assert (again.findings, again.new_findings, states(again)) == ((finding,), (), {"till": "held back"})
+
+    [finding] = arrive(shops2="shop,city\nb,Rome\n").findings
+    assert "--full-refresh" in finding.advice and project.rows("select id from till.fct_sales") == [("1",)]
+    assert not project.build(full_refresh=True).failures
+    assert project.rows("select id from till.fct_sales order by id") == [("1",), ("2",), ("3",)]
