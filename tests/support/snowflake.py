@@ -23,7 +23,7 @@ import httpx
 import pytest
 import yaml
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from rowcall.children import LOOPBACK, child, free_port, is_listening, wait_until
 from rowcall.config.warehouse import SnowflakeSettings
@@ -36,8 +36,9 @@ _REAL = {
 
 
 def write_key(path, passphrase=None):
-    """Gives the public half."""
-    key, pem = rsa.generate_private_key(65537, 2048), serialization.Encoding.PEM
+    """Gives the public half. A key on a curve is far quicker to load, which every sign-in does."""
+    key = rsa.generate_private_key(65537, 2048) if passphrase else ec.generate_private_key(ec.SECP256R1())
+    pem = serialization.Encoding.PEM
     lock = serialization.BestAvailableEncryption(passphrase.encode()) if passphrase else serialization.NoEncryption()
     path.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, lock))
     return key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo).decode()

@@ -3,11 +3,13 @@
 Run as `python -m tests.support.snowflake_server PORT`. `tests.support.snowflake` starts and steers it.
 """
 
+import asyncio
 import gzip
 import json
 import re
 import sys
 from collections import defaultdict
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from importlib import import_module
@@ -31,6 +33,7 @@ server = import_module("fakesnow.server")  # The package has a function of the s
 _UPDATE = 0x3200
 databases = defaultdict(Database)
 visits = {}
+_one_at_a_time = asyncio.Lock()  # In DuckDB, two sessions that create one object conflict, IF NOT EXISTS or not.
 
 
 def _mend_fakesnow():
@@ -53,6 +56,7 @@ def _mend_fakesnow():
         return [(name, "VARCHAR" if kind == "NULL" else kind, *rest) for name, kind, *rest in describe(self)]
 
     server.shared_fs.duck_conn.execute("create view memory.main.all_tables as from system.information_schema.tables")
+    server.shared_fs.duck_conn.execute("set global threads = 1")
     server.from_binding = exact_binding
     arrow.timestamp_to_sf_struct = struct_with_nulls
     transforms.to_timestamp = lambda node: node if isinstance(node, exp.TryCast) else to_timestamp(node)
@@ -95,7 +99,7 @@ async def login(request):
     data = (await _read(request))["data"]
     database = databases[request.query_params["databaseName"].upper()]
     try:
-        jwt.decode(data.get("TOKEN", ""), database.public_key, ["RS256"], {"verify_iat": False})
+        jwt.decode(data.get("TOKEN", ""), database.public_key, ["RS256", "ES256"], {"verify_iat": False})
     except (jwt.PyJWTError, TypeError):
         return _failure(390144, "JWT token is invalid.")
     # Unlike Snowflake, fakesnow would create the schema that a client names.
@@ -147,7 +151,8 @@ async def query(request):
         return _failure(error.errno, error.raw_msg)
     except duckdb.Error as error:
         return _failure(2003 if isinstance(error, duckdb.CatalogException) else 603, str(error))
-    response = await server.query_request(_with_body(request, body))
+    async with _one_at_a_time if re.match(r"create schema\b|create table if", sql) else nullcontext():
+        response = await server.query_request(_with_body(request, body))
     if re.match(r"begin\b", sql, re.IGNORECASE):
         visit.in_transaction = True
     elif re.match(r"(commit|rollback)\b", sql, re.IGNORECASE):
