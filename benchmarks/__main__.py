@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, runs
+from benchmarks import files, postgres, runs
 from benchmarks.measure import Bench
 from rowcall.children import free_port
 from rowcall.orchestration.server import local_server
@@ -13,7 +13,15 @@ from rowcall.telemetry import OFFLINE
 
 BENCHMARKS = {
     run.__name__: run
-    for run in (files.large_csv, files.many_files, files.small_into_large, runs.nothing_to_do, runs.put_to_published)
+    for run in (
+        files.large_csv,
+        files.many_files,
+        files.small_into_large,
+        postgres.changes,
+        postgres.first_sync,
+        runs.nothing_to_do,
+        runs.put_to_published,
+    )
 }
 
 

@@ -1,0 +1,84 @@
+"""Syncing Postgres."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+from benchmarks.measure import ROWCALL, Bench, Timing, expect, project_with, timed
+from rowcall.demo.postgres_server import ScratchPostgres, postgres_server
+
+_TABLE = "create table orders (id bigint primary key, customer int, total numeric(10,2), status text, at timestamptz)"
+_INSERT = """insert into orders
+select n, n %% 50000, n %% 100000 / 100.0, 'status ' || n %% 7, '2024-01-01'::timestamptz + n * interval '1 second'
+from generate_series(%s::bigint, %s::bigint) as n"""
+_TRANSACTION_CHANGES = 1000
+
+
+@contextmanager
+def _database(server: ScratchPostgres, rows: int) -> Iterator["psycopg.Connection[object]"]:
+    with psycopg.connect(server.url(), autocommit=True) as admin:
+        admin.execute("drop database if exists bench with (force)")
+        admin.execute("create database bench")
+    with psycopg.connect(server.url("bench"), autocommit=True) as db:
+        db.execute(_TABLE)
+        db.execute(_INSERT, [1, rows])
+        db.execute("vacuum analyze")
+        yield db
+
+
+def _copy_out(server: ScratchPostgres, query: str, scratch: Path) -> Timing:
+    """The least that any client must wait for: psql takes the bytes, and drops them."""
+    psql = shutil.which("psql", path=server.programs) or "psql"
+    return timed([psql, server.url("bench"), "-X", "-o", "/dev/null", "-c", query], scratch)
+
+
+def first_sync(bench: Bench) -> None:
+    rows = 5_000_000
+    with postgres_server() as server, _database(server, rows):
+
+        def sync(scratch: Path) -> Timing:
+            timing = timed([*ROWCALL, "load"], project_with(scratch, "bench", {"url": server.url("bench")}))
+            expect(scratch, "select count(*) from raw_bench.orders", rows)
+            timed([*ROWCALL, "drop-slot", "bench"], scratch)
+            return timing
+
+        bench.in_turn(
+            f"First sync of {rows:,} rows",
+            {"Rowcall": sync, "`COPY TO STDOUT`": lambda scratch: _copy_out(server, "copy orders to stdout", scratch)},
+        )
+
+
+def changes(bench: Bench) -> None:
+    with postgres_server() as server:
+        for count in (100_000, 1_000_000):
+            _changes(bench, server, count)
+
+
+def _changes(bench: Bench, server: ScratchPostgres, count: int) -> None:
+    """Half inserts, 40% updates and 10% deletes, on a table of half as many rows."""
+    half = count // 2
+
+    def sync(scratch: Path) -> Timing:
+        with _database(server, half) as db:
+            timed([*ROWCALL, "load"], project_with(scratch, "bench", {"url": server.url("bench")}))
+            db.execute("select pg_copy_logical_replication_slot(slot_name, 'baseline') from pg_replication_slots")
+            step = _TRANSACTION_CHANGES // 2
+            for first in range(1, half, step):
+                last, split = first + step - 1, first + step * 4 // 5
+                with db.transaction():
+                    db.execute(_INSERT, [half + first, half + last])
+                    db.execute("update orders set total = total + 1 where id >= %s and id < %s", [first, split])
+                    db.execute("delete from orders where id between %s and %s", [split, last])
+        timing = timed([*ROWCALL, "load"], scratch)
+        expect(scratch, "select count(*) from raw_bench.orders where not _fivetran_deleted", count * 9 // 10)
+        return timing
+
+    peek = """copy (select data from pg_logical_slot_peek_binary_changes('baseline', null, null, 'proto_version', '1',
+        'publication_names', (select pubname::text from pg_publication))) to stdout (format binary)"""
+    bench.in_turn(
+        f"Sync {count:,} changes",
+        {"Rowcall": sync, "Postgres handing them over": lambda scratch: _copy_out(server, peek, scratch)},
+    )

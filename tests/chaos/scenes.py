@@ -1,0 +1,110 @@
+"""A small pipeline with history, fed by files or by Postgres, and all that can be seen of its outcome."""
+
+import shutil
+from contextlib import contextmanager
+
+from tests.support.postgres import new_database, sync
+from tests.support.project import TestProject
+
+MODELS = {
+    "models/sources.yml": "sources: [{name: shop, schema: raw_shop, tables: [{name: items}, {name: events}]}]",
+    "snapshots/snap_items.sql": """{% snapshot snap_items %}
+        {{ config(unique_key='id', strategy='check', check_cols=['v'], hard_deletes='invalidate') }}
+        select id, v from {{ source('shop', 'items') }} where not _fivetran_deleted {% endsnapshot %}""",
+    "models/marts/out/items.sql": "select id, v from {{ ref('snap_items') }} where dbt_valid_to is null",
+    "models/marts/out/events.sql": """
+        {{ config(materialized='incremental', unique_key='id', incremental_strategy='delete+insert') }}
+        select id, v, _fivetran_deleted as is_deleted, _fivetran_synced as synced_at
+        from {{ source('shop', 'events') }} where {{ synced_since_last_build('_fivetran_synced') }}""",
+}
+CONTENTS = {
+    "raw_shop.items": "id, v, _fivetran_deleted",
+    "raw_shop.events": "id, v, _fivetran_deleted",
+    "history.snap_items": "id, v, dbt_valid_to is null",
+    "out.items": "id, v",
+    "out.events": "id, v, is_deleted",
+    "rowcall.quarantine": "file, line, reason",
+    "rowcall.files": "file, status, rows_read, rows_loaded",
+}
+ROWS = 20_000
+
+
+def digest(db, table):
+    return db.rows(f"select count(*), sum(hash({CONTENTS[table]})) from {table}")
+
+
+def outcome(project):
+    """Sync times aside. The list of relations would show a scratch table that was left."""
+    with project.warehouse.read() as db:
+        return {table: digest(db, table) for table in CONTENTS} | {"relations": db.relations()}
+
+
+def marts(project):
+    with project.warehouse.read() as db:
+        return [digest(db, table) for table in ("out.items", "out.events")]
+
+
+def pipeline(root, source):
+    project = TestProject(root)
+    project.configure(sources={"shop": source})
+    for path, text in MODELS.items():
+        project.write(f"dbt/{path}", text)
+    return project
+
+
+def finish(project):
+    """What the next `rowcall run` does."""
+    if project.settings.sources["shop"].kind == "postgres":
+        sync(project, "shop")
+    else:
+        assert not project.load("shop").failures
+    assert not project.build().failures
+
+
+def built_from_files(folder):
+    """A project that has run once, and whose source has since gained and changed files."""
+
+    def write(name, ids, version, more=""):
+        (folder / "landing" / name).write_text("id,v\n" + "".join(f"{id},{version}{id % 7}\n" for id in ids) + more)
+
+    (folder / "landing").mkdir(parents=True)
+    typed = {"columns": {"id": "integer"}}
+    tables = {
+        "items": {"files": "items.csv", "key": ["id"], "mode": "replace"} | typed,
+        "events": {"files": "events*.csv", "max_bad_rows": 0.1} | typed,
+    }
+    project = pipeline(folder / "project", {"url": str(folder / "landing"), "tables": tables})
+    write("items.csv", range(ROWS), "a")
+    write("events.csv", range(ROWS), "a")
+    finish(project)
+    write("items.csv", range(1000, ROWS + 1000), "b")
+    write("events.csv", range(ROWS - 500), "b")
+    for number in range(1, 20):
+        write(f"events{number}.csv", range(number * ROWS, number * ROWS + 2000), "a", more="bad,row\n")
+    return project
+
+
+def copy_of(project, root):
+    shutil.copytree(project.root, root)
+    return TestProject(root)
+
+
+@contextmanager
+def on_postgres(cluster, root, *, with_changes):
+    """A project before its first sync; or after it, with changes waiting in the log."""
+    with new_database(cluster) as database:
+        for table in ("items", "events"):
+            database.run(f"create table {table} (id int primary key, v text)")
+            database.run(f"insert into {table} select n, 'a' || n % 7 from generate_series(1, {ROWS}) as n")
+        project = pipeline(root, {"url": database.url})
+        if with_changes:
+            sync(project, "shop")
+            for step in range(10):
+                database.run(
+                    f"""update items set v = 'b{step}' where id % 10 = {step}; delete from items where id % 97 = {step};
+                    insert into events select {(step + 1) * ROWS} + n, 'c' from generate_series(1, 2000) as n;
+                    delete from events where id % 89 = {step}"""
+                )
+        yield project
+        assert len(database.slots()) == 1
+        assert database.value("select count(*) from pg_publication") == 1
