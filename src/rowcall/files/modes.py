@@ -39,7 +39,15 @@ def change_of(db: Session, batch: Batch, stored: Mapping[str, ColumnType]) -> It
     """Runs DDL, to stage the paths whose earlier rows are forfeit."""
     table, mode = batch.plan.table, batch.plan.table.settings.mode
     columns = column_types(table, batch.columns, stored)
-    change = Change(table.source, table.relation, columns, batch.good_rows, identity(table), clear_absent=True)
+    change = Change(
+        table.source,
+        table.relation,
+        columns,
+        batch.rows,
+        identity(table),
+        clear_absent=True,
+        stored_rows=batch.stored_rows,
+    )
     file, modified = db.quote(FILE), db.quote(MODIFIED)
     forfeit = [entry.file for entry in batch.having("removed")]
     if mode == "append":

@@ -36,7 +36,7 @@ class Change:
     table: Relation
     columns: Mapping[str, ColumnType]
     """The batch's columns. The table gains those that it lacks, and takes on these types."""
-    rows: Spool | StoredRows
+    rows: Spool
     key: tuple[str, ...] = ()
     """Never NULL. Without a key, every row is inserted."""
     latest_by: tuple[str, ...] = ()
@@ -51,6 +51,8 @@ class Change:
     """When a batch's row may overwrite the stored one."""
     delete_missing: str | None = None
     """Stored rows for which this holds are deleted unless the batch has their key."""
+    stored_rows: StoredRows | None = None
+    """In place of `rows`, for a batch that is in the warehouse already."""
 
     @property
     def staged_columns(self) -> dict[str, ColumnType]:
@@ -81,7 +83,7 @@ def stage_rows(db: Session, rows: Spool | StoredRows, columns: Mapping[str, Colu
 def staged(db: Session, change: Change) -> Iterator["Write"]:
     """Shapes the table and stages the batch. Runs DDL."""
     stored = shape_table(db, change.source, change.table, change.columns)
-    with stage_rows(db, change.rows, change.staged_columns) as batch:
+    with stage_rows(db, change.stored_rows or change.rows, change.staged_columns) as batch:
         yield Write(db, change, stored, batch)
 
 
