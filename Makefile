@@ -21,6 +21,7 @@ demo: setup
 	@$(BIN)/rowcall demo $(ARGS)
 
 test: setup
+	@sh scripts/install-services.sh $(VENV) $(AZURITE) browser
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -q $(ARGS)
 
 lint: setup

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Installs, where they are missing, the servers that the demo and the tests start: Postgres and Azurite.
 # One that cannot be installed is reported; the demo then does without it.
-# Usage: install-services.sh VENV AZURITE_PACKAGE
+# With "browser", also the Chromium in which a test opens the report.
+# Usage: install-services.sh VENV AZURITE_PACKAGE [browser]
 set -u
 venv=$1
 
@@ -21,4 +22,8 @@ if ! command -v azurite >/dev/null && [ ! -x "$venv/node_modules/.bin/azurite" ]
     echo "Installing $2"
     npm install --silent --no-audit --no-fund --no-package-lock --prefix "$venv" "$2" ||
         echo "Azurite is missing. Install Node.js, then run make setup again." >&2
+fi
+
+if [ "${3:-}" = browser ] && ! command -v chromium >/dev/null; then
+    debian chromium || echo "Chromium is missing. Install it, with chromium on the PATH." >&2
 fi

@@ -9,7 +9,21 @@ from typing import Annotated
 import typer
 
 from rowcall import __version__
-from rowcall.cli import add, check, demo, enrich, init, postgres, preview, quarantine, query, serve, stages, status
+from rowcall.cli import (
+    add,
+    audit,
+    check,
+    demo,
+    enrich,
+    init,
+    postgres,
+    preview,
+    quarantine,
+    query,
+    serve,
+    stages,
+    status,
+)
 from rowcall.cli.console import complain, say
 from rowcall.cli.options import Target
 from rowcall.errors import RowcallError
@@ -21,7 +35,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, init.init, add.add, check.check, preview.preview],
     "Run": [stages.run, stages.load, stages.build, enrich.enrich, stages.resync, postgres.drop_slot, stages.dbt],
     "Stay up": [serve.serve, serve.listen],
-    "Look": [status.status, query.query, quarantine.quarantine],
+    "Look": [status.status, query.query, quarantine.quarantine, audit.audit, audit.lineage, audit.report],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -47,7 +47,8 @@ def _rows(read: "ReadFile", limit: int | None) -> list[dict[str, Any]]:
     rows = [{name: row.get(name) for name in read.columns} for row in first_rows(read.rows, limit)]
     for name in (name for name, kind in read.columns.items() if kind == "json" and limit is None):
         for row in rows:
-            row[name] = row[name] and msgspec.Raw(row[name])
+            if text := row[name]:
+                row[name] = msgspec.Raw(text)
     return rows
 
 

@@ -44,9 +44,9 @@ class FileTable(Settings):
     """The table is overdue when it gets no file for this long, such as `1d`."""
     format: FileFormat | None = None
     """By default the file's name tells."""
-    delimiter: str | None = Field(None, pattern=r"^[\t -!#-~]$")
+    delimiter: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
     """By default the file tells: comma, semicolon, tab or pipe."""
-    header_line: int | None = Field(None, ge=1)
+    header_line: int | None = Field(default=None, ge=1)
     """The line that holds the column names. By default the file tells."""
     encoding: str = "utf-8"
     """The encoding of text files, such as `cp1252` or `utf-16`."""

@@ -10,19 +10,20 @@ from itertools import count
 from pathlib import Path
 
 from rowcall import progress
+from rowcall.audit.report.page import write_report
 from rowcall.cli.console import say, showing_progress
 from rowcall.cli.init import new_project
 from rowcall.cli.query import show_result
 from rowcall.cli.staying_up import note, serve_project
 from rowcall.cli.work import working
 from rowcall.config.project import Project
-from rowcall.demo import chinook, films, movielens
+from rowcall.demo import chinook, films, movielens, support
 from rowcall.demo.example import Example, Stage
 from rowcall.ledger.builds import read_pipelines
 from rowcall.telemetry import OFFLINE
 from rowcall.warehouse import open_warehouse
 
-_EXAMPLES = (movielens, chinook, films)
+_EXAMPLES = (movielens, chinook, support, films)
 _TARGET = "local"
 _DRIP_SECONDS = 30
 
@@ -44,6 +45,7 @@ def run_demo(folder: Path, data: Path | None, *, live: bool = False) -> None:
             _show_results(work.project, examples)
         if live:
             _keep_arriving(work.project, examples)
+        say(f"\nEvery row, from source to mart: {write_report(work.project, None)}", "bold")
     _show_next_steps(folder)
 
 

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from rowcall import progress
 from rowcall.config.files import FileSource
@@ -12,7 +11,7 @@ from rowcall.files.batch import Batch
 from rowcall.files.clean import is_whole_copy, layout_of, may_be_clean
 from rowcall.files.column_names import ColumnNames
 from rowcall.files.plan import Plan
-from rowcall.files.stores.interface import Store, StoredFile, split_url
+from rowcall.files.stores.interface import Store, StoredFile, split_url, stat_all
 from rowcall.ledger.files import FileEntry
 from rowcall.names import ROW_ID
 from rowcall.warehouse.external_stage import CopiedLines, Layout, Member
@@ -62,8 +61,7 @@ class DirectReader:
                 f"The stage {self._stage} gave no file of {self._table.relation}. If they are plain text, check that "
                 "its URL is the source's url, with / at the end."
             )
-        with ThreadPoolExecutor(8) as pool:
-            versions = list(pool.map(self._store.stat, [file.path for file in files]))
+        versions = stat_all(self._store, [file.path for file in files])
         groups = defaultdict(list)
         for file, version in zip(files, versions, strict=True):
             copied = copies.get(self._prefix + file.path)

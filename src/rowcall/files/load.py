@@ -15,7 +15,7 @@ from rowcall.files.modes import column_types
 from rowcall.files.pattern import is_marker
 from rowcall.files.plan import Plan, Table, make_plan
 from rowcall.files.stores import open_store
-from rowcall.files.stores.interface import MissingFolder, Store, StoredFile
+from rowcall.files.stores.interface import MissingFolder, Store, StoredFile, stat_all
 from rowcall.files.table_load import TableLoader
 from rowcall.ledger import files as ledger
 from rowcall.ledger.loads import LoadReport, Refusal, TableLoad
@@ -99,7 +99,7 @@ class _SourceLoad:
 
     def _list(self, paths: Collection[str] | None, *, has_history: bool) -> dict[str, StoredFile]:
         progress.say(f"Looking for files of {self.name}")
-        files = self.store.list() if paths is None else filter(None, map(self.store.stat, paths))
+        files = self.store.list() if paths is None else filter(None, stat_all(self.store, paths))
         try:
             return {file.path: file for file in files if file.path and not is_marker(file.path)}
         except MissingFolder as error:

@@ -104,7 +104,7 @@ class TableReader:
             line = block.lines[doubt.index].as_py()
             row = (line, f"{doubt.column}: ambiguous", block.records(pa.array([doubt.index]))[0].as_py())
             raise Refused(f"at line {line:,}, {doubt.column} holds {doubt}.", row) from None
-        problems = {}
+        problems: dict[str, pa.Array] = {}
         for name, mask in failed.items():
             problems |= explain(name, self._settings.columns[name], given[name], mask)
         for name in self._settings.key:

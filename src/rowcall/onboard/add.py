@@ -39,8 +39,8 @@ def add_source(project: Project, name: str, url: str, credentials: str | None = 
     tables = {table.name: table.settings for table in proposal.tables}
     text = with_source(settings_file.read_bytes().decode("utf-8-sig"), name, proposal.settings | {"tables": tables})
 
-    for variable, value in proposal.secrets.items():
-        _keep_secret(project.root, variable, value)
+    for secret in proposal.secrets.items():
+        _keep_secret(project.root, *secret)
     for path, content in files.items():
         (project.root / path).parent.mkdir(parents=True, exist_ok=True)
         (project.root / path).write_text(content, encoding="utf-8")

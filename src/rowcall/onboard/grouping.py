@@ -97,7 +97,8 @@ def _takes(glob: str, paths: Collection[str]) -> set[str]:
 
 
 def _folder_glob(path: str) -> str:
-    parts, taken = [], set()
+    parts: list[str] = []
+    taken: set[str] = set()
     for part in path.split("/")[:-1]:
         name, is_partition, _ = part.partition("=")
         if is_partition and snake_case(name) not in {"", *taken}:

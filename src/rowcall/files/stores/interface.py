@@ -1,7 +1,8 @@
 """What a store of files must do."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import IO, Protocol
@@ -44,6 +45,11 @@ class Store(Protocol):
 
     def verify(self, file: StoredFile) -> None:
         """Raises FileChanged if what `fetch` gave may have changed while it was read."""
+
+
+def stat_all(store: Store, paths: Iterable[str]) -> list[StoredFile | None]:
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(store.stat, paths))
 
 
 def split_url(url: str) -> tuple[str, str]:
