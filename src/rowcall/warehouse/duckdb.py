@@ -23,6 +23,7 @@ from rowcall.warehouse.spool import Spool
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "binary": "BLOB"}
 _COLUMN_TYPES = {sql: ours for ours, sql in _SQL_TYPES.items()} | {"TIMESTAMP WITH TIME ZONE": "timestamptz"}
 _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
+_KEEP_ORDER = "set preserve_insertion_order = %s"
 _OTHER_PROGRAM_SECONDS = 120
 
 
@@ -107,6 +108,7 @@ class DuckDBSession(Session):
         self.ddl(f"create or replace table {self.name(table)} as {select}")
 
     def publish(self, schema: str, copies: Mapping[str, Relation], dropped: Sequence[str]) -> None:
+        self.execute(_KEEP_ORDER % "true")  # A mart may be sorted on purpose.
         with self.transaction():
             self.execute(f"create schema if not exists {self.quote(schema)}")
             for name, origin in copies.items():
@@ -134,6 +136,7 @@ class DuckDBWarehouse(Warehouse):
 
     def query(self, sql: str) -> pa.Table:
         with self.read() as session:
+            session.execute(_KEEP_ORDER % "true")
             return session.arrow(sql)
 
     def check(self) -> list[str]:
@@ -198,7 +201,8 @@ class DuckDBWarehouse(Warehouse):
                 progress.say(f"Waiting for another program to close {self.path.name}")
                 time.sleep(0.5)
             else:
-                connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+                # Keeping the order of a large load would take twice the memory, and a rewrite at the checkpoint.
+                connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false; " + _KEEP_ORDER % "false")
                 return connection
 
 
