@@ -117,13 +117,13 @@ def test_tables_are_listed_with_their_types_and_keys(postgres):
 
 
 def test_the_slot_moves_on_while_its_tables_are_idle(simple):
+    simple.run("checkpoint")
     simple.run(f"create schema other; {FILLER}")
     simple.configure(max_retained_wal="1MB")
     behind = status(simple)
     assert behind.lag_bytes > 2e6 and behind.retains_too_much and "rowcall load app" in behind.problem
-    for _ in range(2):  # Postgres lets go of WAL at its next note of the open transactions.
-        simple.run("checkpoint")
-        assert not simple.sync().tables
+    simple.run("checkpoint")  # A point that decoding can start from, such as Postgres makes every 15 seconds.
+    assert not simple.sync().tables
     assert status(simple).retained_bytes < 1e6 and status(simple).problem is None
 
 

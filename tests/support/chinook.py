@@ -11,13 +11,14 @@ FACTS = "select * from chinook.fct_invoice_lines order by invoice_line_id"
 def run(project):
     sync(project, "chinook")
     report = project.build()
-    assert not report.failures
+    assert not report.failures, report.errors
     return report
 
 
 def check_first_build(project, store):
     count, total = store.rows("select count(*), sum(unit_price * quantity) from invoice_line")[0]
-    assert project.rows("select count(*), sum(line_total) from chinook.fct_invoice_lines") == [(count, total)]
+    facts = "select count(*), cast(sum(line_total) as decimal(18, 2)) from chinook.fct_invoice_lines"
+    assert project.rows(facts) == [(count, total)]
     for table in ("track", "customer", "employee"):
         assert project.value(f"select count(*) from chinook.dim_{table}") == store.value(
             f"select count(*) from {table}"

@@ -58,7 +58,7 @@ def new_database(server, options=""):
 def sync(project, source="app", **options):
     """Through the engine. Nothing may go wrong."""
     report = sync_source(project.settings, source, **options)
-    assert not report.failures
+    assert not report.failures, report.failures
     return report
 
 

@@ -40,14 +40,16 @@ def commit(
         # A restart of Postgres ends a run's turn without ending the run.
         if ledger.read_version(db, source) != before.version:
             raise StartOver("Other runs keep syncing this source. Run this again.")
-        changes = [_prepared(db, delivery) for delivery in deliveries]
+        rekeyed = {delivery.change.table for delivery in deliveries if SUPERSEDED in _prepare(db, delivery)}
+        is_current = f"t.{db.quote(SUPERSEDED)} is null"
+        changes = [replace(d.change, only_if=is_current) if d.change.table in rekeyed else d.change for d in deliveries]
         writes = [stack.enter_context(staged(db, change)) for change in changes]
         loads = []
         with db.transaction():
             synced = tick(db)
             for delivery, change, write in zip(deliveries, changes, writes, strict=True):
                 counts = write.apply(synced)
-                if SUPERSEDED in change.only_if and (deleted := _delete_superseded(db, change.table, synced)):
+                if change.table in rekeyed and (deleted := _delete_superseded(db, change.table, synced)):
                     counts += Counts(deleted=deleted)
                     mark_changed(db, change.table, synced)
                 loads.append(TableLoad(change.table, rows_loaded=delivery.rows_read, counts=counts))
@@ -62,7 +64,8 @@ def commit(
         return after, loads
 
 
-def _prepared(db: Session, delivery: Delivery) -> Change:
+def _prepare(db: Session, delivery: Delivery) -> list[str]:
+    """Runs the DDL that a table's new shape needs, and returns the columns that it then has."""
     change = delivery.change
     stored = db.columns(change.table)
     if stored and delivery.has_new_shape:
@@ -73,7 +76,7 @@ def _prepared(db: Session, delivery: Delivery) -> Change:
             db.rebuild(change.table, f"select {', '.join(map(db.quote, stored))} from {db.name(change.table)}")
         if _mark_superseded(db, change, list(stored)):
             stored[SUPERSEDED] = "boolean"
-    return replace(change, only_if=f"t.{db.quote(SUPERSEDED)} is null") if SUPERSEDED in stored else change
+    return list(stored)
 
 
 def _mark_superseded(db: Session, change: Change, stored: list[str]) -> bool:

@@ -85,11 +85,8 @@ class Slot:
 
     def advance(self, position: int) -> None:
         """Only to where the ledger is already: a slot ahead of the ledger is a gap."""
-        self.connection.execute(
-            "select pg_replication_slot_advance(slot_name, %(to)s::pg_lsn) from pg_replication_slots"
-            " where slot_name = %(name)s and confirmed_flush_lsn < %(to)s::pg_lsn",
-            {"name": self.name, "to": lsn(position)},
-        )
+        for _ in range(2):  # Postgres frees the WAL that it has passed only on its next pass.
+            self.connection.execute("select pg_replication_slot_advance(%s, %s::pg_lsn)", [self.name, lsn(position)])
 
     def flushed_end(self) -> int:
         """A position that can be read up to, and that lies past every commit so far, asynchronous ones too."""
