@@ -64,6 +64,13 @@ def audit(tmp_path_factory):
 FAULTS = {
     "inner join": (f"select o.*, c.tier {JOINED}", DROPS, "drops 2 of 5 rows from orders", "NULL, 9"),
     "using, star": ("select * from s.orders join s.customers using (customer_id)", DROPS, "2 of 5"),
+    "from first": ("from s.orders join s.customers using (customer_id)", DROPS, "2 of 5"),
+    "parentheses": (
+        f"select 1 as n from ({JOINED.removeprefix('from ')}) join s.kinds using (status)",
+        DROPS,
+        "2 of 5",
+    ),
+    "a name twice": (f"with a as (select * {JOINED}), b as (select * from a) select * from b", DROPS, "2 of 5"),
     "natural": ("select * from s.orders natural join s.customers", DROPS, "2 of 5"),
     "comma": ("select 1 as n from s.orders o, s.customers c where o.customer_id = c.customer_id", DROPS, "2 of 5"),
     "unqualified": ("select order_id, tier from s.orders o join s.customers c on o.customer_id = c.customer_id", DROPS),
@@ -143,6 +150,9 @@ SOUND = {
     "left join": "select * from s.orders left join s.customers using (customer_id)",
     "filter before": "with o as (select * from s.orders where status = 'paid') select * from o join s.customers using (customer_id)",
     "filter after": f"select order_id {JOINED} where status = 'paid'",
+    "filter in having": f"select status, count(*) as n {JOINED} group by 1 having status = 'paid'",
+    "filter after a name twice": f"with a as (select * {JOINED}) select * from a where status = 'paid'",
+    "anti join by count": "select order_id from s.orders left join s.banned b using (customer_id) group by 1 having count(b.customer_id) = 0",
     "filter in on": f"select order_id {JOINED} and o.status = 'paid'",
     "filter two steps later": f"with a as (select upper(status) as s, tier {JOINED}), b as (select * from a) select * from b where s = 'PAID'",
     "filter on the using column": "select * from s.orders join s.customers using (customer_id) where customer_id < 5",
@@ -186,6 +196,7 @@ SOUND = {
     "second format": "select coalesce(try_cast(amount as double), try_cast(replace(amount, ',', '.') as double)) as n from s.paid",
     "cast as a test": "select try_cast(amount as int) is null as is_bad from s.orders",
     "cast of the latest": "select try_cast(amount as int) as n from s.paid qualify row_number() over (order by order_id) = 1",
+    "cast in a filtered sum": "select sum(try_cast(amount as int)) filter (where order_id = 1) as n from s.orders",
     "guarded cast": "select if(amount like '%,%', null, try_cast(amount as int)) as n from s.paid",
 }  # fmt: skip
 
@@ -226,6 +237,14 @@ def test_row_values_are_only_in_the_samples(audit):
     assert "n/a" in finding.samples and "n/a" not in finding.summary + finding.advice
 
 
-def test_sql_that_cannot_be_followed_is_reported_as_not_checked(audit):
-    [finding] = audit("select x.* from query_table('s.orders') x join query_table('s.customers') y using (customer_id)")
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select x.* from query_table('s.orders') x join query_table('s.customers') y using (customer_id)",
+        "select * from (unpivot s.orders on status, priority into name k value v) u join s.kinds on kinds.status = u.v",
+        "select 1 as n from s.orders o join (s.customers c join s.addresses using (customer_id)) on c.customer_id = o.order_id",
+    ],
+)
+def test_sql_that_cannot_be_followed_is_reported_as_not_checked(audit, sql):
+    [finding] = audit(sql)
     assert (finding.check, finding.is_error) == ("not_checked", False)

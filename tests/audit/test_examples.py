@@ -9,7 +9,8 @@ import pytest
 from rowcall.demo import films, movielens, support
 from rowcall.demo.example import Stage
 from rowcall.errors import SettingsError
-from tests.support.project import DATA, TestProject, needs_data
+from tests.support.examples import example
+from tests.support.project import DATA, needs_data
 
 
 def read(path):
@@ -33,7 +34,7 @@ def check_tickets(project, folder):
 
 
 def test_the_samples_get_one_true_finding_and_a_ticket_is_never_lost_in_silence(tmp_path):
-    project = TestProject(tmp_path, examples=True)
+    project = example(tmp_path, "support", "movielens", "films")
     folder = support.write_samples(tmp_path / "landing/support", tickets=300, customers=40)
     movielens.write_samples(tmp_path / "landing/movielens", users=5)
     films.write_sample(tmp_path / "landing/films", films=20)
@@ -41,8 +42,7 @@ def test_the_samples_get_one_true_finding_and_a_ticket_is_never_lost_in_silence(
         assert not project.load(source).failures
     report = project.build()
     assert not report.failures
-    of_these = [f for f in report.findings if "/chinook/" not in str(next(tmp_path.glob(f"dbt/**/{f.subject}.sql")))]
-    assert [(f.check, f.subject, f.samples) for f in of_these] == [
+    assert [(f.check, f.subject, f.samples) for f in report.findings] == [
         ("cast_loses_values", "stg_films__films", "Examples: 'PG'.")
     ]
     assert check_tickets(project, folder) == 300
@@ -62,17 +62,17 @@ def test_the_samples_get_one_true_finding_and_a_ticket_is_never_lost_in_silence(
 
 @needs_data
 def test_every_real_ticket_comes_through_azure_with_the_sla_of_its_customers_tier(tmp_path):
-    project, scratch = TestProject(tmp_path / "project", examples=True), tmp_path / "scratch"
+    project, scratch = example(tmp_path / "project", "support"), tmp_path / "scratch"
     scratch.mkdir()
     with ExitStack() as stack:
-        example = support.prepare(Stage(project.root, scratch, DATA, stack))
-        os.environ.update(example.environment)
+        prepared = support.prepare(Stage(project.root, scratch, DATA, stack))
+        os.environ.update(prepared.environment)
         assert project.settings.sources["support"].kind == "azure"
         assert not project.load("support").failures
     report = project.build()
-    assert not report.failures and not [f for f in report.findings if f.check != "unused_model"]
+    assert not report.failures and not report.findings
     assert check_tickets(project, scratch / "support") == 600
-    assert len(project.rows(example.query)) == 3
+    assert len(project.rows(prepared.query)) == 3
     first = "select language, tags from support.fct_tickets where ticket_id = 36"
     assert [(language, tags.count(", ")) for language, tags in project.rows(first)] == [("de", 3)]
 

@@ -4,7 +4,8 @@ import json
 import os
 
 from rowcall.demo.films import write_sample
-from tests.support.project import TestProject, eventually
+from tests.support.examples import example
+from tests.support.project import eventually
 
 GERMAN = ("Zimmermann", "Pfeiffer")
 
@@ -16,7 +17,7 @@ def script(text, request):
 
 
 def test_films_are_built_without_a_model_and_one_run_with_it_comes_to_rest(tmp_path, server, prefect):
-    films = TestProject(tmp_path, examples=True)
+    films = example(tmp_path, "films")
     write_sample(tmp_path / "landing/films", films=60)
     films.load("films")
     assert not films.build().failures
@@ -39,8 +40,8 @@ def test_films_are_built_without_a_model_and_one_run_with_it_comes_to_rest(tmp_p
     )
     assert sorted(server.asked[directors:]) == sorted({row[2].removeprefix("ES ") for row in expected}) != []
 
-    settings = (tmp_path / "rowcall.yml").read_text()
-    films.write("rowcall.yml", settings.replace("input: int_directors", "input: int_directors\n    max_calls: 0"))
+    capped = films.settings.enrichments["name_origin"].model_dump(mode="json") | {"max_calls": 0}
+    films.configure(enrichments={"name_origin": capped})
     os.environ["LLM_MODEL"] = "other"
     assert f"{directors} rows remain" in films.cli("enrich", "name_origin", exits=1).stdout
 

@@ -7,7 +7,8 @@ from functools import cache
 from sqlglot import exp
 
 from rowcall.audit.origins import origin_of
-from rowcall.audit.tree import Unreadable, definitions, parse, resolve, stored_columns
+from rowcall.audit.reading import Unreadable, parse, resolve
+from rowcall.audit.tree import definitions, stored_columns
 from rowcall.config.project import Project
 from rowcall.enrich.task import input_columns
 from rowcall.errors import RowcallError, SettingsError

@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from rowcall.audit.finding import Finding, how_to_allow
-from rowcall.audit.tree import Columns
+from rowcall.audit.reading import Columns
 from rowcall.transform.graph import Graph, Node
 from rowcall.warehouse.interface import Relation, Session
 

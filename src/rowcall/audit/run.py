@@ -87,7 +87,7 @@ class Audit:
         states = [(state.status, state.built_at) for id in ids if (state := self.states.get(id))]
         tables = [self.tables.get(relation) for id in ids if (relation := self.graph.nodes[id].relation)]
         changes = [table.changed_at for table in tables if table]
-        return digest(__version__, self._code(node), states, changes)
+        return digest(__version__, self._code(node), states, changes, sorted(self.declared[node.id].allowed))
 
     def _code(self, node: Node) -> str:
         return digest(sorted(self.graph.nodes[id].code for id in self.graph.upstream([node.id])))

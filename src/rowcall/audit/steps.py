@@ -17,6 +17,7 @@ from rowcall.audit.tree import (
     label,
     push_down,
     sources,
+    spans_rows,
 )
 
 Key = tuple[exp.Expr, ...]
@@ -114,6 +115,8 @@ def _steps(
         if not select.args.get("from_") or select.args.get("with_"):
             continue
         pushed = [found for condition in filters if (found := push_down(condition, source, select))]
+        having = select.args.get("having")
+        pushed += [condition for condition in conjuncts(having and having.this) if not spans_rows(condition)]
         pushed_keys = [[push_down(part, source, select) for part in key] for key in keys]
         is_grouped = select.args.get("group") or select.args.get("qualify")
         step = Step(

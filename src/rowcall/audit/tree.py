@@ -1,110 +1,12 @@
-"""A model's SQL as a tree in which every column names its table and every CTE stands where it is read.
+"""Finds the way around the tree that `reading` makes: sources, columns, and what each stands for."""
 
-Any SELECT in a FROM clause of that tree can be run by itself, which is how the checks ask about one step.
-"""
+from collections.abc import Iterator
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-
-import sqlglot
 from sqlglot import exp
-from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.optimizer.qualify import qualify
 
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Relation
 
 EPHEMERAL = "__dbt__cte__"
-Columns = Callable[[Relation], Iterable[str]]
-_MOST_COPIES = 5000
-
-
-class Unreadable(Exception):
-    """The message quotes only SQL."""
-
-
-def parse(sql: str, dialect: str) -> exp.Query:
-    try:
-        tree = sqlglot.parse_one(sql, read=dialect)
-    except (SqlglotError, RecursionError) as error:
-        first = error.errors[0] if isinstance(error, ParseError) and error.errors else None
-        place = f" near {first['highlight']!r} in line {first['line']} of the compiled SQL" if first else ""
-        raise Unreadable(f"it cannot be parsed{place}") from None
-    if not isinstance(tree, exp.Query):
-        raise Unreadable("it is not a query")
-    return tree
-
-
-def resolve(tree: exp.Query, db: Session, columns: Columns) -> exp.Query:
-    """Spells out `*` and USING from the warehouse's columns. Changes `tree`."""
-    schema: dict[str, dict[str, dict[str, str]]] = {}
-    for relation in filter(None, map(relation_of, tree.find_all(exp.Table))):
-        if names := dict.fromkeys(map(db.quote, columns(relation)), "unknown"):
-            schema.setdefault(db.quote(relation.schema), {})[db.quote(relation.name)] = names
-    try:
-        qualified = qualify(tree, dialect=db.dialect, schema=dict(schema))
-        for select in qualified.find_all(exp.Select):
-            _undo_coalesce_of_using(select)
-        return _Inliner().query(qualified, {})
-    except SqlglotError as error:
-        raise Unreadable(str(error).splitlines()[0].partition(". Line")[0]) from None
-    except RecursionError:
-        raise Unreadable("it is nested too deeply") from None
-
-
-def _undo_coalesce_of_using(select: exp.Select) -> None:
-    """sqlglot spells a USING column as a coalesce of both sides. Unless a join keeps the right, it is the left."""
-    joins = select.args.get("joins") or []
-    if not joins or any(join.side in ("RIGHT", "FULL") for join in joins):
-        return
-    equated = [{c.left, c.right} for j in joins for c in conjuncts(j.args.get("on")) if isinstance(c, exp.EQ)]
-    order = list(sources(select))
-    for coalesce in [found for found in select.find_all(exp.Coalesce) if found.parent_select is select]:
-        first, others = coalesce.this, coalesce.expressions
-        are_columns = all(isinstance(part, exp.Column) and part.table in order for part in (first, *others))
-        if are_columns and all(
-            order.index(first.table) < order.index(other.table)
-            and any(other in pair for pair in equated)
-            and other.name == first.name
-            for other in others
-        ):
-            coalesce.replace(first)
-
-
-class _Inliner:
-    def __init__(self) -> None:
-        self.copies = 0
-
-    def query(self, query: exp.Query, visible: Mapping[str, exp.Query]) -> exp.Query:
-        ctes = dict(visible)
-        if with_ := query.args.get("with_"):
-            with_.pop()
-            for cte in list(with_.expressions):
-                reads_itself = any(not t.db and t.name == cte.alias for t in cte.this.find_all(exp.Table))
-                if with_.recursive and reads_itself:
-                    self.query(cte.this, {name: body for name, body in ctes.items() if name != cte.alias})
-                    body = exp.select(*(exp.column(n, cte.alias, quoted=True) for n in _outputs(cte)))
-                    body = body.from_(exp.table_(cte.alias, quoted=True).as_(cte.alias, table=True, quoted=True))
-                    body.set("with_", exp.With(expressions=[cte], recursive=True))
-                    ctes[cte.alias] = body
-                else:
-                    ctes[cte.alias] = self.query(cte.this, ctes)
-        for node in list(query.walk(prune=lambda node: node is not query and isinstance(node, exp.Query))):
-            if node is not query and isinstance(node, exp.Query):
-                self.query(node, ctes)
-            elif isinstance(node, exp.Table) and not node.db and node.name in ctes:
-                self.copies += sum(1 for _ in ctes[node.name].find_all(exp.Select))
-                if self.copies > _MOST_COPIES:
-                    raise Unreadable("its CTEs read each other too many times over")
-                parts = {
-                    key: value for key, value in node.args.items() if key in ("alias", "pivots", "sample", "joins")
-                }
-                inlined = exp.Subquery(this=ctes[node.name].copy(), **parts)
-                inlined.meta["cte"] = node.name.lower()
-                node.replace(inlined)
-        return query
-
-
-def _outputs(cte: exp.CTE) -> list[str]:
-    return list(cte.alias_column_names or cte.this.named_selects)
 
 
 def relation_of(table: exp.Expr) -> Relation | None:

@@ -36,10 +36,7 @@ def check(probe: Probe, step: Step) -> Iterator[Finding]:
 
 def _is_anti_join(join: Join) -> bool:
     """One that keeps the rows without a partner. For it, no match is good news."""
-    tests = (test for condition in join.step.filters for test in condition.find_all(exp.Is))
-    return any(
-        isinstance(test.expression, exp.Null)
-        and not (test.args.get("negate") or isinstance(test.parent, exp.Not))
-        and join.alias in aliases(test)
-        for test in tests
-    )
+    having = join.step.select.args.get("having")
+    tests = (test for f in join.step.filters for test in f.find_all(exp.Is, exp.Coalesce, exp.NullSafeNEQ))
+    accept_null = [test for test in tests if not (test.args.get("negate") or isinstance(test.parent, exp.Not))]
+    return any(join.alias in aliases(test) for test in [*accept_null, *filter(None, [having])])

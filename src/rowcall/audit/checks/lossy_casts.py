@@ -73,6 +73,8 @@ def _lost(cast: exp.Expr, value: exp.Expr) -> exp.Expr:
             attempts = [p for p in parts if inputs & set(p.find_all(exp.Column)) and not spans_rows(p)] or attempts
         elif isinstance(parent, exp.Case | exp.If) and parent.arg_key != "ifs" and not spans_rows(parent):
             conditions.append(_reaches(parent, node))
+        elif isinstance(parent, exp.Filter):
+            conditions.append(parent.expression.this)
         node = parent
     conditions += [attempt.is_(exp.null()) for attempt in attempts]
     return exp.case().when(exp.and_(*conditions), text)
