@@ -106,7 +106,9 @@ def _sections(
         sections.append(
             Section(name, states.get(name), boxes, lay_out({id: flow.parents[id] for id in boxes}, widths), own)
         )
-    return sorted(sections, key=lambda section: bool(section.state and section.state.status == "skipped"))
+    # What needs attention comes first, and then what is quickest to read.
+    ranks = {"held back": 0, "published": 1, "skipped": 3}
+    return sorted(sections, key=lambda s: (ranks[s.state.status] if s.state else 2, len(s.boxes)))
 
 
 def _moment(moment: datetime | None) -> str:
