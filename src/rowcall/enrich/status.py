@@ -33,7 +33,7 @@ class EnrichmentStatus:
     waits_for: str | None
     """Why it cannot run now, where that is no fault."""
     problem: str | None
-    """What somebody should mend."""
+    """What somebody should mend. It begins with the enrichment's name."""
 
 
 @dataclass(frozen=True)
@@ -81,4 +81,4 @@ def _status(db: Session, project: Project, name: str) -> tuple[EnrichmentStatus,
     calls, tokens = total_spent(db, name)
     left = max(0, enrichment.max_calls - recent_calls(db, name))
     counts = (last.cache_hits, tally.answered, tally.failed, tally.waiting)
-    return EnrichmentStatus(name, calls, tokens, left, *counts, waits_for, problem), tally
+    return EnrichmentStatus(name, calls, tokens, left, *counts, waits_for, problem and f"{name}: {problem}"), tally

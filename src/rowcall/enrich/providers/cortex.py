@@ -16,7 +16,9 @@ from rowcall.warehouse.interface import WarehouseError
 
 _NOT_SNOWFLAKE = "The provider cortex runs inside Snowflake. Give this target another provider: openai or local."
 _ACCESS = "Check `model`, and that the role has USE AI FUNCTIONS and the database role SNOWFLAKE.CORTEX_USER."
-_BEFORE_ANY_CALL = re.compile(r"compilation error|unknown model|unavailable in your region", re.IGNORECASE)
+_BEFORE_ANY_CALL = re.compile(
+    r"compilation error|unknown model|unavailable in your region|insufficient privileges", re.IGNORECASE
+)
 
 
 class CortexProvider(Provider):
