@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rowcall.errors import RowcallError
+from rowcall.ledger.state import get_state
 from rowcall.warehouse.interface import Relation, Session
 
 _THIS_TABLE = "schema_name = ? and table_name = ?"
@@ -24,7 +25,7 @@ def read_tables(db: Session) -> dict[Relation, TableState]:
 def claim(db: Session, source: str, table: Relation, *, exists: bool) -> None:
     """Enters a table before it is created. One that exists without an entry is somebody else's."""
     owner = db.value(f"select source from rowcall.source_tables where {_THIS_TABLE}", [table.schema, table.name])
-    if owner is None and exists:
+    if exists and (owner is None or get_state(db, f"external:{table}")):
         raise RowcallError(
             f"{table} exists, and Rowcall did not create it, so it will not write to it. Rename the source or that "
             "table; or, if another tool loads it, give the source `external: true`."

@@ -108,18 +108,18 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalSe
 
 @contextmanager
 def pointed_at(url: str) -> Iterator[None]:
+    from prefect.context import refresh_global_settings_context
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
-    from prefect.settings import temporary_settings
 
+    # For every thread: one that saw no address would start a server of its own.
     os.environ["PREFECT_API_URL"] = url
+    refresh_global_settings_context()
     try:
-        with temporary_settings({"PREFECT_API_URL": url}):
-            try:
-                yield
-            finally:
-                # Logs and events are sent from threads, which must finish before the server goes.
-                APILogWorker.drain_all(timeout=10)
-                EventsWorker.drain_all(timeout=10)
+        yield
     finally:
+        # Logs and events are sent from threads, which must finish before the server goes.
+        APILogWorker.drain_all(timeout=30)
+        EventsWorker.drain_all(timeout=30)
         del os.environ["PREFECT_API_URL"]
+        refresh_global_settings_context()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from uuid import uuid4
 
 import duckdb
@@ -29,6 +29,8 @@ _OTHER_PROGRAM_SECONDS = 120
 
 class DuckDBSession(Session):
     dialect = "duckdb"
+    load_memory: ClassVar[str | None] = "500MB"
+    """Beyond it, work on staged rows spills to disk. It is lifted for rows so wide that spilling is not enough."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
@@ -82,6 +84,7 @@ class DuckDBSession(Session):
     @contextmanager
     def stage(self, rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[str]:
         self.require_no_transaction()
+        self.execute(f"set memory_limit = '{self.load_memory}'" if self.load_memory else "reset memory_limit")
         view = f"rowcall_{uuid4().hex}"
         parts = {f"{view}_{index}": part for index, part in enumerate(rows.parts())}
         selects = []
@@ -211,4 +214,7 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
+        if DuckDBSession.load_memory and re.search(r"Out of Memory Error|failed to (pin|allocate)", str(error)):
+            DuckDBSession.load_memory = None
+            raise PassingError("DuckDB ran out of memory. Another try may use all that there is.") from None
         raise WarehouseError(f"DuckDB: {without_values(str(error))}", detail=str(error)) from None

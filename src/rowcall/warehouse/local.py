@@ -18,7 +18,7 @@ from rowcall.warehouse.spool import Spool
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
     spill = f"{tempfile.gettempdir()}/rowcall-{uuid4().hex}"  # DuckDB makes it only if it needs it.
-    connection = duckdb.connect(config={"memory_limit": "512MB", "temp_directory": spill})
+    connection = duckdb.connect(config={"temp_directory": spill})
     connection.execute("set global TimeZone = 'UTC'")
     return connection
 
