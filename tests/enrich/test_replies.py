@@ -133,3 +133,11 @@ def test_wrong_settings_say_what_to_write(notes, server, llm, enrichment, messag
     with pytest.raises(SettingsError, match=message) as error:
         notes.enrich()
     assert "sk-secret" not in str(error.value)
+
+
+def test_the_local_provider_without_its_extra_says_how_to_install_it_and_reserves_nothing(notes, server, monkeypatch):
+    monkeypatch.setattr("rowcall.enrich.providers.local.find_spec", lambda _: None)
+    notes.set_up(server, {"provider": "local", "model": ""})
+    notes.hold("a")
+    assert [notes.enrich().problem] == check_llm(notes.settings)
+    assert (".[local]" in notes.status.problem, notes.status.calls, notes.status.waiting) == (True, 0, 1)
