@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=rowcall.schema.json
 # Targets, sources and enrichments. ${VAR} and ${VAR:-default} come from the environment or from .env.
 
 targets:                        # The first is the default; --target or ROWCALL_TARGET picks another.

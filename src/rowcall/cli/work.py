@@ -16,7 +16,7 @@ from rowcall.enrich.providers import has_model
 from rowcall.enrich.report import EnrichReport
 from rowcall.errors import RowcallError
 from rowcall.orchestration.flows import LOAD_FLOWS, run_flow
-from rowcall.orchestration.server import NO_TELEMETRY, prefect_api
+from rowcall.orchestration.server import prefect_api
 
 
 class Work:
@@ -80,8 +80,6 @@ def working(target: str | None, sources: Sequence[str] = ()) -> Iterator[Work]:
     project = read_project(target)
     for name in sources:
         project.source(name)
-    for name, value in NO_TELEMETRY.items():
-        os.environ.setdefault(name, value)
     os.environ["ROWCALL_PROJECT"] = str(project.root)
     work = Work(project)
     with showing_progress(), prefect_api(project.state_dir) as url, _server_errors(url):
