@@ -51,3 +51,11 @@ def snake_case_all(names: Iterable[str], place: str) -> dict[str, str]:
 
 def raw_schema(source: str) -> str:
     return f"raw_{source}"
+
+
+def stored_name(name: str) -> str:
+    """With a to z in upper case, which is what an unquoted name means on Snowflake.
+
+    Other letters stay: DuckDB ignores the case of ASCII alone, and one spelling must find the name on both warehouses.
+    """
+    return name.encode().upper().decode()

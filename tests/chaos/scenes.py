@@ -105,6 +105,7 @@ def on_postgres(cluster, root, *, with_changes):
                     insert into events select {(step + 1) * ROWS} + n, 'c' from generate_series(1, 2000) as n;
                     delete from events where id % 89 = {step}"""
                 )
+        database.disconnect()
         yield project
         assert len(database.slots()) == 1
         assert database.value("select count(*) from pg_publication") == 1

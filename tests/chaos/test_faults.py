@@ -8,11 +8,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
+import psycopg
 import pytest
 
 from rowcall.children import LOOPBACK, free_port
+from rowcall.demo.postgres_server import postgres_server
 from rowcall.errors import PassingError
+from rowcall.warehouse.duckdb import DuckDBSession
 from tests.chaos import scenes
+from tests.support.postgres import sync
 from tests.support.project import eventually
 from tests.support.served import ROWCALL
 from tests.support.stores import Bucket, Container, Shop
@@ -142,3 +146,28 @@ def test_four_runs_at_once_do_the_work_once(files, tmp_path, prefect):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(project.cli, ["run"] * 4))
     assert scenes.outcome(project) == files[1]
+
+
+@pytest.mark.parametrize("with_changes", [False, True], ids=["first sync", "change sync"])
+def test_postgres_restarts_during_a_sync(tmp_path, monkeypatch, with_changes):
+    """Between reading the rows and moving the slot."""
+    with (
+        postgres_server() as server,
+        scenes.on_postgres(server, tmp_path / "project", with_changes=with_changes) as project,
+    ):
+        stage = DuckDBSession.stage
+
+        def restart_first(*arguments):
+            monkeypatch.undo()
+            server.stop()
+            server.start()
+            return stage(*arguments)
+
+        monkeypatch.setattr(DuckDBSession, "stage", restart_first)
+        with pytest.raises(PassingError):
+            sync(project, "shop")
+        sync(project, "shop")
+        with psycopg.connect(project.settings.sources["shop"].url.get_secret_value()) as source:
+            for table in ("items", "events"):
+                live = project.rows(f"select id, v from raw_shop.{table} where not _fivetran_deleted order by id")
+                assert live == source.execute(f"select id, v from {table} order by id").fetchall()

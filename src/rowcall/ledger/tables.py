@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rowcall.errors import RowcallError
-from rowcall.ledger.state import get_state
 from rowcall.warehouse.interface import Relation, Session
 
 _THIS_TABLE = "schema_name = ? and table_name = ?"
@@ -24,8 +23,12 @@ def read_tables(db: Session) -> dict[Relation, TableState]:
 
 def claim(db: Session, source: str, table: Relation, *, exists: bool) -> None:
     """Enters a table before it is created. One that exists without an entry is somebody else's."""
-    owner = db.value(f"select source from rowcall.source_tables where {_THIS_TABLE}", [table.schema, table.name])
-    if exists and (owner is None or get_state(db, f"external:{table}")):
+    [(owner, is_external)] = db.rows(
+        "select max(source), (select count(*) from rowcall.state where name = ?) from rowcall.source_tables"
+        f" where {_THIS_TABLE}",
+        [f"external:{table}", table.schema, table.name],
+    )
+    if exists and (owner is None or is_external):
         raise RowcallError(
             f"{table} exists, and Rowcall did not create it, so it will not write to it. Rename the source or that "
             "table; or, if another tool loads it, give the source `external: true`."

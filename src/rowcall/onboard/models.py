@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rowcall.names import FILE, LINE, ROW_ID
+from rowcall.names import FILE, LINE, ROW_ID, stored_name
 from rowcall.onboard.proposal import TableProposal
 from rowcall.onboard.yaml_text import to_yaml
 from rowcall.warehouse.local import local_session
@@ -61,7 +61,7 @@ def _identifier(name: str) -> str:
     """Quoted only where it must be, and then in the one spelling that finds it on both warehouses."""
     if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in _reserved():
         return name
-    return f'"{name.upper() if name.isascii() else name}"'
+    return f'"{stored_name(name)}"'
 
 
 @cache

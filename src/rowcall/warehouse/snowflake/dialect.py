@@ -1,6 +1,7 @@
 """Names, text and types, as Snowflake spells them."""
 
 from rowcall.column_types import ColumnType
+from rowcall.names import stored_name
 
 _SQL_TYPES = {
     "text": "VARCHAR",
@@ -15,14 +16,6 @@ _COLUMN_TYPES = {
     **dict.fromkeys(("TIMESTAMP_TZ", "TIMESTAMP_LTZ"), "timestamptz"),
     **dict.fromkeys(("VARIANT", "OBJECT", "ARRAY"), "json"),
 }
-
-
-def stored_name(name: str) -> str:
-    """With a to z in upper case, which is what an unquoted name means.
-
-    Other letters stay: DuckDB ignores the case of ASCII alone, and one spelling must find the name on both.
-    """
-    return name.encode().upper().decode()
 
 
 def quote(name: str) -> str:

@@ -17,8 +17,9 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from rowcall.errors import RowcallError
+from rowcall.names import stored_name
 from rowcall.warehouse.interface import Relation, Session
-from rowcall.warehouse.snowflake.dialect import literal, stored_name
+from rowcall.warehouse.snowflake.dialect import literal
 from rowcall.warehouse.snowflake.lease import Lease
 
 _ASIDE = re.compile(r"rowcall_swap_[0-9a-f]{32}_(.+)")

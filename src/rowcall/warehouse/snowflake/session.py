@@ -11,7 +11,7 @@ from snowflake.connector.constants import FIELD_ID_TO_NAME
 
 from rowcall.column_types import ColumnType
 from rowcall.errors import RowcallError
-from rowcall.names import LEDGER
+from rowcall.names import LEDGER, stored_name
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.interface import Parameters, Relation, Session
@@ -101,7 +101,7 @@ class SnowflakeSession(Session):
             rows = self.rows(
                 "select column_name, data_type, numeric_precision, numeric_scale from information_schema.columns"
                 " where table_schema = ? and table_name = ? order by ordinal_position",
-                [dialect.stored_name(table.schema), dialect.stored_name(table.name)],
+                [stored_name(table.schema), stored_name(table.name)],
             )
             self._columns[table] = {name.lower(): dialect.column_type(*kind) for name, *kind in rows}
         return dict(self._columns[table])
