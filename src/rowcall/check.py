@@ -95,7 +95,7 @@ def _dbt(project: Project) -> _Found:
         dbt.write_profile(project.target, warehouse)
         with warehouse.lend_to_dbt(db):
             dbt.install_packages()
-            manifest = dbt.parse()
+            manifest = dbt.manifest
     return [], progress.counted(sum(node.resource_type == "model" for node in manifest.nodes.values()), "model")
 
 

@@ -10,8 +10,10 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
+from dbt.cli.main import dbtRunner
 from prefect.task_engine import run_task_sync
 from prefect_dbt import PrefectDbtRunner, PrefectDbtSettings
+from prefect_dbt.core._invoke import invoke_dbt
 
 from rowcall.transform.dbt_project import dbt_error
 from rowcall.transform.layer import Layer, Outcomes, outcomes_of
@@ -21,8 +23,11 @@ _TASK_SECONDS = 10
 
 
 class _Runner(PrefectDbtRunner):  # type: ignore[misc]
-    def __init__(self, settings: PrefectDbtSettings) -> None:
-        super().__init__(settings=settings, raise_on_failure=False)
+    def __init__(self, layer: Layer) -> None:
+        dbt = layer.dbt
+        places = {"project_dir": dbt.folder, "profiles_dir": dbt.work_dir, "target_path": dbt.target_dir}
+        super().__init__(dbt.manifest, PrefectDbtSettings(**places, log_level="warn"), raise_on_failure=False)
+        self._layer = layer
         self._flow_context = copy_context()
         self._threads: list[threading.Thread] = []
 
@@ -30,6 +35,11 @@ class _Runner(PrefectDbtRunner):  # type: ignore[misc]
     def get_dbt_event_msg(event: Any) -> str:
         """A warehouse's error can quote a row, and rows stay out of Prefect's logs."""
         return without_values(event.info.msg)
+
+    def _invoke_with_hooks(self, _options: object, _arguments: object, _label: str, callbacks: list[Any]) -> Any:
+        """prefect-dbt would have dbt parse the project again for each layer."""
+        runner = dbtRunner(self.manifest, callbacks)
+        return invoke_dbt(runner, [*self._layer.arguments, *self._layer.dbt.flags]), {}
 
     def _call_task(self, task_state: Any, *arguments: Any) -> None:
         task_state.run_task_in_thread = partial(self._start_task, task_state)
@@ -54,14 +64,12 @@ class _Runner(PrefectDbtRunner):  # type: ignore[misc]
 
 def run_layer_as_tasks(layer: Layer) -> Outcomes:
     """Prefect's log gets dbt's warnings and errors; the tasks tell the rest, and dbt's own log file has all."""
-    dbt, flow_log = layer.dbt, logging.getLogger("prefect.flow_runs")
-    places = {"project_dir": dbt.folder, "profiles_dir": dbt.work_dir, "target_path": dbt.target_dir}
-    runner, level = _Runner(PrefectDbtSettings(**places, log_level="warn")), flow_log.level
+    flow_log = logging.getLogger("prefect.flow_runs")
+    runner, level = _Runner(layer), flow_log.level
     try:
-        arguments = [*layer.arguments, "--log-path", str(dbt.work_dir / "logs"), "--no-use-colors"]
-        result = runner.invoke(arguments, log_level_file="info")
+        result = runner.invoke(["build"])
     except ValueError as error:
-        # Its message begins with the whole command line.
+        # Its message begins with the command.
         raise dbt_error("build", ValueError(str(error).partition("': ")[2] or error)) from None
     finally:
         runner.finish_tasks()

@@ -46,7 +46,7 @@ def build(project: Project, *, full_refresh: bool = False, runner: LayerRunner =
         with warehouse.lend_to_dbt(db):
             dbt.install_packages()
             code = dbt.digest()
-            manifest = dbt.parse()
+            manifest = dbt.manifest
         graph = read_graph(manifest, dbt.settings.get("vars") or {})
         declared = read_declared(manifest)
         run = _Build(project, warehouse, db, graph, full_refresh)

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,7 +53,8 @@ class DbtProject:
     @property
     def flags(self) -> list[str]:
         places = {"project-dir": self.folder, "profiles-dir": self.work_dir, "log-path": self.work_dir / "logs"}
-        return [part for flag, path in places.items() for part in (f"--{flag}", str(path))]
+        quiet = ["--log-level", "none", "--log-level-file", "info", "--no-use-colors", "--no-write-json"]
+        return [*(part for flag, path in places.items() for part in (f"--{flag}", str(path))), *quiet]
 
     def write_profile(self, target: str, warehouse: Warehouse) -> None:
         profile = warehouse.dbt_profile()
@@ -84,18 +86,20 @@ class DbtProject:
         listed = [path for name in _PACKAGE_FILES if (path := self.folder / name).is_file()]
         installed.write_text(_digest(self.folder, listed))
 
-    def parse(self) -> "Manifest":
+    @cached_property
+    def manifest(self) -> "Manifest":
+        """Parsed once, and shared by the layers of a build."""
         progress.say("Reading the dbt project")
         manifest: Manifest = self.invoke(["parse", "--target-path", str(self.target_dir)])
         return manifest
 
-    def invoke(self, arguments: Sequence[str]) -> Any:
+    def invoke(self, arguments: Sequence[str], manifest: "Manifest | None" = None) -> Any:
         """Runs dbt quietly. Nodes that fail are in the result; any other failure is raised."""
         from dbt.cli.main import dbtRunner
 
         folder = Path.cwd()
         try:
-            result = dbtRunner().invoke([*arguments, *self.flags, "--log-level", "none"])
+            result = dbtRunner(manifest).invoke([*arguments, *self.flags])
         finally:
             os.chdir(folder)  # `dbt deps` moves into the project, and stays there.
         if result.exception:

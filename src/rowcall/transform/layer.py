@@ -95,4 +95,4 @@ def compile_whole(dbt: DbtProject, selectors: list[str]) -> dict[str, str]:
 
 def run_layer(layer: Layer) -> Outcomes:
     """Without Prefect."""
-    return outcomes_of(layer.dbt.invoke(layer.arguments))
+    return outcomes_of(layer.dbt.invoke(layer.arguments, layer.dbt.manifest))
