@@ -1,6 +1,5 @@
 """Fixtures for the real parts. No test reaches beyond loopback."""
 
-import gc
 import os
 import tempfile
 
@@ -11,7 +10,6 @@ for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"
     del os.environ[_name]
 for _name in ("ROWCALL_TARGET", "ROWCALL_PROJECT"):
     os.environ.pop(_name, None)
-gc.set_threshold(200_000)  # As the command does: dbt spends much of its time in the collector otherwise.
 _HOME = tempfile.TemporaryDirectory(prefix="rowcall-tests-")
 os.environ.update(OFFLINE, PREFECT_HOME=_HOME.name, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
 

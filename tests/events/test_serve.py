@@ -90,6 +90,8 @@ def test_a_put_a_drop_and_a_commit_each_reach_a_mart_and_a_burst_causes_few_runs
     loads = [run for run in runs if run["id"] not in before and run["name"] == "load s3"]
     assert len(loads) <= 10
     assert all(run["parameters"]["paths"] for run in loads)  # None of them listed the bucket.
+    assert api.post("/logs/filter", json={"logs": {"flow_run_id": {"any_": [loads[0]["id"]]}}}).json()
+    assert api.post("/artifacts/count", json={"flow_runs": {"id": {"any_": [loads[0]["id"]]}}}).json() == 1
     assert {run["state_type"] for run in runs} == {"COMPLETED"}
     assert {run["id"] for run in runs if run["name"] == "sweep"} == sweeps
 

@@ -1,6 +1,5 @@
 """The commands, and what an error looks like: a message and an exit status, never a traceback."""
 
-import gc
 import os
 import sys
 from collections.abc import Callable
@@ -26,6 +25,7 @@ from rowcall.cli import (
 )
 from rowcall.cli.console import complain, say
 from rowcall.cli.options import Target
+from rowcall.collector import collect_less_often
 from rowcall.errors import RowcallError
 from rowcall.telemetry import NO_TELEMETRY
 
@@ -65,7 +65,7 @@ def options(
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # Prefect and dbt make millions of lasting objects as they load.
+    collect_less_often()
     try:
         app(prog_name="rowcall")
     except RowcallError as error:

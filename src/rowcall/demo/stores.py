@@ -1,5 +1,6 @@
 """Where an example's files land: an emulated bucket or container, or a folder when there is no emulator."""
 
+import json
 import os
 import shutil
 from collections.abc import Callable, Mapping
@@ -50,20 +51,24 @@ def s3_landing(stage: Stage, source: str) -> Landing:
 
 
 def azure_landing(stage: Stage, source: str) -> Landing:
-    """Azurite has no Event Grid, so this source is polled."""
+    """Azurite has no Event Grid, so each upload puts its own event on the queue."""
     if not find_azurite():
         return folder_landing(stage, source, ", since Azurite is not installed (npm install -g azurite)")
     from azure.storage.blob import BlobServiceClient
+    from azure.storage.queue import QueueServiceClient
 
     os.environ.update(stage.stack.enter_context(azurite_server(stage.scratch_dir)))
-    service = BlobServiceClient.from_connection_string(os.environ["AZURE_STORAGE_CONNECTION_STRING"])
-    container = service.create_container("datalake")
+    connection = os.environ["AZURE_STORAGE_CONNECTION_STRING"]
+    container = BlobServiceClient.from_connection_string(connection).create_container("datalake")
+    queue = QueueServiceClient.from_connection_string(connection).create_queue(source)
+
+    def put(file: Path) -> None:
+        container.upload_blob(f"{source}/{file.name}", file.read_bytes(), overwrite=True)
+        subject = f"/blobServices/default/containers/datalake/blobs/{source}/{file.name}"
+        queue.send_message(json.dumps({"eventType": "Microsoft.Storage.BlobCreated", "subject": subject, "data": {}}))
+
     url = f"az://datalake/{source}"
-    return Landing(
-        f"in {url} (Azurite, on loopback)",
-        _variables(source, url, ""),
-        lambda file: container.upload_blob(f"{source}/{file.name}", file.read_bytes(), overwrite=True),
-    )
+    return Landing(f"in {url} (Azurite, on loopback)", _variables(source, url, source), put)
 
 
 def _variables(source: str, url: str, queue: str) -> dict[str, str]:

@@ -40,7 +40,7 @@ def _schedule(spec: dict[str, Any]) -> DeploymentScheduleCreate:
 
 
 async def _serve(path: Path, target: str, ready: Path) -> None:
-    runner = Runner(f"rowcall-{target}", query_seconds=0.5, prefetch_seconds=0, limit=_RUNS_AT_ONCE)
+    runner = Runner(f"rowcall-{target}", query_seconds=0.25, prefetch_seconds=0, limit=_RUNS_AT_ONCE)
     for deployment in read_deployments(path, target):
         await runner.aadd_deployment(deployment)
     ready.touch()

@@ -70,7 +70,7 @@ def serving(project: Project, port: int | None = None) -> Iterator[Served]:
             project.target,
             ready,
         ]
-        environment = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "0", "ROWCALL_PROJECT": str(project.root)}
+        environment = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO", "ROWCALL_PROJECT": str(project.root)}
         children[log] = stack.enter_context(child(command, log, environment, cwd=project.root))
         if not wait_until(ready.exists, children[log]):
             last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]

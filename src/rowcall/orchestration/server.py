@@ -94,7 +94,7 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalSe
         # The API has no sign-in, so a web page from elsewhere must not be able to call it.
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{LOOPBACK}:{port}",
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
-        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "0",
+        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
     }
     command = [
         *(sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"),

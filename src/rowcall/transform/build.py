@@ -10,6 +10,7 @@ from rowcall.audit.declared import Declared, read_declared
 from rowcall.audit.finding import Finding
 from rowcall.audit.run import Audit
 from rowcall.audit.standing import AUDITED_CODE
+from rowcall.collector import collect_less_often
 from rowcall.config.project import Project
 from rowcall.enrich.table import shape_enriched_tables
 from rowcall.errors import RowcallError
@@ -34,6 +35,7 @@ _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --full
 
 def build(project: Project, *, full_refresh: bool = False, runner: LayerRunner = run_layer) -> BuildReport:
     """Builds and tests what is due, and publishes the pipelines that pass. `runner` runs dbt for one layer."""
+    collect_less_often()
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.write() as db:
         notice_external_changes(db, project)

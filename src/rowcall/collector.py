@@ -1,0 +1,8 @@
+"""Python's garbage collector."""
+
+import gc
+
+
+def collect_less_often() -> None:
+    """Prefect and dbt make millions of lasting objects as they load, and by default it walks them again and again."""
+    gc.set_threshold(200_000)
