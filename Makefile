@@ -22,7 +22,7 @@ demo: setup
 
 test: setup
 	@sh scripts/install-services.sh $(VENV) $(AZURITE) browser
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -q $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -q $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -53,6 +53,8 @@ def attach(project: Project, name: str, description: str, rows: list[dict[str, o
 
 def announce_load(project: Project, report: LoadReport) -> None:
     source = report.source
+    if report.changed:
+        emit(project, TABLES_CHANGED, source, tables=list(map(str, report.changed)))
     for note in report.notes:
         get_run_logger().info(note)
     rows: list[dict[str, object]] = [
@@ -70,8 +72,6 @@ def announce_load(project: Project, report: LoadReport) -> None:
         if load.files or load.rows_read or load.counts.changed
     ]
     attach(project, f"load-{source}", f"Rows of {source}", rows)
-    if report.changed:
-        emit(project, TABLES_CHANGED, source, tables=list(map(str, report.changed)))
     for load in report.tables:
         if refusals := [refusal for refusal in load.refusals if refusal.is_new]:
             more = f" So are {len(refusals) - 1:,} more files." if len(refusals) > 1 else ""

@@ -6,21 +6,35 @@ from contextlib import ExitStack
 from typing import IO, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 _MEMORY_BYTES = 16 << 20
 _BATCH_ROWS = 122_880  # DuckDB's row group
 
 
 class Segment:
-    """Rows of one schema in a file that has no name, so that not even a kill leaves it behind."""
+    """Rows of one schema in a file that has no name, so that not even a kill leaves it behind.
 
-    def __init__(self, schema: pa.Schema) -> None:
-        self.schema = schema
+    Numbers are stored in as few bytes as its first rows need, which about halves a typical file.
+    """
+
+    def __init__(self, first: pa.Table) -> None:
+        self.given_schema = first.schema
+        self.schema = schema = pa.schema(zip(first.column_names, map(_narrow_type, first.columns), strict=True))
         self.file: IO[bytes] = tempfile.TemporaryFile(prefix="rowcall-", buffering=0)  # noqa: SIM115
         self._writer = pa.ipc.new_stream(self.file, schema)
+        self.write(first)
 
-    def write(self, table: pa.Table) -> None:
-        self._writer.write_table(table, max_chunksize=_BATCH_ROWS)
+    def write(self, table: pa.Table) -> bool:
+        """False when the rows do not fit this segment."""
+        if table.schema != self.given_schema:
+            return False
+        try:
+            narrow = table.cast(self.schema)
+        except pa.ArrowInvalid:
+            return False
+        self._writer.write_table(narrow, max_chunksize=_BATCH_ROWS)
+        return True
 
     def __arrow_c_schema__(self) -> object:
         return self.schema.__arrow_c_schema__()
@@ -32,6 +46,15 @@ class Segment:
     def reader(self) -> pa.RecordBatchReader:
         file = pa.OSFile(f"/dev/fd/{self.file.fileno()}")
         return pa.ipc.open_stream(file.get_stream(0, file.size()))
+
+
+def _narrow_type(column: pa.ChunkedArray) -> pa.DataType:
+    kind = column.type
+    if kind == pa.int64() and all(abs(end or 0) < 2**31 for end in pc.min_max(column).as_py().values()):
+        return pa.int32()
+    if pa.types.is_decimal128(kind) and kind.precision <= 18:
+        return (pa.decimal32 if kind.precision <= 9 else pa.decimal64)(kind.precision, kind.scale)
+    return kind
 
 
 class Spool:
@@ -60,10 +83,9 @@ class Spool:
         self._bytes += table.get_total_buffer_size()
         if self._bytes > _MEMORY_BYTES:
             held = self._held()
-            if not self._segments or self._segments[-1].schema != held.schema:
-                self._segments.append(Segment(held.schema))
+            if not (self._segments and self._segments[-1].write(held)):
+                self._segments.append(Segment(held))
                 self._files.enter_context(self._segments[-1].file)
-            self._segments[-1].write(held)
             self._tables, self._bytes = [], 0
 
     def take(self, other: "Spool") -> None:
@@ -81,7 +103,7 @@ class Spool:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for part in self.parts():
-            yield from part.reader() if isinstance(part, Segment) else part.to_batches()
+            yield from part.reader().cast(part.given_schema) if isinstance(part, Segment) else part.to_batches()
 
     def close(self) -> None:
         self._files.close()

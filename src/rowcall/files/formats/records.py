@@ -10,8 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from rowcall.files.formats.block import MAX_RECORD_BYTES, BadRow, Refused, too_long
 
+_LINE_FEED = pa.scalar(ord("\n"), pa.uint8())
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -51,7 +55,10 @@ class Run:
 
 
 def count_lines(text: bytes) -> int:
-    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+    # Arrow lets other threads run while it counts, which `bytes.count` does not.
+    values = pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)])
+    line_feeds: int = pc.equal(values, _LINE_FEED).true_count
+    return line_feeds + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
 
 
 def split_runs(chunks: Iterator[bytes], separator: str, first_line: int) -> Iterator[Run]:

@@ -6,6 +6,7 @@ import json
 import os
 import tempfile
 import zlib
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, TypeVar
@@ -14,6 +15,7 @@ from rowcall.files.formats.block import Refused, check_expansion
 
 T = TypeVar("T")
 CHUNK_BYTES = 4 << 20
+_ITEMS_AHEAD = 4
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -43,11 +45,11 @@ def unzipped(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    """Makes the next item in another thread while the caller works on this one."""
+    """Makes the next few items in another thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+        coming = deque(pool.submit(next, items, None) for _ in range(_ITEMS_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
             yield item
 
 

@@ -1,0 +1,16 @@
+from decimal import Decimal
+
+import pyarrow as pa
+
+from rowcall.warehouse.local import local_session
+from rowcall.warehouse.spool import Spool
+
+
+def test_rows_come_back_from_disk_as_they_went_in_when_later_ones_need_more_room(monkeypatch):
+    monkeypatch.setattr("rowcall.warehouse.spool._MEMORY_BYTES", 0)
+    schema = pa.schema({"n": pa.int64(), "d": pa.decimal128(9, 2)})
+    rows = [{"n": n, "d": Decimal("-9999999.99")} for n in (None, 2**31 - 1, 2**31, -(2**63), 1)]
+    with Spool(*(pa.Table.from_pylist([row], schema) for row in rows)) as spool, local_session() as db:
+        assert pa.Table.from_batches(spool.batches(), schema).to_pylist() == rows
+        with db.stage(spool, {"n": "integer", "d": "decimal(9,2)"}) as staged:
+            assert db.arrow(f"from {staged}").to_pylist() == rows
