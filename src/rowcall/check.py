@@ -92,7 +92,7 @@ def _postgres(project: Project, name: str, source: PostgresSource, has_warehouse
 def _dbt(project: Project) -> _Found:
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.write() as db:
-        dbt.write_profile(project.target, warehouse)
+        dbt.write_profile(project, warehouse)
         with warehouse.lend_to_dbt(db):
             dbt.install_packages()
             manifest = dbt.manifest

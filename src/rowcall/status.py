@@ -13,7 +13,6 @@ from rowcall.ledger.state import get_state, utc_now
 from rowcall.ledger.tables import TableState, read_tables
 from rowcall.names import DELETED, ENRICHED, raw_schema, snake_case
 from rowcall.postgres.status import SlotStatus, slot_statuses
-from rowcall.progress import counted
 from rowcall.warehouse.interface import Relation, Session
 
 
@@ -64,11 +63,6 @@ def read_status(db: Session, project: Project) -> Status:
     slots, enrichments = slot_statuses(db, project), enrichment_statuses(db, project)
     attention = [
         *(f"{t.source}: {r.file} is refused: {r.reason}" for t in tables for r in t.refused_files),
-        *(
-            f"{t.relation} has {counted(t.quarantined, 'row')} in quarantine: see `rowcall quarantine`."
-            for t in tables
-            if t.quarantined
-        ),
         *(f"{t.relation} is overdue: it got no data within its `expect_every`." for t in tables if t.overdue),
         *(f"{node.name} failed: {node.message}" for node in read_nodes(db).values() if node.status == "failed"),
         *(f"{p.name} is held back: {p.reason}" for p in pipelines if p.status == "held back"),
@@ -117,7 +111,9 @@ def _tables(db: Session, project: Project, pipelines: list[PipelineState]) -> li
     refused = defaultdict(list)
     query = "select source, table_name, file, reason from rowcall.files where status = 'refused' order by file"
     for source, table, file, reason in db.rows(query):
-        refused[source, table].append(RefusedFile(file, reason))
+        settings = project.sources.get(source)
+        if isinstance(settings, FileSource) and table in settings.tables:  # Or nothing would ever clear it.
+            refused[source, table].append(RefusedFile(file, reason))
     query = "select source, table_name, count(*) from rowcall.quarantine group by source, table_name"
     quarantined = {(source, table): count for source, table, count in db.rows(query)}
     last_build = db.value("select max(started_at) from rowcall.builds") or datetime.min

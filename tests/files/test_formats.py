@@ -180,6 +180,12 @@ def test_a_file_that_cannot_be_read_is_refused_with_its_cause(content, path, cau
     assert cause in read(content, path).refusal
 
 
+def test_one_stray_decimal_comma_does_not_turn_fractions_into_thousands():
+    columns = {"v": "decimal(9,3)"}
+    assert "decimal_mark" in read('v,w\n1.234,x\n"1,5",x\n', columns=columns, max_bad_rows=1).refusal
+    assert [row["v"] for row in rows(read("v\tw\n1.234\tx\n2.000,5\tx\n", columns=columns))] == [1234, 2000.5]
+
+
 def test_a_file_that_expands_without_end_is_refused(monkeypatch):
     monkeypatch.setattr(block, "FREE_EXPANSION_BYTES", 1 << 20)
     assert "expands" in read(gzip.compress(b"v\n" + b"0\n" * (1 << 20)), "a.csv.gz").refusal

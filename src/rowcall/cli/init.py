@@ -33,6 +33,4 @@ def new_project(folder: Path, *, examples: bool) -> None:
     for name, source in project.sources.items():
         if source.kind == "folder":
             (folder / "landing" / name).mkdir(parents=True, exist_ok=True)
-    dbt = DbtProject.of(project)
-    dbt.write_profile(project.target, open_warehouse(project))
-    dbt.share_profile()
+    DbtProject.of(project).write_profile(project, open_warehouse(project))

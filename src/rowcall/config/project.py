@@ -65,6 +65,7 @@ class Project:
     llm: LlmSettings | None
     sources: Mapping[str, Source]
     enrichments: Mapping[str, Enrichment]
+    is_default_target: bool
 
     @property
     def dbt_dir(self) -> Path:

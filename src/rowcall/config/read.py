@@ -35,6 +35,7 @@ def read_project(target: str | None = None, start: Path | None = None) -> Projec
     load_dotenv(root / ".env", interpolate=False, encoding="utf-8-sig")
     document = _parse(root / FILE_NAME)
     name = _target_name(document, target or os.environ.get("ROWCALL_TARGET"))
+    first = _target_name(document, None)
     _override_sources(document, name)
     unset: dict[_Place, str] = {}
     document = _substitute(document, (), unset)
@@ -53,7 +54,7 @@ def read_project(target: str | None = None, start: Path | None = None) -> Projec
     except ValidationError as error:
         raise _error([_describe(problem) for problem in error.errors()]) from None
     chosen = settings.targets[name]
-    return Project(root, name, chosen.warehouse, chosen.llm, settings.sources, settings.enrichments)
+    return Project(root, name, chosen.warehouse, chosen.llm, settings.sources, settings.enrichments, name == first)
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from rowcall.warehouse.spool import Spool
 
 _FULL_AT_FILES = 5_000
 _FULL_AT_ROWS = 5_000_000
+_FULL_AT_OPEN_FILES = 100  # Each large file waits in one, and a process may have only so many.
 
 
 @dataclass
@@ -31,7 +32,8 @@ class Batch:
 
     @property
     def is_full(self) -> bool:
-        return len(self.entries) >= _FULL_AT_FILES or self.rows.row_count >= _FULL_AT_ROWS
+        is_large = self.rows.row_count >= _FULL_AT_ROWS or self.rows.open_files >= _FULL_AT_OPEN_FILES
+        return is_large or len(self.entries) >= _FULL_AT_FILES
 
     def having(self, status: Status) -> list[FileEntry]:
         return [entry for entry in self.entries if entry.status == status]

@@ -44,7 +44,7 @@ def build(project: Project, *, full_refresh: bool = False, runner: LayerRunner =
             pipelines = read_pipelines(db).values()
             return BuildReport(pipelines=tuple(PipelineOutcome(p.name, p.status, p.reason) for p in pipelines))
         unsettle(db)
-        dbt.write_profile(project.target, warehouse)
+        dbt.write_profile(project, warehouse)
         with warehouse.lend_to_dbt(db):
             dbt.install_packages()
             code = dbt.digest()

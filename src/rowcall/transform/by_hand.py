@@ -13,7 +13,7 @@ from rowcall.warehouse import open_warehouse
 
 def run_dbt(project: Project, arguments: Sequence[str]) -> int:
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
-    dbt.write_profile(project.target, warehouse)
+    dbt.write_profile(project, warehouse)
     with ExitStack() as stack:
         if list(arguments[:2]) != ["docs", "serve"]:  # It stays up, and needs no warehouse.
             stack.enter_context(warehouse.lend_to_dbt(stack.enter_context(warehouse.write())))

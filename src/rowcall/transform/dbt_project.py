@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,15 +57,19 @@ class DbtProject:
         quiet = ["--log-level", "none", "--log-level-file", "info", "--no-use-colors", "--no-write-json"]
         return [*(part for flag, path in places.items() for part in (f"--{flag}", str(path))), *quiet]
 
-    def write_profile(self, target: str, warehouse: Warehouse) -> None:
+    def write_profile(self, project: Project, warehouse: Warehouse) -> None:
+        target = project.target
         profile = warehouse.dbt_profile()
         os.environ.update(profile.environment)
         name = self.settings.get("profile", "rowcall")
         text = _GENERATED + yaml.safe_dump({name: {"target": target, "outputs": {target: dict(profile.output)}}})
         self.work_dir.mkdir(parents=True, exist_ok=True)
         (self.work_dir / "profiles.yml").write_text(text, encoding="utf-8")
+        if project.is_default_target:
+            with suppress(OSError):  # A worker's copy of the project may be read-only.
+                self._share_profile()
 
-    def share_profile(self) -> None:
+    def _share_profile(self) -> None:
         """Puts a copy where dbt looks when it is run by hand, unless the user keeps their own there."""
         shared = self.folder / "profiles.yml"
         if not shared.exists() or shared.read_text(encoding="utf-8").startswith(_GENERATED):

@@ -97,6 +97,10 @@ class Spool:
             self.append(table)
         other.close()
 
+    @property
+    def open_files(self) -> int:
+        return len(self._segments)
+
     def parts(self) -> list[Segment | pa.Table]:
         """Arrow streams that together hold the rows. Each can be read many times."""
         return [*self._segments, *([self._held()] if self._tables else [])]

@@ -18,6 +18,7 @@ _SIGNS = (
     (r"^([\d.,].*)-$", r"-\1"),
     (r"^\+([\d.,])", r"\1"),
 )
+_POINT_FOR_THOUSANDS = r"-?[\d.]+\.\d{3}(?:,\d+|\.\d{3})"
 _SAFE_DIGITS = 38  # Arrow's cast wraps around on longer numbers.
 
 
@@ -64,15 +65,25 @@ def find_decimal_mark(
         proofs[","] += pc.and_not(comma, point).true_count
         # A program's 1.234 is in no doubt, unless commas are usual here or the column is whole.
         tail = r"[.,]\d{3}" if comma_is_usual else r"(?:,\d{3}|\.000)" if types[name] == "integer" else r",\d{3}"
-        if doubt is None and (index := first_true(matches(text, rf"-?[1-9]\d{{0,2}}{tail}"))) is not None:
-            doubt = (name, index)
-    if doubt and bool(proofs["."]) == bool(proofs[","]):
+        doubt = doubt or _first({name: text}, rf"-?[1-9]\d{{0,2}}{tail}")
+    is_unsettled = bool(proofs["."]) == bool(proofs[","])
+    # Where points are usual, one stray 1,5 must not turn every 1.234 into a thousand.
+    is_stray = proofs[","] > proofs["."] and not comma_is_usual and not _first(columns, _POINT_FOR_THOUSANDS)
+    if is_stray and (like_a_fraction := _first(columns, r"-?[1-9]\d{0,2}\.\d{3}")):
+        doubt, is_unsettled = like_a_fraction, True
+    if doubt and is_unsettled:
         raise Ambiguous(
             "a number such as 1,234 or 1.234, whose mark may set off thousands or decimals. "
             'Set `decimal_mark` to "." or ","',
             *doubt,
         )
     return max(proofs, key=lambda mark: proofs[mark]) if any(proofs.values()) else None
+
+
+def _first(columns: Mapping[str, pa.Array], pattern: str) -> tuple[str, int] | None:
+    """The column and the index of a value that matches."""
+    found = ((name, first_true(matches(text, pattern))) for name, text in columns.items())
+    return next(((name, index) for name, index in found if index is not None), None)
 
 
 def spelled_numbers(text: pa.Array, kind: ColumnType, mark: str) -> pa.Array:
