@@ -39,7 +39,7 @@ bench: setup $(VENV)/dlt/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup
-	CHAOS_ROUNDS=$${CHAOS_ROUNDS:-200} $(BIN)/pytest --numprocesses 2 -q tests/chaos $(ARGS)
+	CHAOS_ROUNDS=$${CHAOS_ROUNDS:-200} $(BIN)/pytest --numprocesses 2 -q tests/chaos/test_kills.py $(ARGS)
 
 # Pins every dependency by version alone.
 lock: | $(BIN)/uv

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import jsonschema
 import yaml
@@ -28,6 +29,7 @@ def test_a_load_and_a_build_that_go_wrong_say_why_and_leak_no_row(project, prefe
     project.write("landing/stray.csv", "a\n")
     project.write("landing/_SUCCESS", "")
 
+    began = datetime.now(UTC).isoformat()
     printed = project.cli("run", exits=1).stdout
     assert "orders2.csv is refused: 1 of its 1 row is bad (at line 2: id: not a valid integer)" in printed
     assert "Held back sales: model totals failed" in printed
@@ -37,21 +39,24 @@ def test_a_load_and_a_build_that_go_wrong_say_why_and_leak_no_row(project, prefe
     assert [file["file"] for file in status["unmatched_files"]] == ["stray.csv"]
 
     def alerts():
-        found = prefect.post("/events/filter", json={"filter": {"event": {"prefix": ["rowcall.alert"]}}}).json()
-        return {"rowcall.alert.file-refused", "rowcall.alert.held-back"} <= {
-            e["event"] for e in found["events"]
-        } and found
+        wanted = {"event": {"prefix": ["rowcall.alert"]}, "occurred": {"since": began}}
+        events = prefect.post("/events/filter", json={"filter": wanted}).json()["events"]
+        return {"rowcall.alert.file-refused", "rowcall.alert.held-back"} <= {e["event"] for e in events} and events
 
-    told = [eventually(alerts)]
-    told += [
-        prefect.post(f"/{kind}/filter", json={}).json() for kind in ("logs", "flow_runs", "task_runs", "artifacts")
-    ]
-    assert "Conversion Error" in json.dumps(told)
-    assert SECRET not in json.dumps(told)
-    assert {"load leaky": "FAILED", "dbt marts": "FAILED"}.items() <= {
-        r["name"]: r["state_type"] for r in told[2]
-    }.items()
-    assert any(task["name"] == "model totals" for task in told[3])
+    # The server is shared with other tests.
+    ours = {"flow_runs": {"expected_start_time": {"after_": began}}}
+    runs, artifacts = (prefect.post(f"/{kind}/filter", json=ours).json() for kind in ("flow_runs", "artifacts"))
+    tasks = eventually(
+        lambda: [t for t in prefect.post("/task_runs/filter", json=ours).json() if "totals" in t["name"]]
+    )
+    logs = prefect.post("/logs/filter", json={"logs": {"timestamp": {"after_": began}}}).json()
+    told = json.dumps([eventually(alerts), runs, artifacts, tasks, logs])
+    assert "Conversion Error" in json.dumps(logs)
+    assert SECRET not in told
+    assert {run["name"]: run["state_type"] for run in runs} == dict.fromkeys(
+        ["load leaky", "transform", "dbt marts"], "FAILED"
+    )
+    assert [task["name"] for task in tasks] == ["model totals"]
 
     assert [row["rows"] for row in project.cli_json("quarantine")] == [1]
     project.cli("quarantine", "leaky.orders", "--export", "bad.csv")
