@@ -73,7 +73,7 @@ def test_wrong_settings_are_named_and_secrets_are_not(project, snowflake, settin
 
 def test_the_absence_of_the_packages_is_a_message(project, snowflake, monkeypatch):
     monkeypatch.setitem(sys.modules, "snowflake", None)
-    with pytest.raises(SettingsError, match=r"rowcall\[snowflake\]"):
+    with pytest.raises(SettingsError, match=r"pip install .*\[snowflake\]"):
         snowflake.use(project).rows("select 1")
 
 

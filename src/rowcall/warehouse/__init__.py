@@ -17,7 +17,7 @@ def open_warehouse(project: Project) -> Warehouse:
     if not (find_spec("snowflake") and find_spec("snowflake.connector")):
         raise SettingsError(
             f"The target {project.target} is on Snowflake, whose packages are not installed. "
-            'Run `pip install "rowcall[snowflake]"`.'
+            'In a clone of Rowcall, run `pip install ".[snowflake]"`.'
         )
     from rowcall.warehouse.snowflake import SnowflakeWarehouse
 

@@ -56,7 +56,7 @@ def query_tag() -> str:
 
 def require_package(module: str) -> None:
     if not find_spec(module):
-        raise SettingsError(f'Snowflake needs {module}, which is missing. Run `pip install "rowcall[snowflake]"`.')
+        raise SettingsError(f'Snowflake needs {module}. In a clone of Rowcall, run `pip install ".[snowflake]"`.')
 
 
 def _from_settings(settings: SnowflakeSettings, root: Path) -> tuple[dict[str, Any], dict[str, str | None]]:
