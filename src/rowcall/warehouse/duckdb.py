@@ -19,6 +19,7 @@ from rowcall.ledger.format import open_ledger
 from rowcall.warehouse.interface import DbtProfile, Parameters, Relation, Session, Warehouse, WarehouseError
 from rowcall.warehouse.redact import without_values
 from rowcall.warehouse.spool import Spool
+from rowcall.warehouse.torn_write import mend_torn_write
 
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "binary": "BLOB"}
 _COLUMN_TYPES = {sql: ours for ours, sql in _SQL_TYPES.items()} | {"TIMESTAMP WITH TIME ZONE": "timestamptz"}
@@ -130,12 +131,21 @@ class DuckDBWarehouse(Warehouse):
     @contextmanager
     def write(self) -> Iterator[Session]:
         with self._turn():
-            session = DuckDBSession(self._connect())
+            in_use = Path(f"{self.path}.in-use")
+            if in_use.exists() and self.path.exists():  # The last session's process died.
+                mend_torn_write(self.path)
+            in_use.touch()
+            try:
+                session = DuckDBSession(self._connect())
+            except WarehouseError:
+                in_use.unlink()  # Or each new try would seal one more damaged block.
+                raise
             try:
                 open_ledger(session)
                 yield session
             finally:
                 session.connection.close()
+                in_use.unlink(missing_ok=True)
 
     def query(self, sql: str) -> pa.Table:
         with self.read() as session:
