@@ -182,7 +182,8 @@ def _set_aside(result: ReadFile, bad: pa.Table) -> None:
 
 def _constant(value: object, kind: pa.DataType, count: int) -> pa.Array:
     """Two bytes a row, however long the value."""
-    return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int16()), count), pa.array([value], kind))
+    zeros = pa.Array.from_buffers(pa.int16(), count, [None, pa.py_buffer(bytes(2 * count))])
+    return pa.DictionaryArray.from_arrays(zeros, pa.array([value], kind), safe=False)
 
 
 def _empty(key: pa.Array) -> pa.Array:

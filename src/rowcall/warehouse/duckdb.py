@@ -16,6 +16,7 @@ from rowcall import progress
 from rowcall.column_types import ColumnType
 from rowcall.errors import PassingError, RowcallError
 from rowcall.ledger.format import open_ledger
+from rowcall.names import DELETED, MODIFIED, SYNCED
 from rowcall.warehouse.interface import DbtProfile, Parameters, Relation, Session, Warehouse, WarehouseError
 from rowcall.warehouse.redact import without_values
 from rowcall.warehouse.spool import Spool
@@ -59,6 +60,11 @@ class DuckDBSession(Session):
 
     def type_sql(self, column_type: ColumnType) -> str:
         return _SQL_TYPES.get(column_type, column_type.upper())
+
+    def column_sql(self, name: str, column_type: ColumnType) -> str:
+        """A load gives its rows one value of these. Told so, DuckDB does not try every way to compress them."""
+        hint = " using compression rle" if name in (MODIFIED, SYNCED, DELETED) else ""
+        return super().column_sql(name, column_type) + hint
 
     def cast(self, expression: str, column_type: ColumnType, *, or_null: bool = False) -> str:
         return f"{'try_cast' if or_null else 'cast'}({expression} as {self.type_sql(column_type)})"

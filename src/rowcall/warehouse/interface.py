@@ -113,6 +113,10 @@ class Session(ABC):
     def name(self, relation: Relation) -> str:
         return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"
 
+    def column_sql(self, name: str, column_type: ColumnType) -> str:
+        """SQL that defines a column of a raw table."""
+        return f"{self.quote(name)} {self.type_sql(column_type)}"
+
     def as_text(self, expression: str, column_type: ColumnType) -> str:
         """SQL for a value of that type as text, in a form that `cast` reads back."""
         return self.cast(expression, "text")

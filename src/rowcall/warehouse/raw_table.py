@@ -15,7 +15,7 @@ def shape_table(db: Session, source: str, table: Relation, columns: Mapping[str,
     ledger.claim(db, source, table, exists=bool(stored))
     wanted = {**columns, SYNCED: "timestamp", DELETED: "boolean"}
     if not stored:
-        definitions = ", ".join(f"{db.quote(name)} {db.type_sql(kind)}" for name, kind in wanted.items())
+        definitions = ", ".join(db.column_sql(name, kind) for name, kind in wanted.items())
         db.ddl(f"create schema if not exists {db.quote(table.schema)}")
         db.ddl(f"create table {db.name(table)} ({definitions})")
         return wanted

@@ -5,7 +5,7 @@ from typing import IO
 
 from rowcall.config.files import FileFormat
 from rowcall.files.formats.block import Block, Reading, Refused
-from rowcall.files.formats.streams import CHUNK_BYTES, ahead, size_of, unzipped
+from rowcall.files.formats.streams import CHUNK_BYTES, size_of, unzipped
 
 _BY_SUFFIX: dict[str, FileFormat] = {
     "csv": "csv",
@@ -36,8 +36,7 @@ def read_blocks(file: IO[bytes], path: str, reading: Reading) -> Iterator[Block]
         from rowcall.files.formats.delimited import read_delimited
 
         is_large = size_of(file) > CHUNK_BYTES
-        blocks = read_delimited(unzipped(file), reading, "\t" if kind == "tsv" else ",")
-        return ahead(blocks) if is_large else blocks
+        return read_delimited(unzipped(file), reading, "\t" if kind == "tsv" else ",", in_threads=is_large)
     if kind in ("json", "jsonl"):
         from rowcall.files.formats.json import read_json
 

@@ -1,29 +1,17 @@
-"""CSV and its relatives. An empty field is NULL; a quoted empty field is the empty text."""
+"""CSV and its relatives: finds a file's delimiter and header, and reads the records below."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
-from functools import cache
 from itertools import chain, islice
 
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
-
-from rowcall.files.formats.block import (
-    MAX_RECORD_BYTES,
-    Block,
-    Reading,
-    check_width,
-    numbered,
-    too_long,
-    without_empty_rows,
-)
+from rowcall.files.formats.block import MAX_RECORD_BYTES, Block, Reading, check_width, too_long, without_empty_rows
+from rowcall.files.formats.fields import FieldParser
 from rowcall.files.formats.header import SAMPLE_ROWS, Header, Row, accept, find_header
 from rowcall.files.formats.records import Run, count_lines, grammar, split_runs
 from rowcall.files.formats.streams import utf8_chunks
-from rowcall.progress import counted
+from rowcall.files.formats.threads import map_ahead
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"])"?[\r\n]', re.IGNORECASE)
@@ -33,7 +21,9 @@ _SAMPLE_BYTES = 1 << 20
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 
-def read_delimited(stream: Iterator[bytes], reading: Reading, usual_delimiter: str) -> Iterator[Block]:
+def read_delimited(
+    stream: Iterator[bytes], reading: Reading, usual_delimiter: str, *, in_threads: bool
+) -> Iterator[Block]:
     chunks = utf8_chunks(stream, reading.settings.encoding)
     start = b""
     for chunk in chunks:
@@ -54,9 +44,10 @@ def read_delimited(stream: Iterator[bytes], reading: Reading, usual_delimiter: s
     runs = split_runs(chain([start[offset:]], chunks), delimiter + " " * is_padded, header.line)
     # Where every field is quoted, the header's too, "" is the only way to write "no value".
     quotes_everything = start.startswith(delimiter.join(f'"{cell}"' for cell in header.cells).encode(), offset)
-    parser = _Parser(delimiter, reading.names.of_header(header.cells), quotes_everything)
-    for index, run in enumerate(runs):
-        block = parser.parse(_below_header(run, delimiter) if index == 0 else run, reading)
+    parser = FieldParser(delimiter, reading.names.of_header(header.cells), quotes_everything)
+    body = (run if index else _below_header(run, delimiter) for index, run in enumerate(runs))
+    for block, empty_lines in map_ahead(parser.parse, body) if in_threads else map(parser.parse, body):
+        reading.lines_skipped += empty_lines
         yield without_empty_rows(block, reading)
 
 
@@ -107,67 +98,3 @@ def _below_header(run: Run, delimiter: str) -> Run:
     assert header  # A run holds whole records.
     lines = count_lines(header[0])
     return Run(run.text[header.end() :], run.first_line + lines, run.line_count - lines, run.bad, run.blanked_lines)
-
-
-class _Parser:
-    def __init__(self, delimiter: str, names: list[str], quoted_empty_is_null: bool) -> None:
-        self.delimiter, self.names = delimiter, names
-        self.schema = pa.schema([(name, pa.string()) for name in names])
-        self.convert = arrow_csv.ConvertOptions(
-            column_types=self.schema,
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=quoted_empty_is_null,
-            check_utf8=False,
-        )
-
-    def parse(self, run: Run, reading: Reading) -> Block:
-        invalid: list[arrow_csv.InvalidRow] = []
-        rows = self._rows(run.text, invalid)
-        reading.lines_skipped -= run.blanked_lines
-
-        @cache
-        def records() -> pa.Array:
-            return pa.array(grammar(self.delimiter).record.findall(run.text), pa.binary()).cast(pa.string())
-
-        if rows.num_rows + len(invalid) == run.line_count:
-            lines = numbered(run.first_line, run.line_count)
-        else:
-            heights = pc.count_substring_regex(records(), r"\r\n?|\n").cast(pa.int64())
-            lines = pc.subtract(pc.cumulative_sum(heights, start=run.first_line), heights)
-        if not invalid:
-            return Block(rows, lines, lambda at: pc.utf8_rtrim(records().take(at), "\r\n"), run.bad)
-
-        bad = list(run.bad)
-        places = pa.array([row.number - 1 for row in invalid], pa.int64())
-        for row, line in zip(invalid, lines.take(places).to_pylist(), strict=True):
-            if row.text.strip(f" \t{self.delimiter}"):
-                bad.append(
-                    (line, f"{counted(row.actual_columns, 'field')} where the header has {len(self.names)}", row.text)
-                )
-            else:
-                reading.lines_skipped += 1
-        kept = pc.indices_nonzero(pc.invert(pc.is_in(numbered(0, len(lines)), places)))
-        return Block(rows, lines.take(kept), lambda at: pc.utf8_rtrim(records().take(kept.take(at)), "\r\n"), bad)
-
-    def _rows(self, text: bytes, invalid: list[arrow_csv.InvalidRow]) -> pa.Table:
-        if not text:
-            return self.schema.empty_table()
-
-        def set_aside(row: arrow_csv.InvalidRow) -> str:
-            invalid.append(row)
-            return "skip"
-
-        # Arrow would take the first bytes of a run for a byte-order mark, if they looked like one.
-        text = b"\xef\xbb\xbf" + text if text.startswith(b"\xef\xbb\xbf") else text
-        return arrow_csv.read_csv(
-            pa.BufferReader(text),
-            arrow_csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(text) + 1),
-            arrow_csv.ParseOptions(
-                delimiter=self.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            self.convert,
-        )

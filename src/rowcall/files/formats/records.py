@@ -67,8 +67,9 @@ def split_runs(chunks: Iterator[bytes], separator: str, first_line: int) -> Iter
         if chunk is None and not rest:
             return
         text = rest + (chunk if chunk is not None else b"" if rest.endswith(b"\n") else b"\n")
+        end = text.rfind(b"\n") + 1
         # A last \r may be half of \r\n, so it waits for the next chunk.
-        end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+        end = text.rfind(b"\r", end, -1) + 1 or end
         if b'"' in text:
             run, end = _quoted_run(text[:end], separator, line)
         else:

@@ -6,16 +6,12 @@ import json
 import os
 import tempfile
 import zlib
-from collections import deque
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import IO, TypeVar
+from collections.abc import Iterator
+from typing import IO
 
 from rowcall.files.formats.block import Refused, check_expansion
 
-T = TypeVar("T")
 CHUNK_BYTES = 4 << 20
-_ITEMS_AHEAD = 4
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -42,15 +38,6 @@ def unzipped(file: IO[bytes]) -> Iterator[bytes]:
             yield chunk
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise Refused("its gzip data is cut off or damaged. Upload it again.") from None
-
-
-def ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    """Makes the next few items in another thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = deque(pool.submit(next, items, None) for _ in range(_ITEMS_AHEAD))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, items, None))
-            yield item
 
 
 def seekable(file: IO[bytes]) -> IO[bytes]:
