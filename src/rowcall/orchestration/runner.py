@@ -1,7 +1,6 @@
 """The process behind `rowcall serve` that runs the deployments of prefect.yaml, in the place of a work pool."""
 
 import asyncio
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,8 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentTriggerTypes
 from prefect.runner import Runner
 from pydantic import TypeAdapter
+
+from rowcall.orchestration.warm_start import use_warm_starts
 
 _TARGET = "{{ project.target }}"
 _RUNS_AT_ONCE = 4
@@ -47,5 +48,7 @@ async def _serve(path: Path, target: str, ready: Path) -> None:
     await runner.start()
 
 
-if __name__ == "__main__":
-    asyncio.run(_serve(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])))
+def main(definitions: str, target: str, ready: str) -> None:
+    """`ready` is a file to make once the deployments are registered."""
+    use_warm_starts()
+    asyncio.run(_serve(Path(definitions), target, Path(ready)))

@@ -24,6 +24,8 @@ from rowcall.orchestration.server import (
 )
 
 _USUAL_PORT = 4200
+# Not `-m`: each flow run's process would run that module again.
+_RUNNER = "import sys; from rowcall.orchestration.runner import main; main(*sys.argv[1:])"
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,7 @@ def serving(project: Project, port: int | None = None) -> Iterator[Served]:
         log, ready = home / f"runner-{project.target}.log", home / f"runner-{project.target}.ready"
         ready.unlink(missing_ok=True)
         progress.say("Registering the deployments of prefect.yaml")
-        command: list[str | Path] = [
-            sys.executable,
-            "-P",
-            "-m",
-            "rowcall.orchestration.runner",
-            definitions,
-            project.target,
-            ready,
-        ]
+        command: list[str | Path] = [sys.executable, "-P", "-c", _RUNNER, definitions, project.target, ready]
         environment = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO", "ROWCALL_PROJECT": str(project.root)}
         children[log] = stack.enter_context(child(command, log, environment, cwd=project.root))
         if not wait_until(ready.exists, children[log]):

@@ -97,7 +97,7 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalSe
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
     }
     command = [
-        *(sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"),
+        *(sys.executable, "-P", "-m", "uvicorn", "--factory", "rowcall.orchestration.server_app:create_app"),
         *("--host", LOOPBACK, "--port", str(port), "--log-level", "warning", "--timeout-graceful-shutdown", "2"),
     ]
     with child(command, log, environment, cwd=home) as process:
@@ -109,8 +109,6 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalSe
 @contextmanager
 def pointed_at(url: str) -> Iterator[None]:
     from prefect.context import refresh_global_settings_context
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
 
     # For every thread: one that saw no address would start a server of its own.
     os.environ["PREFECT_API_URL"] = url
@@ -118,8 +116,15 @@ def pointed_at(url: str) -> Iterator[None]:
     try:
         yield
     finally:
-        # Logs and events are sent from threads, which must finish before the server goes.
-        APILogWorker.drain_all(timeout=30)
-        EventsWorker.drain_all(timeout=30)
+        send_logs_and_events()
         del os.environ["PREFECT_API_URL"]
         refresh_global_settings_context()
+
+
+def send_logs_and_events() -> None:
+    """Waits for the threads that send them."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all(timeout=30)
+    EventsWorker.drain_all(timeout=30)
