@@ -70,7 +70,8 @@ def test_a_broken_model_fails_the_build_stops_its_child_and_quotes_no_row(shop):
 
 
 def test_a_selector_that_matches_nothing_is_a_failure(shop):
-    report = shop.build(runner=lambda layer: run_layer(replace(layer, selectors=("no_such_model",))))
+    # A second parse of the project has no node that was chosen.
+    report = shop.build(runner=lambda layer: run_layer(replace(layer, dbt=replace(layer.dbt))))
     assert {error.name for error in report.errors} == {"stg_orders", "dim_customers"}
     assert "published" not in states(report).values()
 

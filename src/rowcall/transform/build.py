@@ -21,7 +21,7 @@ from rowcall.names import LAYERS
 from rowcall.transform.dbt_project import DbtProject
 from rowcall.transform.external import notice_external_changes
 from rowcall.transform.graph import Graph, Node, digest, read_graph
-from rowcall.transform.layer import Layer, LayerFailed, LayerRunner, Outcome, Outcomes, compile_whole, run_layer
+from rowcall.transform.layer import Layer, LayerFailed, LayerRunner, Outcome, Outcomes, chosen, compile_whole, run_layer
 from rowcall.transform.plan import make_plan
 from rowcall.transform.publish import publish_pipelines
 from rowcall.transform.report import BuildReport, PipelineOutcome, Problem
@@ -90,9 +90,9 @@ class _Build:
             f"Building {name}: {progress.counted(len(nodes) - tests, 'model')}, {progress.counted(tests, 'test')}"
         )
         self._prepare_edited(nodes)
-        with self.warehouse.lend_to_dbt(self.db):
+        with self.warehouse.lend_to_dbt(self.db), chosen(dbt, (node.id for node in nodes)):
             try:
-                outcomes = runner(Layer(name, dbt, tuple(node.selector for node in nodes), self.full_refresh))
+                outcomes = runner(Layer(name, dbt, self.full_refresh))
             except LayerFailed as failure:
                 outcomes = failure.outcomes
         self._record(nodes, outcomes)
@@ -148,7 +148,7 @@ class _Build:
 
         def compile(nodes: Sequence[Node]) -> dict[str, str]:
             with self.warehouse.lend_to_dbt(self.db):
-                return compile_whole(dbt, [node.selector for node in nodes])
+                return compile_whole(dbt, [node.id for node in nodes])
 
         ran = {id: sql for outcome in self.outcomes.values() for id, sql in outcome.sql.items()}
         audit = Audit(self.db, self.graph, declared, self.states)

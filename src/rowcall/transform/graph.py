@@ -29,7 +29,6 @@ class Node:
     kind: str
     parents: tuple[str, ...]
     layer: str
-    selector: str
     code: str
     """A hash of all that defines it."""
     relation: Relation | None = None
@@ -142,7 +141,6 @@ def read_graph(manifest: "Manifest", variables: Mapping[str, Any]) -> Graph:
             kind=kind,
             parents=parents[id],
             layer=max([own_layer, *(nodes[parent].layer for parent in parents[id])], key=LAYERS.index),
-            selector=_selector(node),
             code=code(node),
             relation=Relation(node.schema.lower(), node.identifier.lower()) if is_stored else None,
             materialized=materialized,
@@ -151,11 +149,3 @@ def read_graph(manifest: "Manifest", variables: Mapping[str, Any]) -> Graph:
             refresh_on_edit=kind == "seed" or (materialized == "incremental" and bool(options.get("refresh_on_edit"))),
         )
     return Graph(nodes.values())
-
-
-def _selector(node: Any) -> str:
-    """The full name alone would also select a folder of that name."""
-    name, file = (
-        re.sub(r"[^\w.-]", "?", text) for text in (".".join(node.fqn), PurePath(node.original_file_path).name)
-    )
-    return f"fqn:{name},file:{file},resource_type:{node.resource_type}"

@@ -1,7 +1,8 @@
-"""One dbt invocation: the nodes of a layer that are due, named one by one."""
+"""One dbt invocation: the nodes of a layer that are due, and no others."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rowcall.errors import RowcallError
@@ -9,6 +10,7 @@ from rowcall.ledger.builds import NodeStatus
 from rowcall.transform.dbt_project import DbtProject
 from rowcall.warehouse.redact import without_values
 
+_CHOSEN = "rowcall_due"
 _STATUSES: dict[str, NodeStatus] = {
     "success": "passed",
     "pass": "passed",
@@ -22,17 +24,34 @@ _STATUSES: dict[str, NodeStatus] = {
 class Layer:
     name: str
     dbt: DbtProject
-    selectors: tuple[str, ...]
     full_refresh: bool
 
     @property
     def arguments(self) -> list[str]:
-        """dbt's own choice of tests would run one that spans two layers too early, or never."""
-        return [
-            *("build", "--indirect-selection", "empty", "--target-path", str(self.dbt.target_dir)),
-            *(["--full-refresh"] if self.full_refresh else []),
-            *("--select", " ".join(self.selectors)),
-        ]
+        """For dbt, inside `chosen`."""
+        return ["build", *_selection(self.dbt), *(["--full-refresh"] if self.full_refresh else [])]
+
+
+def _selection(dbt: DbtProject) -> list[str]:
+    """dbt's own choice of tests would run one that spans two layers too early, or never."""
+    return ["--select", f"tag:{_CHOSEN}", "--indirect-selection", "empty", "--target-path", str(dbt.target_dir)]
+
+
+@contextmanager
+def chosen(dbt: DbtProject, ids: Iterable[str]) -> Iterator[None]:
+    """Tags these nodes in the parsed project. Given their names, dbt would search the whole project for each."""
+    manifest = dbt.manifest
+    holders: list[Any] = [
+        manifest.unit_tests[id].config if id in manifest.unit_tests else manifest.expect(id) for id in ids
+    ]
+    before = [holder.tags for holder in holders]
+    for holder in holders:
+        holder.tags = [*([holder.tags] if isinstance(holder.tags, str) else holder.tags), _CHOSEN]
+    try:
+        yield
+    finally:
+        for holder, tags in zip(holders, before, strict=True):
+            holder.tags = tags
 
 
 @dataclass(frozen=True)
@@ -83,11 +102,12 @@ def compiled_sql(node: Any) -> dict[str, str]:
     return found
 
 
-def compile_whole(dbt: DbtProject, selectors: list[str]) -> dict[str, str]:
+def compile_whole(dbt: DbtProject, ids: Iterable[str]) -> dict[str, str]:
     """The SQL of a full refresh, without running it. Empty if dbt cannot compile it."""
-    arguments = ["compile", "--full-refresh", "--indirect-selection", "empty", "--target-path", str(dbt.target_dir)]
+    anew = replace(dbt)  # The build's manifest holds what it has compiled.
     try:
-        result = dbt.invoke([*arguments, "--select", " ".join(selectors)])
+        with chosen(anew, ids):
+            result = anew.invoke(["compile", "--full-refresh", *_selection(anew)], anew.manifest)
     except RowcallError:
         return {}
     return {id: sql for item in result.results for id, sql in compiled_sql(item.node).items()}
