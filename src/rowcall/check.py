@@ -19,6 +19,7 @@ from rowcall.orchestration.server import configured_api
 from rowcall.postgres.prerequisites import check_source
 from rowcall.transform.dbt_project import DbtProject
 from rowcall.warehouse import open_warehouse
+from rowcall.wording import counted
 
 _LISTED = 10_000
 _FETCHED_BYTES = 64 << 20
@@ -73,7 +74,7 @@ def _files(project: Project, source: FileSource) -> _Found:
     if taken and (smallest := min(taken, key=lambda file: file.size)).size < _FETCHED_BYTES:
         store.fetch(smallest).close()
     empty = [name for name, pattern in patterns.items() if not any(pattern.matches(file.path) for file in taken)]
-    return [], progress.counted(len(taken), "file") + (f"; none for {', '.join(empty)}" if empty and taken else "")
+    return [], counted(len(taken), "file") + (f"; none for {', '.join(empty)}" if empty and taken else "")
 
 
 def _queue(source: FileSource) -> _Found:
@@ -96,7 +97,7 @@ def _dbt(project: Project) -> _Found:
         with warehouse.lend_to_dbt(db):
             dbt.install_packages()
             manifest = dbt.manifest
-    return [], progress.counted(sum(node.resource_type == "model" for node in manifest.nodes.values()), "model")
+    return [], counted(sum(node.resource_type == "model" for node in manifest.nodes.values()), "model")
 
 
 def _prefect() -> _Found:

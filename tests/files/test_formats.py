@@ -214,6 +214,31 @@ def test_rows_and_lines_do_not_depend_on_where_chunks_end(table, chunk, end):
     assert lines(result.rows) == starts
 
 
+@pytest.mark.parametrize("end", ["", '9,"cut off'])
+def test_a_large_file_read_in_threads_gives_what_one_thread_does(monkeypatch, end):
+    odd = {0: "{n}", 1: "", 2: ",", 3: '{n},"a"b', 4: "{n},1.25", 5: "{n},", 6: '{n},"1.5\n"'}
+    text = "id,price\n" + "".join(odd.get(n % 997, "{n},{d}.5").format(n=n, d=n % 9) + "\n" for n in range(19_940))
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 20_000)
+
+    def outcome():
+        result = read(text + end, columns={"id": "integer", "price": "decimal(3,1)"}, max_bad_rows=0.1)
+        return first_rows(result.rows, None), lines(result.bad, "line"), result.lines_skipped, result.refusal
+
+    good, bad, skipped, refusal = alone = outcome()
+    assert (len(good), len(bad), skipped, bool(refusal)) == (19_840, 60 + bool(end), 40, bool(end))
+    monkeypatch.setattr("rowcall.files.formats.CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("rowcall.files.formats.delimited._SAMPLE_BYTES", 5)
+    assert outcome() == alone
+
+
+@pytest.mark.parametrize(("last", "wanted"), [("", [None]), ("4e0", [Decimal(4)]), ("4.25", [])])
+def test_the_last_of_many_repeated_decimals_is_read_as_strictly_as_the_first(last, wanted):
+    result = read(
+        "id,stars\n" + "1,3.5\n2,4\n" * 1000 + f"3,{last}\n", columns={"stars": "decimal(2,1)"}, max_bad_rows=1
+    )
+    assert [row["stars"] for row in rows(result)] == [Decimal("3.5"), Decimal(4)] * 1000 + wanted
+
+
 def test_more_rows_than_memory_holds_go_by_way_of_disk(folder_shop, monkeypatch):
     monkeypatch.setattr("rowcall.warehouse.spool._MEMORY_BYTES", 10_000)
     monkeypatch.setattr(streams, "CHUNK_BYTES", 100_000)

@@ -1,5 +1,6 @@
 """What is built, what is held back, and what stays due."""
 
+import json
 import os
 from dataclasses import replace
 
@@ -74,6 +75,16 @@ def test_a_selector_that_matches_nothing_is_a_failure(shop):
     report = shop.build(runner=lambda layer: run_layer(replace(layer, dbt=replace(layer.dbt))))
     assert {error.name for error in report.errors} == {"stg_orders", "dim_customers"}
     assert "published" not in states(report).values()
+
+
+def test_a_unit_test_with_a_tag_of_its_own_is_run_and_holds_back(shop):
+    given = [{"input": "source('shop', 'customers')", "rows": [{"id": "a"}]}]
+    test = {"name": "keeps_id", "model": "dim_customers", "given": given, "expect": {"rows": [{"id": "b"}]}}
+    shop.write("dbt/models/unit.yml", json.dumps({"unit_tests": [test | {"config": {"tags": "nightly"}}]}))
+    report = shop.build()
+    assert [error.name for error in report.errors] == ["keeps_id"]
+    assert "differs" in report.errors[0].detail
+    assert states(report)["people"] == "held back"
 
 
 def test_a_project_that_does_not_parse_is_a_message(shop):

@@ -1,10 +1,12 @@
-"""A kill in the middle of the write with which a DuckDB checkpoint rewrites a block of metadata."""
+"""Writes to DuckDB's file that were cut short."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from rowcall.warehouse.interface import WarehouseError
+from tests.support.served import ROWCALL
 
 FIRST_BLOCK, BLOCK_BYTES = 12_288, 262_144
 PADDING = ", ".join(f"0 as c{n}" for n in range(20))  # So that the metadata fills several blocks.
@@ -37,3 +39,10 @@ def test_a_block_that_a_kill_tore_is_mended(project, torn):
 def test_damage_that_no_kill_explains_is_reported(project, torn):
     with pytest.raises(WarehouseError, match="checksum"):
         total(project)
+
+
+def test_a_warehouse_that_could_be_only_half_made_is_made_anew(project):
+    limited = ["bash", "-c", 'ulimit -f 6; exec "$@"', "-", *ROWCALL, "query", "select 1"]
+    done = subprocess.run(limited, cwd=project.root, capture_output=True, text=True)
+    assert (done.returncode, "File too large" in done.stderr) == (1, True)
+    assert project.value("select count(*) from rowcall.loads") == 0

@@ -14,12 +14,14 @@ from rowcall.audit.checks.loose_ends import unloaded_sources, unused_models
 from rowcall.audit.declared import Declared
 from rowcall.audit.finding import Finding, in_order
 from rowcall.config.project import Project
+from rowcall.digest import digest
 from rowcall.ledger.audit import ModelEntry, read_findings, read_models, write_audit
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.tables import read_tables
 from rowcall.names import ENRICHED
-from rowcall.transform.graph import Graph, Node, digest
+from rowcall.transform.graph import Graph, Node
 from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.wording import counted
 
 Compiler = Callable[[Sequence[Node]], Mapping[str, str]]
 """Gives the SQL of a full refresh, by node id."""
@@ -63,7 +65,7 @@ class Audit:
         for id, sql in (compile(lacking) if lacking else {}).items():
             entries[id] = self._entry(self.graph.nodes[id], sql)
         if due:
-            progress.say(f"Auditing {progress.counted(len(due), 'model')}")
+            progress.say(f"Auditing {counted(len(due), 'model')}")
         for node in due:
             self.found[node.id] = self._check(node, entries[node.id].sql_text)
             entries[node.id] = replace(entries[node.id], audited=self._mark(node))

@@ -6,7 +6,7 @@ import typer
 
 from rowcall.cli.console import say, show_table, showing_progress
 from rowcall.cli.options import Target
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 
 def add(

@@ -8,7 +8,7 @@ import typer
 from rowcall.cli.console import err, say, show_json, show_table
 from rowcall.cli.options import Json, Target
 from rowcall.errors import RowcallError
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 if TYPE_CHECKING:
     from rowcall.audit.lineage import Trace

@@ -7,7 +7,7 @@ import typer
 
 from rowcall.cli.console import say
 from rowcall.cli.options import Target
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 if TYPE_CHECKING:
     from rowcall.enrich.status import DryRun

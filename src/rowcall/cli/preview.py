@@ -7,7 +7,7 @@ import typer
 
 from rowcall.cli.console import complain, say, show_json, show_table
 from rowcall.cli.options import Json, Target
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 if TYPE_CHECKING:
     from rowcall.files.read import ReadFile

@@ -8,7 +8,7 @@ import typer
 from rowcall.cli.console import say, show_json, show_table
 from rowcall.cli.options import Json, Target
 from rowcall.errors import SettingsError
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 
 def quarantine(

@@ -6,8 +6,8 @@ from rowcall.cli.console import say, show_table
 from rowcall.config.project import Project
 from rowcall.enrich.report import EnrichReport
 from rowcall.ledger.loads import LoadReport
-from rowcall.progress import counted
 from rowcall.transform.report import BuildReport
+from rowcall.wording import counted
 
 _SHOWN = 10
 

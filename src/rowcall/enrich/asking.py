@@ -16,6 +16,7 @@ from rowcall.enrich.task import Task
 from rowcall.ledger import answers as ledger
 from rowcall.ledger.answers import Entry
 from rowcall.warehouse import open_warehouse
+from rowcall.wording import counted
 
 BACK_OFF = (1.0, 4.0, 15.0)
 _LONGEST_WAIT = 120
@@ -59,9 +60,7 @@ class Asking:
             wait = max(delay * random.uniform(1, 1.3) if r.wait is None else r.wait for _, r in asked if _may_pass(r))
             if wait > _LONGEST_WAIT:
                 raise Stopped(f"The model server asks for a pause of {wait:,.0f} seconds.")
-            progress.say(
-                f"Enriching {self.name}: trying {progress.counted(len(entries), 'call')} again in {wait:.0f} s"
-            )
+            progress.say(f"Enriching {self.name}: trying {counted(len(entries), 'call')} again in {wait:.0f} s")
             time.sleep(wait)
         if replies and all(reply.fault == "busy" for reply in replies):
             raise Stopped(replies[0].reason)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from rowcall.enrich.inputs import Tally
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 
 @dataclass(frozen=True)

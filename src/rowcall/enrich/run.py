@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from filelock import FileLock, Timeout
-
-from rowcall import progress
 from rowcall.config.project import Project
+from rowcall.digest import digest
 from rowcall.enrich.asking import Asking, Stopped, cap_reached
 from rowcall.enrich.inputs import Input, NotReady, Tally, read_input, upstream_enrichments
 from rowcall.enrich.providers import has_model, open_provider
@@ -20,9 +18,10 @@ from rowcall.ledger.answers import LastRun, forget_failures, read_last_run, rece
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import read_tables
 from rowcall.names import ENRICHED
-from rowcall.transform.graph import digest
+from rowcall.turns import turn
 from rowcall.warehouse import open_warehouse
 from rowcall.warehouse.interface import Relation, Session
+from rowcall.wording import counted
 
 _SHOWN_REASONS = 3
 
@@ -100,7 +99,7 @@ def _run(project: Project, name: str, asker: str, retry_failed: bool) -> Outcome
 
 
 def _remaining(tally: Tally) -> str:
-    return f"{progress.counted(tally.to_ask, 'row')} {'remains' if tally.to_ask == 1 else 'remain'}."
+    return f"{counted(tally.to_ask, 'row')} {'remains' if tally.to_ask == 1 else 'remain'}."
 
 
 def is_settled(db: Session, project: Project, input: Input, last: LastRun) -> bool:
@@ -121,14 +120,6 @@ def _situation(db: Session, project: Project, name: str, input: Input) -> str:
 @contextmanager
 def _turn(project: Project) -> Iterator[str]:
     """Runs on one machine take turns, so a claim in its name that a run finds there is that of a dead one."""
-    project.state_dir.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(project.state_dir / f"enrich-{digest(project.target)}.lock")
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        progress.say("Waiting for another run to finish enriching")
-        lock.acquire()
-    try:
-        yield digest(socket.gethostname(), lock.lock_file)
-    finally:
-        lock.release()
+    file = project.state_dir / f"enrich-{digest(project.target)}.lock"
+    with turn(file, "Waiting for another run to finish enriching"):
+        yield digest(socket.gethostname(), file)

@@ -11,8 +11,8 @@ from prefect.events import emit_event
 
 from rowcall.config.project import Project
 from rowcall.ledger.loads import LoadReport
-from rowcall.progress import counted
 from rowcall.transform.report import BuildReport
+from rowcall.wording import counted
 
 ARRIVED = "rowcall.source.arrived"
 TABLES_CHANGED = "rowcall.tables.changed"

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from rowcall.config.files import FileTable
 from rowcall.errors import RowcallError
+from rowcall.files.pattern import FilePattern
 from rowcall.names import SYSTEM_COLUMNS, snake_case
 
 UNNAMED = "unnamed_"
@@ -23,8 +25,10 @@ def _squashed(name: str) -> str:
 class ColumnNames:
     """Remembers the names that it gives out, so that the files of one load agree."""
 
-    def __init__(self, required: Iterable[str], known: Iterable[str] = ()) -> None:
-        self.required = list(dict.fromkeys(required))
+    def __init__(self, settings: FileTable, known: Iterable[str] = ()) -> None:
+        """`known` are the columns that the table has already."""
+        from_path = FilePattern(settings.files).columns
+        self.required = [name for name in dict.fromkeys([*settings.key, *settings.columns]) if name not in from_path]
         self._known: set[str] = set()
         self._by_squashed: dict[str, str] = {}
         self._remember([*self.required, *(name for name in known if name not in SYSTEM_COLUMNS and "__" not in name)])

@@ -16,6 +16,7 @@ from rowcall.ledger.files import FileEntry
 from rowcall.names import ROW_ID
 from rowcall.warehouse.external_stage import CopiedLines, Layout, Member
 from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.wording import counted
 
 _FILES_AT_ONCE = 1000  # The most that one COPY INTO may name.
 
@@ -28,9 +29,7 @@ class DirectReader:
         if not re.fullmatch(r"[A-Za-z_][\w$]*(\.[A-Za-z_][\w$]*){0,2}", self._stage, re.ASCII):
             raise SettingsError(f"`stage` of the source {plan.table.source} must be a name, such as stages.shop_s3.")
         self._store, self._plan, self._table, self._notes = store, plan, plan.table, notes
-        settings = plan.table.settings
-        required = [name for name in (*settings.key, *settings.columns) if name not in plan.table.pattern.columns]
-        self._names = ColumnNames(required, known)
+        self._names = ColumnNames(plan.table.settings, known)
 
     def shares(self, files: Sequence[StoredFile]) -> list[list[StoredFile]]:
         """The files that are worth trying, in as many parts as it takes."""
@@ -39,7 +38,7 @@ class DirectReader:
 
     def read(self, db: Session, files: Sequence[StoredFile]) -> Generator[Batch, None, None]:
         """A batch for each header, of the files that prove clean. Each is good until the next is asked for."""
-        progress.say(f"Copying {progress.counted(len(files), 'file')} from the stage {self._stage}")
+        progress.say(f"Copying {counted(len(files), 'file')} from the stage {self._stage}")
         try:
             with db.copy_lines(self._stage, [file.path for file in files]) as lines:
                 for header, group in self._by_header(lines, files).items():

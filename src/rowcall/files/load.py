@@ -24,6 +24,7 @@ from rowcall.ledger.tables import read_tables
 from rowcall.warehouse import open_warehouse
 from rowcall.warehouse.interface import Session, Warehouse
 from rowcall.warehouse.raw_table import shape_table
+from rowcall.wording import counted, listed
 
 
 def load_files(
@@ -126,7 +127,7 @@ class _SourceLoad:
         finally:
             self.loads[table.name] += loader.load
         if direct and (fetched := loader.load.files + len(loader.load.refusals) - loader.direct_files):
-            count = progress.counted(fetched, "file")
+            count = counted(fetched, "file")
             self.notes.append(f"{count} of {table.relation} went through this worker, not through the stage.")
         return True
 
@@ -141,8 +142,7 @@ class _SourceLoad:
                 ledger.forget(db, self.name, ledger.NO_TABLE, {entry.file for entry in found ^ known})
                 ledger.add_entries(db, self.name, ledger.NO_TABLE, list(found - known), utc_now())
         if new := sorted({entry.file for entry in found} - {entry.file for entry in known}):
-            more = f" and {len(new) - 3:,} more" if len(new) > 3 else ""
-            self.notes.append(f"No table takes {', '.join(new[:3])}{more}.")
+            self.notes.append(f"No table takes {listed(new)}.")
 
     def _finish(self) -> LoadReport:
         """Once a source has data, its tables without files exist too, empty, so that their models build."""

@@ -21,9 +21,9 @@ from rowcall.files.stores.interface import StoredFile
 from rowcall.files.values.cast import Caster, explain
 from rowcall.files.values.text import Ambiguous
 from rowcall.names import FILE, LINE, MODIFIED
-from rowcall.progress import counted
 from rowcall.warehouse.arrow_types import column_type_of
 from rowcall.warehouse.spool import Spool
+from rowcall.wording import counted
 
 
 @dataclass
@@ -55,8 +55,7 @@ class TableReader:
     def __init__(self, settings: FileTable, known: Iterable[str] = ()) -> None:
         self._settings = settings
         self._pattern = FilePattern(settings.files)
-        required = [name for name in (*settings.key, *settings.columns) if name not in self._pattern.columns]
-        self._names = ColumnNames(required, known)
+        self._names = ColumnNames(settings, known)
 
     def read(self, stream: IO[bytes], file: StoredFile, *, was_loaded: bool = False) -> ReadFile:
         """A version that `was_loaded` before need not have the columns that were declared since."""

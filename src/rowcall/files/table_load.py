@@ -19,6 +19,7 @@ from rowcall.ledger.loads import TableLoad
 from rowcall.names import LINE, ROW_ID
 from rowcall.warehouse.interface import Session, Warehouse
 from rowcall.warehouse.local import with_row_ids
+from rowcall.wording import counted
 
 
 class TableLoader:
@@ -118,7 +119,7 @@ class TableLoader:
     def _commit_in(self, db: Session, batch: Batch) -> None:
         with closing(batch):
             check_not_overtaken(db, batch, self._ledger)
-            progress.say(f"Writing {progress.counted(batch.good_rows.row_count, 'row')} to {self._table.relation}")
+            progress.say(f"Writing {counted(batch.good_rows.row_count, 'row')} to {self._table.relation}")
             self.load += commit(db, batch)
         self.direct_files += len(batch.having("loaded")) if batch.stored_rows else 0
         taken = {entry.file for entry in batch.entries if entry.status != "refused"}

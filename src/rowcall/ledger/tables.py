@@ -21,12 +21,17 @@ def read_tables(db: Session) -> dict[Relation, TableState]:
     return {Relation(schema, name): TableState(*state) for schema, name, *state in rows}
 
 
+def external_key(table: Relation) -> str:
+    """Under this name, `rowcall.state` holds what was last seen of a table that another tool loads."""
+    return f"external:{table}"
+
+
 def claim(db: Session, source: str, table: Relation, *, exists: bool) -> None:
     """Enters a table before it is created. One that exists without an entry is somebody else's."""
     [(owner, is_external)] = db.rows(
         "select max(source), (select count(*) from rowcall.state where name = ?) from rowcall.source_tables"
         f" where {_THIS_TABLE}",
-        [f"external:{table}", table.schema, table.name],
+        [external_key(table), table.schema, table.name],
     )
     if exists and (owner is None or is_external):
         raise RowcallError(

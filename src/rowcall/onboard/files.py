@@ -22,6 +22,7 @@ from rowcall.onboard.sample import Sample, read_sample
 from rowcall.onboard.types import propose_type
 from rowcall.warehouse.interface import Relation
 from rowcall.warehouse.local import local_session
+from rowcall.wording import counted, listed
 
 _NOT_DECLARABLE = ("binary", "time")
 _PROSE = re.compile(r"(^|/)(readme|licen[cs]e|notes|changelog)[^/]*\.txt$", re.IGNORECASE)
@@ -47,7 +48,7 @@ def propose_files(project: Project, name: str, url: str, credentials: str | None
         with sample.rows:
             tables.append(_propose(Relation(raw_schema(name), names[group]), group, sample, foreign, notes))
     if left := sorted(listing.keys() - {path for group in readable for path in group.paths}):
-        notes.append(f"No table takes {', '.join(left[:3])}{f' and {len(left) - 3:,} more' if len(left) > 3 else ''}.")
+        notes.append(f"No table takes {listed(left)}.")
     return Proposal({"url": url} | ({"credentials": credentials} if credentials else {}), tables, notes)
 
 
@@ -118,19 +119,19 @@ def _propose(
         key = ()
     elif overruled:
         notes.append(
-            f"{table}: another file has a newer version of {progress.counted(overruled, 'row')}, by the key. "
+            f"{table}: another file has a newer version of {counted(overruled, 'row')}, by the key. "
             "The newest counts; take `key` out to keep all."
         )
     settings: dict[str, Any] = {"files": group.files}
     settings |= {"key": list(key)} if key else {}
     settings |= {"order_by": "path"} if group.is_dated else {}
     read = len(sample.headers)
-    origin = progress.counted(len(group.paths), "file") + (f" ({read:,} read)" if read < len(group.paths) else "")
+    origin = counted(len(group.paths), "file") + (f" ({read:,} read)" if read < len(group.paths) else "")
     return TableProposal(
         table,
         relation,
         settings | spelling | {"columns": declared},
         list(sample.columns),
         key,
-        f"{origin}, {progress.counted(rows, 'row')}",
+        f"{origin}, {counted(rows, 'row')}",
     )

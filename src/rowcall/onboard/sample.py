@@ -9,6 +9,7 @@ from rowcall.config.files import FileTable
 from rowcall.files.read import TableReader
 from rowcall.files.stores.interface import Store, StoredFile
 from rowcall.warehouse.spool import Spool
+from rowcall.wording import counted
 
 _MOST_FILES = 500
 _MOST_BYTES = 512 << 20
@@ -45,7 +46,7 @@ def read_sample(store: Store, glob: str, files: Sequence[StoredFile]) -> Sample:
             if read.first_bad:
                 line, reason = read.first_bad
                 sample.problems.append(
-                    f"{file.path} will be refused for {progress.counted(read.bad.row_count, 'bad row')} (line "
+                    f"{file.path} will be refused for {counted(read.bad.row_count, 'bad row')} (line "
                     f"{line:,}: {reason}). Mend it, or set `max_bad_rows`."
                 )
             sample.headers.append(frozenset(read.columns))

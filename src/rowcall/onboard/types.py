@@ -54,7 +54,8 @@ def propose_type(db: DuckDBSession, relation: str, column: str) -> Typed:
         # A float would lose the digits of a long number, and a column of them holds ids.
         if kind == "float" and any_value(r"regexp_matches(v, '^-?\d{16}') or length(v) > 24"):
             continue
-        caster = Caster(Reading(FileTable(files="*", columns={"v": kind}), ColumnNames(())))
+        table = FileTable(files="*", columns={"v": kind})
+        caster = Caster(Reading(table, ColumnNames(table)))
         try:
             if any(caster.cast({"v": batch["v"].cast(pa.string())})[1] for batch in db.stream("from distinct_values")):
                 continue

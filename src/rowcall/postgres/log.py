@@ -14,6 +14,7 @@ from rowcall.postgres.connection import copy_out
 from rowcall.postgres.pgoutput import Begin, Layout, Truncate, decode
 from rowcall.postgres.slot import Slot
 from rowcall.postgres.snapshot import Snapshot, StartOver
+from rowcall.wording import counted
 
 _COPY_HEADER_BYTES, _COPY_TRAILER_BYTES = 19, 2
 _field_size = struct.Struct("!2xI").unpack_from
@@ -77,4 +78,4 @@ def _messages(slot: Slot, end: int, tables: Collection[TableChanges]) -> Generat
             at = 0
             for changes in tables:
                 changes.flush()
-            progress.say(f"Reading the log: {progress.counted(sum(changes.count for changes in tables), 'change')}")
+            progress.say(f"Reading the log: {counted(sum(changes.count for changes in tables), 'change')}")

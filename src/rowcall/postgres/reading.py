@@ -14,6 +14,7 @@ from rowcall.postgres.values import Unfit
 from rowcall.warehouse.local import with_row_ids
 from rowcall.warehouse.spool import Spool
 from rowcall.warehouse.write import Change
+from rowcall.wording import counted
 
 
 def entry_of(table: SourceTable, text_columns: Collection[str] = (), fingerprint: str | None = None) -> SyncedTable:
@@ -82,7 +83,7 @@ def _all_rows(snapshot: Snapshot, table: SourceTable) -> Spool:
     with Spool() as rows, closing(snapshot.rows(table)) as batches:
         for batch in batches:
             rows.append(batch)
-            progress.say(f"Reading {table}: {progress.counted(rows.row_count, 'row')}")
+            progress.say(f"Reading {table}: {counted(rows.row_count, 'row')}")
         whole = Spool()
         whole.take(rows)
         return whole

@@ -1,6 +1,5 @@
 """A whole transform, from plan to publish, under the warehouse's lock."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +11,7 @@ from rowcall.audit.run import Audit
 from rowcall.audit.standing import AUDITED_CODE
 from rowcall.collector import collect_less_often
 from rowcall.config.project import Project
+from rowcall.digest import digest
 from rowcall.enrich.table import shape_enriched_tables
 from rowcall.errors import RowcallError
 from rowcall.ledger.builds import NodeState, read_nodes, read_pipelines, write_nodes
@@ -20,7 +20,8 @@ from rowcall.ledger.tables import read_tables
 from rowcall.names import LAYERS
 from rowcall.transform.dbt_project import DbtProject
 from rowcall.transform.external import notice_external_changes
-from rowcall.transform.graph import Graph, Node, digest, read_graph
+from rowcall.transform.failures import blocked_nodes, find_doubts
+from rowcall.transform.graph import Graph, Node, read_graph
 from rowcall.transform.layer import Layer, LayerFailed, LayerRunner, Outcome, Outcomes, chosen, compile_whole, run_layer
 from rowcall.transform.plan import make_plan
 from rowcall.transform.publish import publish_pipelines
@@ -28,6 +29,7 @@ from rowcall.transform.report import BuildReport, PipelineOutcome, Problem
 from rowcall.transform.settled import is_settled, settle, unsettle
 from rowcall.warehouse import open_warehouse
 from rowcall.warehouse.interface import Relation, Session, Warehouse, WarehouseError
+from rowcall.wording import counted
 
 _NOT_RUN = Outcome("failed", "dbt did not run it, though it was selected")
 _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --full-refresh` builds them anew"
@@ -81,14 +83,12 @@ class _Build:
         write_nodes(db, self.states)
 
     def build_layer(self, name: str, dbt: DbtProject, runner: LayerRunner) -> None:
-        ready = self.plan.due - self._blocked()
+        ready = self.plan.due - blocked_nodes(self.graph, self.states, self.plan)
         nodes = [node for node in self.graph.nodes.values() if node.layer == name and node.id in ready]
         if not nodes:
             return
         tests = sum(node.is_test for node in nodes)
-        progress.say(
-            f"Building {name}: {progress.counted(len(nodes) - tests, 'model')}, {progress.counted(tests, 'test')}"
-        )
+        progress.say(f"Building {name}: {counted(len(nodes) - tests, 'model')}, {counted(tests, 'test')}")
         self._prepare_edited(nodes)
         with self.warehouse.lend_to_dbt(self.db), chosen(dbt, (node.id for node in nodes)):
             try:
@@ -96,17 +96,6 @@ class _Build:
             except LayerFailed as failure:
                 outcomes = failure.outcomes
         self._record(nodes, outcomes)
-
-    def _blocked(self) -> set[str]:
-        """What stands on a failure. Above all, a snapshot must not keep rows that failed a test."""
-        failed = [
-            self.graph.nodes[id]
-            for id, state in self.states.items()
-            if state.status == "failed" and id in self.plan.due
-        ]
-        suspects = {id for test in failed if test.is_test for id in self.graph.subjects(test)}
-        readers = [n.id for n in self.graph.nodes.values() if not n.is_test and suspects.intersection(n.parents)]
-        return self.graph.downstream([*readers, *(node.id for node in failed)])
 
     def _prepare_edited(self, nodes: list[Node]) -> None:
         """An incremental model may hold history that exists nowhere else, so it starts anew only if it says so."""
@@ -155,28 +144,8 @@ class _Build:
         self.findings = audit.run(project, {id: ran[id] for id in ran if is_whole(self.graph.nodes[id])}, compile)
         self.new_findings = [finding for finding in self.findings if finding not in audit.known]
 
-    def _doubts(self) -> dict[str, list[str]]:
-        """Why a node cannot be trusted: it, a test that vouches for it, or its audit has not passed."""
-        failed: dict[str, list[str]] = defaultdict(list)
-        not_run: dict[str, list[str]] = defaultdict(list)
-        for id, state in self.states.items():
-            node = self.graph.nodes[id]
-            if state.is_good or id in self.plan.waiting:
-                continue
-            for subject in self.graph.subjects(node) if node.is_test else [id]:
-                if state.status == "failed":
-                    failed[subject].append(f"{node.kind} {node.name} failed")
-                else:
-                    not_run[subject].append(f"{node.kind} {node.name} could not run")
-        for finding in self.findings:
-            if finding.is_error:
-                failed[finding.node_id].append(f"{finding.check} in {finding.subject}")
-        # What was skipped below a failure adds nothing to that failure's name.
-        explained = self.graph.downstream(failed)
-        return {**{id: why for id, why in not_run.items() if id not in explained}, **failed}
-
     def finish(self) -> BuildReport:
-        doubts = self._doubts()
+        doubts = find_doubts(self.graph, self.states, self.plan, self.findings)
         unsound = self.graph.downstream(doubts) | self.plan.waiting
         self.states = {id: replace(state, is_sound=id not in unsound) for id, state in self.states.items()}
         write_nodes(self.db, self.states)

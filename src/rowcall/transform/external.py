@@ -3,7 +3,7 @@
 from rowcall.config.postgres import ExternalSource
 from rowcall.config.project import Project
 from rowcall.ledger.state import get_state, set_state, tick
-from rowcall.ledger.tables import claim, mark_changed, mark_loaded, read_tables
+from rowcall.ledger.tables import claim, external_key, mark_changed, mark_loaded, read_tables
 from rowcall.names import DELETED, SYNCED, raw_schema
 from rowcall.warehouse.interface import Relation, Session
 
@@ -15,17 +15,17 @@ def notice_external_changes(db: Session, project: Project) -> list[Relation]:
     known, changed = read_tables(db), []
     for table in sorted(db.relations()):
         source = _source_of(project, table.schema)
-        is_ours = table in known and known[table].source != source and not get_state(db, f"external:{table}")
+        is_ours = table in known and known[table].source != source and not get_state(db, external_key(table))
         if source is None or is_ours:
             continue
-        if (figures := _figures(db, table)) != get_state(db, f"external:{table}"):
+        if (figures := _figures(db, table)) != get_state(db, external_key(table)):
             with db.transaction():
                 if table not in known:
                     claim(db, source, table, exists=False)
                 now = tick(db)
                 mark_changed(db, table, now)
                 mark_loaded(db, table, now)
-                set_state(db, f"external:{table}", figures)
+                set_state(db, external_key(table), figures)
             changed.append(table)
     return changed
 

@@ -1,7 +1,6 @@
 """The dbt project as a graph: each node's layer, pipeline and code, and what each test vouches for."""
 
 import hashlib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
+from rowcall.digest import digest
 from rowcall.errors import RowcallError
 from rowcall.names import LAYERS
 from rowcall.warehouse.interface import Relation
@@ -90,10 +90,6 @@ def reach(ids: Iterable[str], step: Any) -> set[str]:
             found.add(id)
             frontier += step(id)
     return found
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
 
 def read_graph(manifest: "Manifest", variables: Mapping[str, Any]) -> Graph:

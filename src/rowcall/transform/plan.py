@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
+from rowcall.digest import digest
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.tables import TableState
 from rowcall.names import ENRICHED, raw_schema
-from rowcall.transform.graph import Graph, digest
+from rowcall.transform.graph import Graph
 from rowcall.warehouse.interface import Relation
 
 

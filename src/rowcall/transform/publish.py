@@ -11,6 +11,7 @@ from rowcall.names import RESERVED_SCHEMAS, raw_schema
 from rowcall.transform.graph import Graph, Node
 from rowcall.transform.report import PipelineOutcome
 from rowcall.warehouse.interface import Relation, Session
+from rowcall.wording import listed
 
 
 def publish_pipelines(
@@ -30,9 +31,9 @@ def publish_pipelines(
         if ancestry & waiting:
             # One that readers already use must not go stale in silence.
             status = "held back" if published_at else "skipped"
-            reason = f"no data yet in {_some(sorted(table for id, table in sources.items() if id in waiting))}"
+            reason = f"no data yet in {listed(sorted(table for id, table in sources.items() if id in waiting))}"
         elif reasons:
-            status, reason = "held back", _some(reasons)
+            status, reason = "held back", listed(reasons)
         else:
             try:
                 copied = _publish(db, name, marts, states)
@@ -46,10 +47,6 @@ def publish_pipelines(
         after.append(PipelineState(name, status, reason, ",".join(sorted(sources.values())), published_at))
     write_pipelines(db, after)
     return tuple(outcomes)
-
-
-def _some(items: Sequence[str]) -> str:
-    return ", ".join(items[:3]) + (f" and {len(items) - 3} more" if len(items) > 3 else "")
 
 
 def _publish(db: Session, schema: str, marts: Sequence[Node], states: Mapping[str, NodeState]) -> list[tuple[str, int]]:

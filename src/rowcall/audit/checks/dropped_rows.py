@@ -21,7 +21,7 @@ from rowcall.audit.tree import (
     spans_rows,
     trace,
 )
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE)
 _NARROWING = ("having", "qualify", "limit", "offset")

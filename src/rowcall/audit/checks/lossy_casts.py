@@ -8,7 +8,7 @@ from rowcall.audit.finding import SAMPLES, Finding, show_samples
 from rowcall.audit.probe import Probe, grouped, named
 from rowcall.audit.steps import Step
 from rowcall.audit.tree import spans_rows
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 
 def is_defensive(node: exp.Expr, dialect: str) -> bool:

@@ -8,7 +8,7 @@ from rowcall.audit.finding import SAMPLES, Finding, show_samples
 from rowcall.audit.probe import Probe, grouped
 from rowcall.audit.steps import Key, Step
 from rowcall.audit.tree import aliases
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 
 def check(probe: Probe, step: Step) -> Iterator[Finding]:

@@ -10,10 +10,10 @@ from rowcall.ledger.audit import ModelEntry, read_models
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.tables import read_tables
 from rowcall.names import ENRICHED
-from rowcall.progress import counted
 from rowcall.status import TableStatus
 from rowcall.transform.graph import reach
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.wording import counted
 
 UNPUBLISHED = "Not in any pipeline"
 _STORES = {"postgres": "Postgres", "external": "another tool"}

@@ -16,10 +16,10 @@ from rowcall.enrich.status import enrichment_statuses
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, read_nodes
 from rowcall.ledger.state import utc_now
-from rowcall.progress import counted
 from rowcall.status import TableStatus, read_status
 from rowcall.warehouse import open_warehouse
 from rowcall.warehouse.interface import Session
+from rowcall.wording import counted
 
 _QUARANTINED_SHOWN = 20
 """For each table."""

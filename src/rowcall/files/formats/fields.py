@@ -8,7 +8,7 @@ from pyarrow import csv as arrow_csv
 
 from rowcall.files.formats.block import Block, numbered
 from rowcall.files.formats.records import Run, grammar
-from rowcall.progress import counted
+from rowcall.wording import counted
 
 
 class FieldParser:

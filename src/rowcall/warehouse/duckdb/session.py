@@ -1,32 +1,23 @@
-"""DuckDB, the embedded warehouse. One process at a time may open its file, so all sessions take turns."""
+"""A session on DuckDB."""
 
 import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 from uuid import uuid4
 
 import duckdb
 import pyarrow as pa
-from filelock import FileLock, Timeout
 
-from rowcall import progress
 from rowcall.column_types import ColumnType
-from rowcall.errors import PassingError, RowcallError
-from rowcall.ledger.format import open_ledger
+from rowcall.errors import PassingError
 from rowcall.names import DELETED, MODIFIED, SYNCED
-from rowcall.warehouse.interface import DbtProfile, Parameters, Relation, Session, Warehouse, WarehouseError
+from rowcall.warehouse.interface import Parameters, Relation, Session, WarehouseError
 from rowcall.warehouse.redact import without_values
 from rowcall.warehouse.spool import Spool
-from rowcall.warehouse.torn_write import mend_torn_write
 
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "binary": "BLOB"}
 _COLUMN_TYPES = {sql: ours for ours, sql in _SQL_TYPES.items()} | {"TIMESTAMP WITH TIME ZONE": "timestamptz"}
-_CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
-_KEEP_ORDER = "set preserve_insertion_order = %s"
-_OTHER_PROGRAM_SECONDS = 120
 
 
 class DuckDBSession(Session):
@@ -54,6 +45,10 @@ class DuckDBSession(Session):
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         with _translated():
             yield from self.connection.sql(sql).to_arrow_reader(100_000)
+
+    def keep_order(self) -> None:
+        """A session begins without: a large load would take twice the memory, and a rewrite at the checkpoint."""
+        self.execute("set preserve_insertion_order = true")
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -118,111 +113,13 @@ class DuckDBSession(Session):
         self.ddl(f"create or replace table {self.name(table)} as {select}")
 
     def publish(self, schema: str, copies: Mapping[str, Relation], dropped: Sequence[str]) -> None:
-        self.execute(_KEEP_ORDER % "true")  # A mart may be sorted on purpose.
+        self.keep_order()  # A mart may be sorted on purpose.
         with self.transaction():
             self.execute(f"create schema if not exists {self.quote(schema)}")
             for name, origin in copies.items():
                 self.execute(f"create or replace table {self.name(Relation(schema, name))} as from {self.name(origin)}")
             for name in dropped:
                 self.execute(f"drop table if exists {self.name(Relation(schema, name))}")
-
-
-class DuckDBWarehouse(Warehouse):
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def read(self) -> AbstractContextManager[Session]:
-        return self.write()
-
-    @contextmanager
-    def write(self) -> Iterator[Session]:
-        with self._turn():
-            in_use = Path(f"{self.path}.in-use")
-            if in_use.exists() and self.path.exists():  # The last session's process died.
-                mend_torn_write(self.path)
-            in_use.touch()
-            try:
-                session = DuckDBSession(self._connect())
-            except WarehouseError:
-                in_use.unlink()  # Or each new try would seal one more damaged block.
-                raise
-            try:
-                open_ledger(session)
-                yield session
-            finally:
-                session.connection.close()
-                in_use.unlink(missing_ok=True)
-
-    def query(self, sql: str) -> pa.Table:
-        with self.read() as session:
-            session.execute(_KEEP_ORDER % "true")
-            return session.arrow(sql)
-
-    def check(self) -> list[str]:
-        try:
-            with self.write():
-                return []
-        except RowcallError as error:
-            return [str(error)]
-        except OSError as error:
-            return [f"Cannot write to {self.path.parent}: {error.strerror}. Change its permissions, or `path`."]
-
-    def dbt_profile(self) -> DbtProfile:
-        output = {
-            "type": "duckdb",
-            "path": str(self.path),
-            "schema": "staging",
-            "threads": 2,
-            "settings": {"TimeZone": "UTC"},
-        }
-        return DbtProfile(output, {})
-
-    @contextmanager
-    def lend_to_dbt(self, session: Session) -> Iterator[None]:
-        from dbt.adapters.duckdb.connections import DuckDBConnectionManager
-
-        assert isinstance(session, DuckDBSession)
-        session.connection.close()
-        try:
-            yield
-        finally:
-            # dbt keeps the file open, and so locked, after it returns.
-            if DuckDBConnectionManager._ENV is not None:
-                DuckDBConnectionManager._ENV.close()
-            DuckDBConnectionManager.close_all_connections()
-            session.connection = self._connect()
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """The system frees this lock when its holder dies."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{self.path}.lock")
-        try:
-            lock.acquire(timeout=1)
-        except Timeout:
-            progress.say("Waiting for another run to finish with the warehouse")
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def _connect(self) -> duckdb.DuckDBPyConnection:
-        deadline = time.monotonic() + _OTHER_PROGRAM_SECONDS
-        while True:
-            try:
-                connection = duckdb.connect(self.path, config=_CONFIG)
-            except duckdb.Error as error:
-                if not re.search(r"(set|conflicting) lock", str(error), re.IGNORECASE):
-                    raise WarehouseError(f"Cannot open the warehouse {self.path}. Check `path`. ({error})") from None
-                if time.monotonic() > deadline:
-                    raise PassingError(f"Another program keeps {self.path} open. Close it. ({error})") from None
-                progress.say(f"Waiting for another program to close {self.path.name}")
-                time.sleep(0.5)
-            else:
-                # Keeping the order of a large load would take twice the memory, and a rewrite at the checkpoint.
-                connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false; " + _KEEP_ORDER % "false")
-                return connection
 
 
 @contextmanager

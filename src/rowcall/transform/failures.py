@@ -1,0 +1,40 @@
+"""How far a failure reaches: what must not be built, and what must not be trusted."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from rowcall.audit.finding import Finding
+from rowcall.ledger.builds import NodeState
+from rowcall.transform.graph import Graph
+from rowcall.transform.plan import BuildPlan
+
+
+def blocked_nodes(graph: Graph, states: Mapping[str, NodeState], plan: BuildPlan) -> set[str]:
+    """What stands on a failure. Above all, a snapshot must not keep rows that failed a test."""
+    failed = [graph.nodes[id] for id, state in states.items() if state.status == "failed" and id in plan.due]
+    suspects = {id for test in failed if test.is_test for id in graph.subjects(test)}
+    readers = [node.id for node in graph.nodes.values() if not node.is_test and suspects.intersection(node.parents)]
+    return graph.downstream([*readers, *(node.id for node in failed)])
+
+
+def find_doubts(
+    graph: Graph, states: Mapping[str, NodeState], plan: BuildPlan, findings: Iterable[Finding]
+) -> dict[str, list[str]]:
+    """Why a node cannot be trusted: it, a test that vouches for it, or its audit has not passed."""
+    failed: dict[str, list[str]] = defaultdict(list)
+    not_run: dict[str, list[str]] = defaultdict(list)
+    for id, state in states.items():
+        node = graph.nodes[id]
+        if state.is_good or id in plan.waiting:
+            continue
+        for subject in graph.subjects(node) if node.is_test else [id]:
+            if state.status == "failed":
+                failed[subject].append(f"{node.kind} {node.name} failed")
+            else:
+                not_run[subject].append(f"{node.kind} {node.name} could not run")
+    for finding in findings:
+        if finding.is_error:
+            failed[finding.node_id].append(f"{finding.check} in {finding.subject}")
+    # What was skipped below a failure adds nothing to that failure's name.
+    explained = graph.downstream(failed)
+    return {**{id: why for id, why in not_run.items() if id not in explained}, **failed}
