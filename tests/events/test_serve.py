@@ -95,6 +95,25 @@ def test_a_put_a_drop_and_a_commit_each_reach_a_mart_and_a_burst_causes_few_runs
     assert {run["state_type"] for run in runs} == {"COMPLETED"}
     assert {run["id"] for run in runs if run["name"] == "sweep"} == sweeps
 
+    def held_up_run(id):
+        idle = descendants(process.pid)
+        project.write(f"landing/{id}.csv", f"id\n{id}\n")
+        [run] = eventually(lambda: [run for run in triggered_runs(api) if run["state_type"] == "RUNNING"])
+        [pid] = descendants(process.pid) - idle
+        return f"/flow_runs/{run['id']}", pid
+
+    # A run that is cancelled stops. One whose process is killed shows as crashed, and its file is asked for again.
+    with project.warehouse.write():
+        cancelled, pid = held_up_run(5)
+        api.post(f"{cancelled}/set_state", json={"state": {"type": "CANCELLING"}}).raise_for_status()
+        eventually(lambda: pid not in descendants(process.pid))
+        eventually(lambda: api.get(cancelled).json()["state_type"] == "CANCELLED")
+        killed, pid = held_up_run(6)
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: api.get(killed).json()["state_type"] == "CRASHED")
+    eventually(lambda: 6 in published(project, "disk"), 300)
+    runs = come_to_rest(api)
+
     # Another target's event starts nothing, and another command finds this server.
     foreign = {"prefect.resource.id": "rowcall.prod.s3", "rowcall.target": "prod", "rowcall.kind": "s3"}
     event = {"id": "3f2a9c1e-1b2c-4d5e-8f90-123456789abc", "occurred": runs[0]["end_time"], "resource": foreign}

@@ -37,7 +37,7 @@ def come_to_rest(api):
 
     def is_quiet():
         runs = triggered_runs(api)
-        is_over = runs and all(run["state_type"] in ("COMPLETED", "FAILED", "CRASHED") for run in runs)
+        is_over = runs and all(run["state_type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") for run in runs)
         quiet[:] = [*quiet, runs] if is_over and (not quiet or len(quiet[0]) == len(runs)) else []
         return len(quiet) > 12 and runs
 
