@@ -1,6 +1,7 @@
 """Fixtures for the real parts. No test reaches beyond loopback."""
 
 import os
+import sys
 import tempfile
 
 from rowcall.telemetry import OFFLINE
@@ -34,6 +35,15 @@ def _own_environment():
     yield
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture(autouse=True)
+def _forget_dbt_flags():
+    """Each dbt invocation adds its flags to this list again, and reads the stack for every entry."""
+    yield
+    if adapters := sys.modules.get("dbt.adapters.base.impl"):
+        flags = adapters.DEFAULT_BASE_BEHAVIOR_FLAGS
+        flags[:] = {flag["name"]: flag for flag in flags}.values()
 
 
 @pytest.fixture
