@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -15,6 +16,12 @@ import duckdb, sys
 types = "{'userId': 'bigint', 'movieId': 'bigint', 'rating': 'decimal(3,1)', 'timestamp': 'bigint'}"
 load = f"create table t as from read_csv(?, header = true, columns = {types})"
 duckdb.connect("bare.duckdb").execute(load, [sys.argv[1]])
+"""
+_LOAD_PATH = """
+import sys
+from rowcall.config.read import read_project
+from rowcall.orchestration.flows import run_flow
+run_flow(read_project(), "load_folder", source="bench", paths=sys.argv[1:])
 """
 
 
@@ -70,22 +77,25 @@ def small_into_large(bench: Bench) -> None:
     """The same 1,000 rows, into a table with a long history and into one with almost none."""
     numbers = count()
 
-    def with_history(files: int) -> Callable[[Path], Timing]:
-        folder = bench.folder / f"history-{files}"
+    def with_history(files: int) -> Path:
+        folder = bench.folder / f"history-{files}" / "landing"
         write_ratings(folder / "first.csv", 100)
         content = (folder / "first.csv").read_bytes()
         for number in range(1, files):
             (folder / f"{number}.csv").write_bytes(content)
-        root = project_with(bench.folder / f"project-{files}", "bench", _source(folder))
+        root = project_with(folder.with_name("project"), "bench", _source(folder))
         timed([*ROWCALL, "load"], root)
+        return root
 
-        def load(_: Path) -> Timing:
-            write_ratings(folder / (name := f"new-{next(numbers)}.csv"), 1000)
-            timing = timed([*ROWCALL, "load"], root)
-            expect(root, f"select count(*) from raw_bench.ratings where _file = '{name}'", 1000)
-            return timing
+    def load(root: Path, is_named: bool, _: Path) -> Timing:
+        write_ratings(root.with_name("landing") / (name := f"new-{next(numbers)}.csv"), 1000)
+        timing = timed([sys.executable, "-P", "-c", _LOAD_PATH, name] if is_named else [*ROWCALL, "load"], root)
+        expect(root, f"select count(*) from raw_bench.ratings where _file = '{name}'", 1000)
+        return timing
 
-        return load
-
-    contenders = {"Rowcall": with_history(100_000), "into a table of 1 file": with_history(1)}
-    bench.in_turn("Load 1 new file beside 100,000 loaded ones (10 million rows), listing all", contenders)
+    large, small = with_history(100_000), with_history(1)
+    for how, is_named in (("named as by an event", True), ("found by listing all", False)):
+        bench.in_turn(
+            f"Load 1 new file beside 100,000 loaded ones (10 million rows), {how}",
+            {"Rowcall": partial(load, large, is_named), "beside 1 loaded file": partial(load, small, is_named)},
+        )
