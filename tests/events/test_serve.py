@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import boto3
@@ -130,3 +131,11 @@ def test_a_put_a_drop_and_a_commit_each_reach_a_mart_and_a_burst_causes_few_runs
     assert len(children) >= 4
     eventually(lambda: not children & descendants(0))
     assert re.search(r"load s3: done", (project.root / "serve.log").read_text())
+
+
+def test_what_served_runs_are_forked_from_has_no_thread_and_no_cloud_sdk():
+    script = "import rowcall.orchestration.preloaded, sys, threading; print(threading.active_count(), *sys.modules)"
+    threads, *modules = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
+    assert threads == "1"
+    assert "dbt.task.build" in modules
+    assert not {"boto3", "azure.storage.blob", "snowflake.connector"} & set(modules)

@@ -1,7 +1,9 @@
 from decimal import Decimal
 
 import pyarrow as pa
+import pytest
 
+from rowcall.errors import RowcallError
 from rowcall.warehouse.local import local_session
 from rowcall.warehouse.spool import Spool
 
@@ -14,3 +16,9 @@ def test_rows_come_back_from_disk_as_they_went_in_when_later_ones_need_more_room
         assert pa.Table.from_batches(spool.batches(), schema).to_pylist() == rows
         with db.stage(spool, {"n": "integer", "d": "decimal(9,2)"}) as staged:
             assert db.arrow(f"from {staged}").to_pylist() == rows
+
+
+def test_a_full_temporary_folder_is_named(monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: open("/dev/full", "wb", buffering=0))  # noqa: SIM115
+    with pytest.raises(RowcallError, match=r"No space left on device in .* set TMPDIR"):
+        Spool(pa.table({"n": pa.arange(0, 3_000_000)}))

@@ -9,6 +9,7 @@ from rowcall import progress
 from rowcall.files.plan import Plan
 from rowcall.files.read import ReadFile, TableReader
 from rowcall.files.stores.interface import FileChanged, FileUnreadable, Store, StoredFile
+from rowcall.warehouse.spool import needing_room
 
 _AHEAD_FILES = 8
 _AHEAD_BYTES = 256 << 20
@@ -41,7 +42,7 @@ class Fetcher:
         progress.say(f"Reading {self._plan.table.source}: {file.path}")
         for _ in range(_ATTEMPTS):
             try:
-                with download.result() if download else self._store.fetch(file) as stream:
+                with needing_room(), download.result() if download else self._store.fetch(file) as stream:
                     read = self._reader.read(stream, file, was_loaded=self._plan.was_loaded(file))
                 self._store.verify(file)
                 return read

@@ -1,6 +1,7 @@
 """Finds the Prefect server for a command: the configured one, that of `rowcall serve`, or one of its own."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,8 @@ from rowcall import progress
 from rowcall.children import LOOPBACK, child, free_port, wait_until
 from rowcall.errors import RowcallError
 from rowcall.telemetry import NO_TELEMETRY
+
+_LEAST_FREE_BYTES = 1 << 20
 
 
 def configured_api() -> str | None:
@@ -102,7 +105,8 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalSe
     ]
     with child(command, log, environment, cwd=home) as process:
         if not wait_until(lambda: is_healthy(url), process):
-            raise RowcallError(f"The local Prefect server did not start. Its log is {log}.")
+            cause = ", and its disk is full" if shutil.disk_usage(home).free < _LEAST_FREE_BYTES else ""
+            raise RowcallError(f"The local Prefect server did not start{cause}. Its log is {log}.")
         yield LocalServer(url, process)
 
 

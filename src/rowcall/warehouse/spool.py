@@ -1,15 +1,31 @@
 """Arrow rows on their way to the warehouse, in bounded memory."""
 
+import errno
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import IO, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rowcall.errors import RowcallError
+
 _MEMORY_BYTES = 16 << 20
 _BATCH_ROWS = 122_880  # DuckDB's row group
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    """For work that writes only to the temporary folder. The system's own error would not name it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise RowcallError(
+            f"{error.strerror} in {tempfile.gettempdir()}, where rows wait for their commit. Make room, or set TMPDIR."
+        ) from None
 
 
 class Segment:
@@ -83,9 +99,10 @@ class Spool:
         self._bytes += table.get_total_buffer_size()
         if self._bytes > _MEMORY_BYTES:
             held = self._held()
-            if not (self._segments and self._segments[-1].write(held)):
-                self._segments.append(Segment(held))
-                self._files.enter_context(self._segments[-1].file)
+            with needing_room():
+                if not (self._segments and self._segments[-1].write(held)):
+                    self._segments.append(Segment(held))
+                    self._files.enter_context(self._segments[-1].file)
             self._tables, self._bytes = [], 0
 
     def take(self, other: "Spool") -> None:
