@@ -73,6 +73,7 @@ def test_a_put_a_drop_and_a_commit_each_reach_a_mart_and_a_burst_causes_few_runs
     process, port = serve()
     api = httpx.Client(base_url=f"http://127.0.0.1:{port}/api", timeout=60, trust_env=False)
     eventually(lambda: published(project, "db") == [1], 300)
+    eventually(lambda: any(run["name"] == "sweep" for run in triggered_runs(api)), 300)
     sweeps = {run["id"] for run in come_to_rest(api) if run["name"] == "sweep"}
 
     bucket.put("day=1/a b+c {{x}}.csv", "id\n1\n")
