@@ -121,7 +121,7 @@ def test_a_put_a_drop_and_a_commit_each_reach_a_mart_and_a_burst_causes_few_runs
     event = {"id": "3f2a9c1e-1b2c-4d5e-8f90-123456789abc", "occurred": runs[0]["end_time"], "resource": foreign}
     api.post("/events", json=[event | {"event": "rowcall.tables.changed"}]).raise_for_status()
     count = api.post("/flow_runs/count", json={}).json()
-    project.cli("load", "disk")
+    project.cli("load", "blob")
     assert api.post("/flow_runs/count", json={}).json() > count
     assert len(triggered_runs(api)) == len(runs)
 

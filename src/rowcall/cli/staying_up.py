@@ -116,6 +116,7 @@ class _RunLog:
                 if run.state.is_completed():
                     note(f"{run.name}: done in {run.total_run_time.total_seconds():.0f} s")
                 else:
-                    reason = (run.state.message or "").split(": ", 2)[-1]
+                    message = run.state.message or ""
+                    reason = message.split(": ", 2)[-1] if run.state.is_failed() else message
                     note(f"{run.name}: {run.state.type.value.lower()}. {reason}", "red")
         self._shown = {run.id for run in runs}
