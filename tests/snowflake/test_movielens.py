@@ -1,11 +1,10 @@
 """The example pipeline, built by dbt-snowflake, against the same on DuckDB."""
 
 import json
-import shutil
 
 import pytest
 
-from tests.support.project import TestProject
+from tests.support.examples import example
 
 pytestmark = pytest.mark.snowflake
 
@@ -43,19 +42,8 @@ def published(project, pipeline):
     }
 
 
-def only_movielens(root):
-    """The other pipelines would only add to the time that dbt takes."""
-    project = TestProject(root, examples=True)
-    for pattern in ("models/*/*", "snapshots/*", "seeds/*", "analyses/*", "tests/*"):
-        for folder in (root / "dbt").glob(pattern):
-            if folder.is_dir() and folder.name not in ("movielens", "generic"):
-                shutil.rmtree(folder)
-    project.configure(enrichments={})
-    return project
-
-
 def test_movielens_publishes_the_same_rows_as_on_duckdb(tmp_path, snowflake):
-    local, remote = only_movielens(tmp_path / "local"), snowflake.use(only_movielens(tmp_path / "remote"))
+    local, remote = example(tmp_path / "local", "movielens"), snowflake.use(example(tmp_path / "remote", "movielens"))
     for files in (FIRST, SECOND):
         for project in (local, remote):
             for name, content in files.items():

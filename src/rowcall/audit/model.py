@@ -10,7 +10,7 @@ from rowcall.audit.checks import constant_joins, dropped_rows, idle_joins, lossy
 from rowcall.audit.declared import Declared
 from rowcall.audit.finding import Finding, how_to_allow
 from rowcall.audit.probe import Probe
-from rowcall.audit.reading import UNKNOWN_FORM, Unreadable, parse, resolve
+from rowcall.audit.reading import SURPRISES, UNKNOWN_FORM, Unreadable, parse, resolve
 from rowcall.audit.steps import Key, Step, steps_of
 from rowcall.audit.tree import sources
 from rowcall.warehouse.interface import WarehouseError
@@ -22,8 +22,6 @@ _CHECKS: dict[str, Callable[[Probe, Step], Iterator[Finding]]] = {
     "join_on_constant": constant_joins.check,
     "cast_loses_values": lossy_casts.check,
 }
-# SQL comes in more shapes than the checks foresee, and no shape may fail a build.
-_SURPRISES = (SqlglotError, RecursionError, AssertionError, LookupError, AttributeError, TypeError, ValueError)
 
 
 def audit_model(probe: Probe, sql: str, declared: Declared) -> list[Finding]:
@@ -38,7 +36,7 @@ def audit_model(probe: Probe, sql: str, declared: Declared) -> list[Finding]:
             raise Unreadable("it is not known which columns a `*` stands for")
         keys = [key for found in declared.keys if (key := _key(found.columns, query, dialect))]
         steps = list(steps_of(query, keys, _own_cte(probe, query)))
-    except (Unreadable, *_SURPRISES) as error:
+    except (Unreadable, *SURPRISES) as error:
         return [not_checked(probe, str(error) if isinstance(error, Unreadable) else UNKNOWN_FORM)]
     for name, check in _CHECKS.items():
         for step in steps if name not in declared.allowed else ():
@@ -47,7 +45,7 @@ def audit_model(probe: Probe, sql: str, declared: Declared) -> list[Finding]:
                     findings.append(finding)  # Those before an error stand.
             except WarehouseError as error:
                 gaps.append(f"the query for {name} failed ({str(error).splitlines()[0]})")
-            except _SURPRISES:
+            except SURPRISES:
                 gaps.append(UNKNOWN_FORM)
     return [*dict.fromkeys(findings), *(not_checked(probe, gap) for gap in gaps[:1])]
 

@@ -17,6 +17,8 @@ from rowcall.warehouse.interface import Relation, Session
 
 Columns = Callable[[Relation], Iterable[str]]
 UNKNOWN_FORM = "it has a form that the audit does not know"
+# SQL comes in more shapes than the audit foresees, and no shape may fail a build.
+SURPRISES = (SqlglotError, RecursionError, AssertionError, LookupError, AttributeError, TypeError, ValueError)
 _MOST_COPIES = 5000
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # What it cannot read is a finding, and no line in a log.
@@ -59,7 +61,7 @@ def resolve(tree: exp.Query, db: Session, columns: Columns) -> exp.Query:
         return _Inliner().query(qualified, {})
     except SqlglotError as error:
         raise Unreadable(str(error).splitlines()[0].partition(". Line")[0]) from None
-    except (RecursionError, AssertionError, AttributeError, LookupError, TypeError, ValueError):
+    except SURPRISES:
         raise Unreadable(UNKNOWN_FORM) from None
 
 

@@ -45,7 +45,8 @@ async def _run_process(
         task_status.started(task_status_handler(process))
         await anyio.wait_readable(process.sentinel)
     finally:
-        process.terminate()  # Only if the runner stops first.
+        if process.is_alive():  # The runner stops first.
+            process.terminate()
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(process.join)
 

@@ -1,6 +1,8 @@
 exposures:
   - name: chinook_current_values
-    description: The integration views are for querying by hand, so the audit does not count them as unused.
+    description: >
+      These views are for queries about today, so the audit does not count them as unused. The dimensions need every
+      version, and read the snapshots instead.
     type: analysis
     owner: {name: The project}
     depends_on:

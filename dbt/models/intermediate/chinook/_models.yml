@@ -1,23 +1,18 @@
 models:
   - name: int_tracks
     description: Each track as it is now, with its album, artist, genre and file format.
-    # For queries about today. The dimensions need every version, so they read the snapshots instead.
-    config: &queried_directly
-      meta: {rowcall: {allow: [unused_model]}}
     columns:
       - name: track_id
         data_tests: [unique, not_null]
 
   - name: int_playlist_tracks
     description: The playlists as they are now, one row for each of their tracks.
-    config: *queried_directly
     columns:
       - name: playlist_track_key
         data_tests: [unique, not_null]
 
   - name: int_customers
     description: Each customer as they are now, with the employee who looks after them.
-    config: *queried_directly
     columns:
       - name: customer_id
         data_tests: [unique, not_null]

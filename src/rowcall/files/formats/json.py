@@ -24,7 +24,7 @@ from rowcall.files.formats.block import (
     numbered,
     too_long,
 )
-from rowcall.files.formats.streams import on_disk, size_of, utf8_chunks
+from rowcall.files.formats.streams import end_of_lines, on_disk, size_of, utf8_chunks
 
 MAX_DOCUMENT_BYTES = 512 << 20
 _BLOCK_RECORDS = 20_000
@@ -50,7 +50,7 @@ def _lines(chunks: Iterator[bytes]) -> Iterator[tuple[int, list[bytes]]]:
     rest, line = b"", 1
     for chunk in chunks:
         text = rest + chunk
-        end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+        end = end_of_lines(text)
         records, rest = text[:end].splitlines(), text[end:]
         yield line, records
         line += len(records)

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowcall.files.formats.block import MAX_RECORD_BYTES, BadRow, Refused, too_long
+from rowcall.files.formats.streams import end_of_lines
 
 _LINE_FEED = pa.scalar(ord("\n"), pa.uint8())
 _LINE_END = re.compile(rb"\r\n?|\n")
@@ -67,9 +68,7 @@ def split_runs(chunks: Iterator[bytes], separator: str, first_line: int) -> Iter
         if chunk is None and not rest:
             return
         text = rest + (chunk if chunk is not None else b"" if rest.endswith(b"\n") else b"\n")
-        end = text.rfind(b"\n") + 1
-        # A last \r may be half of \r\n, so it waits for the next chunk.
-        end = text.rfind(b"\r", end, -1) + 1 or end
+        end = end_of_lines(text)
         if b'"' in text:
             run, end = _quoted_run(text[:end], separator, line)
         else:

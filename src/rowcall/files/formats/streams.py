@@ -40,6 +40,12 @@ def unzipped(file: IO[bytes]) -> Iterator[bytes]:
         raise Refused("its gzip data is cut off or damaged. Upload it again.") from None
 
 
+def end_of_lines(text: bytes) -> int:
+    """Where its last whole line ends. A last \\r may be half of \\r\\n, so it waits for the next chunk."""
+    end = text.rfind(b"\n") + 1
+    return text.rfind(b"\r", end, -1) + 1 or end
+
+
 def seekable(file: IO[bytes]) -> IO[bytes]:
     """For formats that are read from the end."""
     return on_disk(unzipped(file)) if _is_gzip(file) else file

@@ -1,4 +1,4 @@
-"""Mends the one way in which a kill can leave a DuckDB file unopenable.
+"""Mends a DuckDB file that a kill during a checkpoint left unopenable.
 
 A checkpoint rewrites a block of metadata in place, and the system may end a killed process's write half way. The
 rewrite changes only slots that the last checkpoint does not use, and the block's checksum. So what the file needs is
