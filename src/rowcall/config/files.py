@@ -11,7 +11,7 @@ from rowcall.config.base import Duration, Name, OptionalText, RawSchema, Setting
 from rowcall.config.file_pattern import FilePattern
 from rowcall.core.column_types import ColumnType, declared_type
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import raw_schema, snake_case_all
+from rowcall.core.names import HISTORY_SUFFIX, raw_schema, snake_case_all
 
 FileFormat = Literal["csv", "tsv", "jsonl", "json", "parquet", "excel", "delta"]
 Compression = Literal["gzip", "bz2", "xz", "zstd", "zip"]
@@ -36,6 +36,8 @@ class FileTable(Settings):
     """In `mode: replace`: the files of the newest folder are, together, the whole table."""
     key: Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = ()
     """The columns that identify a row."""
+    history: bool | None = None
+    """Keep every version of its rows in `<table>__history`. It needs a key. By default, as the source says."""
     repeated_keys: Literal["refuse", "last"] = "refuse"
     """What to do with a file in which different rows share a key."""
     duplicate_files: Literal["refuse", "load"] = "refuse"
@@ -140,6 +142,16 @@ class FileTable(Settings):
             raise ValueError("mode: merge needs a key, such as `key: [id]`")
         return self
 
+    @property
+    def can_have_history(self) -> bool:
+        return bool(self.key) and self.mode in ("merge", "replace")
+
+    @model_validator(mode="after")
+    def _history_needs_a_key(self) -> Self:
+        if self.history and not self.can_have_history:
+            raise ValueError("`history: true` needs a key, such as `key: [id]`, and the mode `merge` or `replace`")
+        return self
+
     @model_validator(mode="after")
     def _parts_need_replace(self) -> Self:
         if self.parts and self.mode != "replace":
@@ -164,7 +176,21 @@ class FileSource(SourceSettings):
     """A Snowflake external stage that points at the url. Clean files then load straight from it."""
     schema_name: Annotated[RawSchema | None, Field(alias="schema")] = None
     """The warehouse's schema for its tables. By default `raw_<source>`."""
+    history: bool = False
+    """Keep every version of the rows of each table that has a key in `<table>__history`."""
     tables: dict[Name, FileTable] = Field(min_length=1)
+
+    def keeps_history(self, table: str) -> bool:
+        if not (settings := self.tables.get(table)):
+            return False
+        return self.history and settings.can_have_history if settings.history is None else settings.history
+
+    @model_validator(mode="after")
+    def _history_needs_its_name(self) -> Self:
+        for table in self.tables:
+            if self.keeps_history(table) and table + HISTORY_SUFFIX in self.tables:
+                raise ValueError(f"the history of {table} needs the name {table}{HISTORY_SUFFIX}: rename that table")
+        return self
 
     def raw_schema(self, source: str) -> str:
         """`source` is this one's name."""

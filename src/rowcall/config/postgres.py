@@ -13,6 +13,8 @@ URL_PREFIXES = ("postgres://", "postgresql://")
 class PostgresTable(Settings):
     exclude_columns: tuple[str, ...] = ()
     """Columns that are never stored."""
+    history: bool | None = None
+    """Keep every version of its rows in `<table>__history`. By default, as the source says."""
     expect_every: Duration = None
     """The table is overdue when it does not change for this long, such as `1d`."""
 
@@ -26,6 +28,8 @@ class PostgresSource(SourceSettings):
     `<this>_<schema>`. A mapping, such as `{public: app, sales: app_sales}`, names one for each."""
     tables: dict[str, Annotated[PostgresTable, BeforeValidator(lambda value: value or {})]] = {}
     """Only these tables, as `table` or `schema.table`. By default, all in `schemas`."""
+    history: bool = False
+    """Keep every version of each table's rows in `<table>__history`."""
     allow_unbounded_wal: bool = False
     """Create a slot even though the server's `max_slot_wal_keep_size` is unlimited."""
     max_retained_wal: ByteSize = ByteSize(2_000_000_000)
@@ -59,7 +63,9 @@ class PostgresSource(SourceSettings):
         """Where both spellings name it, the columns that either excludes are excluded."""
         named = [self.tables[name] for name in (f"{schema}.{table}", table) if name in self.tables]
         excluded = tuple(column for settings in named for column in settings.exclude_columns)
-        return (named[0] if named else PostgresTable()).model_copy(update={"exclude_columns": excluded})
+        history = next((settings.history for settings in named if settings.history is not None), self.history)
+        both = {"exclude_columns": excluded, "history": history}
+        return (named[0] if named else PostgresTable()).model_copy(update=both)
 
 
 class ExternalSource(SourceSettings):

@@ -15,6 +15,13 @@ LINE = "_line"
 MODIFIED = "_modified"
 SYSTEM_COLUMNS = frozenset({SYNCED, DELETED, ROW_ID, FILE, LINE, MODIFIED})
 
+HISTORY_SUFFIX = "__history"
+START = "_fivetran_start"
+END = "_fivetran_end"
+ACTIVE = "_fivetran_active"
+INFERRED = "_rowcall_inferred"
+HISTORY_COLUMNS = (START, END, ACTIVE, INFERRED)
+
 LAYERS = ("staging", "history", "intermediate", "marts")
 ENRICHED = "enriched"
 LEDGER = "rowcall"

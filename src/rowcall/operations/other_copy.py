@@ -6,7 +6,7 @@ from dataclasses import replace
 from rowcall.core import progress
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.errors import RowcallError, SettingsError
-from rowcall.core.names import DELETED, SYSTEM_COLUMNS
+from rowcall.core.names import ACTIVE, DELETED, START, SYSTEM_COLUMNS
 from rowcall.core.wording import listed
 from rowcall.ledger.connect import open_warehouse
 from rowcall.raw.compare import PLACE, Comparison, Differences
@@ -19,13 +19,11 @@ from rowcall.warehouse.interface import Relation, Session
 from rowcall.warehouse.merge import DELETED_IN_FILE
 from rowcall.warehouse.spool import Spool
 
-_ACTIVE = "_fivetran_active"
-"""In Fivetran's history mode, true in a row's present version."""
-
 
 def compare_with_schema(source: AnySource, schema: str) -> VerifyReport:
     """`schema` may begin with a database. A row is missing if only the other copy has it."""
     keys, own = source.keys(), source.settings.raw_schema(source.name)
+    keys = {table: key for table, key in keys.items() if START not in key}  # Two tools date versions differently.
     database, _, name = schema.lower().rpartition(".")
     warehouse = open_warehouse(source.project)
     database = "" if database == warehouse.database else database
@@ -81,7 +79,7 @@ def _compare(db: Session, source: str, key: tuple[str, ...], other: Relation, fo
         if only:
             found.not_compared.append(f"{listed(sorted(only))}, which only {table} has")
     is_live = [f"not coalesce({db.column(other, DELETED)}, false)"] if DELETED in all_theirs else []
-    is_live += [db.column(other, _ACTIVE)] if _ACTIVE in all_theirs else []
+    is_live += [db.column(other, ACTIVE)] if ACTIVE in all_theirs else []
     renamed = ", ".join(f"{db.column(other, match)} as {db.quote(name)}" for name, match in names.items())
     their_rows = f"(select {renamed} from {db.name(other)} where {' and '.join(is_live) or 'true'})"
     types = {name: theirs[match] for name, match in names.items()}

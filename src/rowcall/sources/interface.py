@@ -107,7 +107,10 @@ class Source(ABC, Generic[S]):
         raise SettingsError(f"{self.name} is loaded by another tool, so there is nothing to compare it with.")
 
     def keys(self) -> dict[Relation, tuple[str, ...]]:
-        """For each of its raw tables, the source's own columns that tell rows apart. Empty where none do."""
+        """For each of its raw tables, the source's own columns that tell rows apart. Empty where none do.
+
+        Its history tables are among them, with `_fivetran_start` last.
+        """
         raise SettingsError(f"{self.name} is loaded by another tool. Name the source that Rowcall loads.")
 
     @classmethod

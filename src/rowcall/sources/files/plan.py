@@ -23,7 +23,7 @@ F = TypeVar("F", StoredFile, FileEntry)
 _MANIFEST = re.compile(r"(?:.*/)?(?:[^/]*manifest|(?:_|[^/]*\.)?manifest\.(?:json|txt))", re.IGNORECASE)
 _MAYBE_MANIFEST = re.compile(r".*manifest\.\w+", re.IGNORECASE)
 _LIMITS = {"max_bad_rows", "max_deleted_rows", "repeated_keys", "duplicate_files"}
-_NOT_ABOUT_READING = {"files", "on_file_deleted", "expect_every"}
+_NOT_ABOUT_READING = {"files", "on_file_deleted", "expect_every", "history"}
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,14 @@ class Table:
     settings: FileTable
     schema: str | None = None
     """The source's setting."""
+    keeps_history: bool = False
 
     @classmethod
     def all_of(cls, name: str, source: FileSource) -> list["Table"]:
-        return [cls(name, table, settings, source.schema_name) for table, settings in source.tables.items()]
+        return [
+            cls(name, table, settings, source.schema_name, source.keeps_history(table))
+            for table, settings in source.tables.items()
+        ]
 
     @property
     def relation(self) -> Relation:
@@ -55,7 +59,7 @@ class Table:
 
     @cached_property
     def refusal_hash(self) -> str:
-        return self._hash({"expect_every"})
+        return self._hash({"expect_every", "history"})
 
     def _hash(self, excluded: set[str]) -> str:
         given = self.settings.model_dump(exclude=excluded, exclude_defaults=True)

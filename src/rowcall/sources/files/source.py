@@ -4,18 +4,21 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from rowcall.config.file_pattern import FilePattern, is_marker
-from rowcall.config.files import FileSource
+from rowcall.config.files import FileSource, FileTable
 from rowcall.config.project import Project
 from rowcall.core.checks import CheckResult, ProblemsAndNote, run_check
 from rowcall.core.column_types import ColumnType
+from rowcall.core.names import HISTORY_SUFFIX
 from rowcall.core.wording import counted
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.tables import TableState
+from rowcall.raw.history import history_key, history_table
 from rowcall.sources.files.stores import open_queue
 from rowcall.sources.files.watchers import ListingWatcher, QueueWatcher
 from rowcall.sources.interface import DueLoad, Source, TableOrigin
@@ -82,7 +85,9 @@ class Files(Source[FileSource]):
     def keys(self) -> dict[Relation, tuple[str, ...]]:
         from rowcall.sources.files.plan import Table
 
-        return {t.relation: t.settings.key if t.keeps_newest else () for t in Table.all_of(self.name, self.settings)}
+        tables = Table.all_of(self.name, self.settings)
+        histories = {history_table(t.relation): history_key(t.settings.key) for t in tables if t.keeps_history}
+        return {t.relation: t.settings.key if t.keeps_newest else () for t in tables} | histories
 
     def check(self, *, has_warehouse: bool) -> Iterator[CheckResult]:
         yield run_check(self.name, lambda: self._check_place(has_warehouse) or self._check_store())
@@ -143,7 +148,13 @@ class Files(Source[FileSource]):
 
     @property
     def declared_tables(self) -> set[Relation]:
-        return {Relation(self.settings.raw_schema(self.name), table) for table in self.settings.tables}
+        return {Relation(self.settings.raw_schema(self.name), table) for table in self._tables}
+
+    @cached_property
+    def _tables(self) -> dict[str, FileTable]:
+        """The settings of each, also under the name of its history."""
+        tables = self.settings.tables
+        return tables | {name + HISTORY_SUFFIX: tables[name] for name in tables if self.settings.keeps_history(name)}
 
     @property
     def declared_columns(self) -> dict[Relation, dict[str, ColumnType]]:
@@ -156,16 +167,16 @@ class Files(Source[FileSource]):
         }
 
     def may_own(self, table: Relation) -> bool:
-        return table.schema == self.settings.raw_schema(self.name) and table.name in self.settings.tables
+        return table.schema == self.settings.raw_schema(self.name) and table.name in self._tables
 
     def still_loads(self, db: Session, table: Relation) -> bool:
         return self.may_own(table)
 
     def origin(self, table: Relation, state: TableState | None) -> TableOrigin | None:
-        return TableOrigin(self.name, "files", self.settings.tables[table.name].files) if self.may_own(table) else None
+        return TableOrigin(self.name, "files", self._tables[table.name].files) if self.may_own(table) else None
 
     def expected_every(self, table: Relation) -> timedelta | None:
-        own = self.settings.tables.get(table.name)
+        own = self._tables.get(table.name)
         return (own and own.expect_every) or self.settings.expect_every
 
 

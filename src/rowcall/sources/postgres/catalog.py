@@ -37,6 +37,7 @@ class SourceTable:
     """The names of the other columns, by their numbers."""
     is_logged: bool = False
     """The log tells all its changes, and publishing it harms nobody. Any other table is read and compared."""
+    keeps_history: bool = False
     is_partitioned: bool = False
     has_children: bool = False
     """Tables outside the source inherit from it, as TimescaleDB's chunks do. Their rows count as its own."""
@@ -147,6 +148,7 @@ def _table(
         row.schema,
         row.name,
         Relation(source.raw_schema(name, row.schema), snake_case(row.name)),
+        keeps_history=bool(source.table(row.schema, row.name).history),
         is_partitioned=row.is_partitioned,
         has_children=any(part.inherits for part in parts),
         has_foreign_parts=any(part.is_foreign for part in parts),

@@ -11,7 +11,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.sources.interface import DueLoad, due_moves
 from rowcall.sources.postgres.catalog import SourceTable, describe
 from rowcall.sources.postgres.connection import connect
-from rowcall.sources.postgres.history import find_gap, moved_problem, read_origin
+from rowcall.sources.postgres.continuity import find_gap, moved_problem, read_origin
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.sync import misplaced_tables

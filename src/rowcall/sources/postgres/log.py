@@ -12,7 +12,7 @@ from rowcall.core.wording import counted
 from rowcall.ledger.postgres import Marker, Position
 from rowcall.sources.postgres.changes import PartChanges, TableChanges
 from rowcall.sources.postgres.connection import copy_out, is_disconnection
-from rowcall.sources.postgres.history import OTHER_HISTORY, Gap
+from rowcall.sources.postgres.continuity import OTHER_LOG, Gap
 from rowcall.sources.postgres.pgoutput import Begin, Layout, Truncate, decode
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import Snapshot
@@ -60,7 +60,7 @@ def read_log(slot: Slot, start: Position, snapshot: Snapshot, tables: Collection
                 for changes in {owners[oid] for oid in event.oids if oid in owners}:
                     changes.truncate(set(event.oids))
     if expected or not (marker and first_unseen):
-        raise Gap(OTHER_HISTORY)
+        raise Gap(OTHER_LOG)
     return Position(first_unseen, frozenset(ahead), marker)
 
 

@@ -5,7 +5,7 @@ from rowcall.core.errors import Message, RowcallError
 from rowcall.ledger.postgres import SyncState
 from rowcall.sources.postgres.catalog import describe, missing_tables
 from rowcall.sources.postgres.connection import Connection, connect, one_row
-from rowcall.sources.postgres.history import moved_problem
+from rowcall.sources.postgres.continuity import moved_problem
 from rowcall.sources.postgres.publication import ownership_problem
 from rowcall.sources.postgres.slot import Slot
 

@@ -10,7 +10,7 @@ from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.sources.postgres import prerequisites
 from rowcall.sources.postgres.connection import connect
-from rowcall.sources.postgres.history import moved_problem, read_origin
+from rowcall.sources.postgres.continuity import moved_problem, read_origin
 from rowcall.sources.postgres.publication import drop_publication, has_publication
 from rowcall.sources.postgres.slot import Slot
 

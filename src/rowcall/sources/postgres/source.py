@@ -1,12 +1,13 @@
 """A Postgres database as a source."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
 
 from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
 from rowcall.core.checks import CheckResult, run_check
-from rowcall.core.names import snake_case
+from rowcall.core.names import HISTORY_SUFFIX, snake_case
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.postgres import read_state, slot_name
@@ -107,14 +108,18 @@ class Postgres(Source[PostgresSource]):
         settings = self.settings
         if settings.schema_name is None:
             return super().may_own(table)
-        names = {snake_case(given.rpartition(".")[2]) for given in settings.tables} or {table.name}
+        name = table.name.removesuffix(HISTORY_SUFFIX)
+        names = {snake_case(given.rpartition(".")[2]) for given in settings.tables} or {name}
         schemas = {settings.raw_schema(self.name, schema) for schema in settings.all_schemas}
-        return table.schema in schemas and table.name in names
+        return table.schema in schemas and name in names
 
     def still_loads(self, db: Session, table: Relation) -> bool:
         """A table that Postgres has dropped is no longer asked for either."""
-        synced = read_state(db, self.name).tables.get(table)
-        return not synced or (bool(synced.types) and self.settings.selects(synced.schema, synced.name))
+        raw = replace(table, name=table.name.removesuffix(HISTORY_SUFFIX))
+        if not (synced := read_state(db, self.name).tables.get(raw)):
+            return table == raw
+        is_asked_for = table == raw or bool(self.settings.table(synced.schema, synced.name).history)
+        return is_asked_for and bool(synced.types) and self.settings.selects(synced.schema, synced.name)
 
     def origin(self, table: Relation, state: TableState | None) -> TableOrigin | None:
         return self._table_origin(table, state, "Postgres table", "Postgres")

@@ -10,7 +10,7 @@ from rowcall.core.errors import Message, RowcallError
 from rowcall.ledger import postgres as ledger
 from rowcall.sources.postgres.catalog import left_out
 from rowcall.sources.postgres.connection import connect
-from rowcall.sources.postgres.history import moved_problem
+from rowcall.sources.postgres.continuity import moved_problem
 from rowcall.sources.postgres.slot import Slot, SlotState
 from rowcall.sources.status import SlotStatus
 from rowcall.warehouse.interface import Session

@@ -21,7 +21,7 @@ from rowcall.sources.postgres import prerequisites, publication
 from rowcall.sources.postgres.catalog import SourceTable, describe, missing_tables
 from rowcall.sources.postgres.commit import commit
 from rowcall.sources.postgres.connection import Connection, connect
-from rowcall.sources.postgres.history import Gap, find_gap, moved_problem, read_origin
+from rowcall.sources.postgres.continuity import Gap, find_gap, moved_problem, read_origin
 from rowcall.sources.postgres.log import read_log
 from rowcall.sources.postgres.round import Round, SyncResult
 from rowcall.sources.postgres.slot import Slot

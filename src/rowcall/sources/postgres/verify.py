@@ -19,12 +19,13 @@ from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
 from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows, unfit_columns
 from rowcall.raw.erased import without_erased
+from rowcall.raw.history import history_key, history_table
 from rowcall.sources.postgres.catalog import SourceTable, describe, missing_tables
 from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.checksums import Suspects, find_suspects
 from rowcall.sources.postgres.commit import SUPERSEDED
 from rowcall.sources.postgres.connection import connect, is_disconnection, translated
-from rowcall.sources.postgres.history import Gap, find_gap, moved_problem, read_origin
+from rowcall.sources.postgres.continuity import Gap, find_gap, moved_problem, read_origin
 from rowcall.sources.postgres.log import read_log
 from rowcall.sources.postgres.reading import kept_as_text, read_rows, renamed_secret, why_not_followed, why_read
 from rowcall.sources.postgres.slot import Slot
@@ -71,7 +72,9 @@ def verify_source(project: Project, name: str, *, repair: bool = False) -> Verif
 
 def read_keys(name: str, source: PostgresSource) -> dict[Relation, tuple[str, ...]]:
     with connect(source) as connection:
-        return {table.relation: table.key for table in describe(connection, name, source)}
+        tables = describe(connection, name, source)
+    histories = {history_table(t.relation): history_key(t.key) for t in tables if t.keeps_history}
+    return {table.relation: table.key for table in tables} | histories
 
 
 def _needs_sync(name: str, reason: str) -> RowcallError:

@@ -8,7 +8,7 @@ from rowcall.sources.postgres.publication import has_publication
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import RestartSync
 
-OTHER_HISTORY = "the server's history was not the one that was synced, as after a restore"
+OTHER_LOG = "the server's history was not the one that was synced, as after a restore"
 _ORIGIN = """
 select (select system_identifier from pg_control_system()), oid::int8, datname,
     ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int8
@@ -71,7 +71,7 @@ def find_gap(slot: Slot, state: SyncState, origin: Origin) -> str | None:
     if found.position > state.position.lsn:
         return "the replication slot had been made anew, or moved on by somebody else"
     if found.end_of_log < state.position.lsn:
-        return OTHER_HISTORY
+        return OTHER_LOG
     if found.position < state.position.lsn and not state.position.marker:
         return "the replication slot had gone back, and nothing showed that a crash alone was the cause"
     if not has_publication(slot.connection, slot.name):
