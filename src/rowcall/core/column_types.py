@@ -5,6 +5,7 @@ Parquet and Postgres also bring `timestamptz`, `time` and `binary`.
 """
 
 import re
+from functools import cache
 from typing import TypeAlias
 
 ColumnType: TypeAlias = str
@@ -14,6 +15,7 @@ MAX_PRECISION = 38
 _INTEGER_DIGITS = 19
 
 
+@cache
 def decimal_size(column_type: ColumnType) -> tuple[int, int] | None:
     """Precision and scale, or None for a type that is no decimal."""
     match = re.fullmatch(r"decimal\((\d+),(\d+)\)", column_type)

@@ -10,9 +10,9 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
-from types import TracebackType
+from types import NoneType, TracebackType
 from typing import Any, ParamSpec, TypeVar
 
 import httpx
@@ -59,9 +59,17 @@ def flow(**options: Any) -> Callable[[Callable[P, R]], "prefect.Flow[P, R]"]:
                 _explain(error, function.__name__)
                 raise
 
-        return prefect.flow(run, **{"persist_result": False, **options})
+        made: prefect.Flow[P, R] = prefect.flow(run, **{"persist_result": False, **options})
+        made.serialize_parameters = partial(_serialize, made.serialize_parameters)  # type: ignore[method-assign]
+        return made
 
     return decorate
+
+
+def _serialize(usual: Callable[[dict[str, Any]], dict[str, Any]], parameters: dict[str, Any]) -> dict[str, Any]:
+    """Prefect would import FastAPI for this, which takes as long as a small load."""
+    is_plain = all(type(value) in (str, bool, NoneType) for value in parameters.values())
+    return dict(parameters) if is_plain else usual(parameters)
 
 
 def guarded(function: Callable[P, R]) -> Callable[P, R]:

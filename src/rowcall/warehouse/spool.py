@@ -3,7 +3,7 @@
 import errno
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO, Self
 
 import pyarrow as pa
@@ -81,7 +81,6 @@ class Spool:
         self._tables: list[pa.Table] = []
         self._bytes = 0
         self._segments: list[Segment] = []
-        self._files = ExitStack()
         for table in tables:
             self.append(table)
 
@@ -92,26 +91,26 @@ class Spool:
         self.close()
 
     def append(self, table: pa.Table) -> None:
-        if not table.num_rows:
-            return
-        self.row_count += table.num_rows
-        self._tables.append(table)
-        self._bytes += table.get_total_buffer_size()
+        if table.num_rows:
+            self.row_count += table.num_rows
+            self._hold([table], table.get_total_buffer_size())
+
+    def _hold(self, tables: list[pa.Table], size: int) -> None:
+        self._tables += tables
+        self._bytes += size
         if self._bytes > _MEMORY_BYTES:
             held = self._held()
             with needing_room():
                 if not (self._segments and self._segments[-1].write(held)):
                     self._segments.append(Segment(held))
-                    self._files.enter_context(self._segments[-1].file)
             self._tables, self._bytes = [], 0
 
     def take(self, other: "Spool") -> None:
         """Moves all of another spool's rows into this one."""
-        self.row_count += other.row_count - sum(table.num_rows for table in other._tables)
+        self.row_count += other.row_count
         self._segments += other._segments
-        self._files.enter_context(other._files.pop_all())
-        for table in other._tables:
-            self.append(table)
+        other._segments = []
+        self._hold(other._tables, other._bytes)
         other.close()
 
     @property
@@ -127,7 +126,8 @@ class Spool:
             yield from part.reader().cast(part.given_schema) if isinstance(part, Segment) else part.to_batches()
 
     def close(self) -> None:
-        self._files.close()
+        for segment in self._segments:
+            segment.file.close()
         self.row_count, self._tables, self._bytes, self._segments = 0, [], 0, []
 
     def _held(self) -> pa.Table:

@@ -30,7 +30,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _OWN = "sha256"  # Processors have instructions for it, which make it several times as fast as MD5.
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20
 _KEPT_BYTES = 128 << 20
 
 

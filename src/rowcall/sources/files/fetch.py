@@ -36,6 +36,9 @@ class Fetcher:
 
     def read_all(self, files: Iterable[StoredFile]) -> Generator[ReadFile, None, None]:
         """In order. A file that cannot be had is left out, and stays due."""
+        if self._contents.store.is_local:  # Handing a file from thread to thread takes longer than opening it.
+            yield from filter(None, map(self.read, files))
+            return
         ahead: deque[tuple[StoredFile, Future[IO[bytes]]]] = deque()
         with ThreadPoolExecutor(_AHEAD_FILES) as pool:
             for file in files:

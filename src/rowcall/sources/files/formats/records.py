@@ -86,9 +86,11 @@ class OpenQuote(Refused):
 
 
 def count_lines(text: bytes) -> int:
-    # Arrow lets other threads run while it counts, which `bytes.count` does not.
-    values = pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)])
-    line_feeds: int = pc.equal(values, _LINE_FEED).true_count
+    if len(text) < _DENSE_PIECE_BYTES:
+        line_feeds = text.count(b"\n")
+    else:  # Arrow lets other threads run while it counts, which `bytes.count` does not.
+        values = pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)])
+        line_feeds = pc.equal(values, _LINE_FEED).true_count
     return line_feeds + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
 
 
@@ -102,12 +104,14 @@ def split_runs(chunks: Iterator[bytes], dialect: Dialect, first_line: int) -> It
     for chunk in chain(_in_pieces(chunks), [None]):
         if chunk is None and not rest:
             return
-        text = rest + (chunk if chunk is not None else b"" if rest.endswith(b"\n") else b"\n")
+        chunk = chunk if chunk is not None else b"" if rest.endswith(b"\n") else b"\n"
+        end = chunk.rfind(b"\n") + 1 or len(chunk)
+        text = b"".join([rest, memoryview(chunk)[:end]])  # Mostly the run as it is, and so copied only once.
         run = first_run(text, dialect, line)
         if run.text:
             _check_length(run, text, len(rest), dialect)
             yield replace(run, text=grammar(dialect).padding.sub(rb"\1\2", run.text)) if dialect.is_padded else run
-        rest, line = text[len(run.original) :], line + run.line_count
+        rest, line = text[len(run.original) :] + chunk[end:], line + run.line_count
         if len(rest) > MAX_RECORD_BYTES:
             raise OpenQuote(too_long(line), rest, line)
     if rest:

@@ -1,4 +1,4 @@
-"""A folder on this machine. Its files are read in place, and checked afterwards."""
+"""A folder on this machine. Its large files are read in place. Each file is checked after it was read."""
 
 import fcntl
 import os
@@ -8,12 +8,13 @@ import sys
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import IO
 
 from rowcall.config.files import FileSource
 from rowcall.core.errors import RowcallError
-from rowcall.sources.files.stores.interface import FileChanged, FileUnreadable, MissingFolder, StoredFile
+from rowcall.sources.files.stores.interface import IN_MEMORY_BYTES, FileChanged, FileUnreadable, MissingFolder, StoredFile
 
 _EPOCH = datetime(1970, 1, 1)
 
@@ -52,7 +53,10 @@ class FolderStore:
 
     def fetch(self, file: StoredFile) -> IO[bytes]:
         try:
-            return open(f"{self.root}/{file.path}", "rb")
+            if file.size > IN_MEMORY_BYTES:
+                return open(f"{self.root}/{file.path}", "rb")
+            with open(f"{self.root}/{file.path}", "rb") as small:
+                return BytesIO(small.read(file.size))
         except FileNotFoundError:
             raise FileChanged(file.path) from None
         except OSError as error:

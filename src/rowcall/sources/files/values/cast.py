@@ -24,7 +24,7 @@ class Caster:
         self.decimal_mark: str | None = reading.settings.decimal_mark
         self.date_order: str | None = reading.settings.date_order
         self._currencies: dict[str, str] = {}
-        self._no_value = pa.array(["", *reading.settings.null_values])
+        self._null_values = reading.settings.null_values
 
     def cast(self, columns: Columns) -> tuple[Columns, Columns]:
         """The columns, typed; and for each that has bad values, a mask of them."""
@@ -49,7 +49,7 @@ class Caster:
 
     def _quick(self, text: Columns, given: Columns) -> Columns:
         """The columns that a program wrote, which Arrow can cast as they are."""
-        if len(self._no_value) > 1:
+        if self._null_values:
             text = {name: self._trimmed(values) for name, values in text.items()}
         cast = {name: _plain(values, self._types[name]) for name, values in text.items()}
         quick = {name: values for name, values in cast.items() if values is not None}
@@ -64,7 +64,7 @@ class Caster:
 
     def _trimmed(self, text: pa.Array) -> pa.Array:
         trimmed = pc.utf8_trim_whitespace(text)
-        return where(pc.invert(pc.is_in(trimmed, self._no_value)), trimmed)
+        return where(pc.invert(pc.is_in(trimmed, pa.array(["", *self._null_values]))), trimmed)
 
     def _spelled(self, text: Columns) -> Columns:
         types = self._types
@@ -106,6 +106,8 @@ def flags(values: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 def _as_text(values: pa.Array) -> pa.Array:
     """NULL for bytes that are not UTF-8."""
+    if pa.types.is_string(values.type):
+        return values
     if values.type == pa.binary():
         return compute("try(decode(v))", v=values).cast(pa.string())
     return values.storage if values.type == JSON else values.cast(pa.string())

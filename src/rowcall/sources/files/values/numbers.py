@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -49,10 +50,15 @@ def plain_numbers(text: pa.Array, kind: ColumnType) -> pa.Array | None:
     if decimal_size(kind) and (pc.max(pc.binary_length(text)).as_py() or 0) > _SAFE_DIGITS:
         return None
     try:
-        numbers = text.cast(arrow_type(kind))
+        numbers = pc.call_function("cast", [text], _cast_to(kind))
     except pa.ArrowInvalid:
         return None
     return None if kind == "float" and pc.any(pc.is_inf(numbers)).as_py() else numbers
+
+
+@cache
+def _cast_to(kind: ColumnType) -> pc.CastOptions:
+    return pc.CastOptions(arrow_type(kind))
 
 
 def find_currency(column: str, text: pa.Array, known: str | None) -> str | None:
