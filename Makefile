@@ -6,7 +6,9 @@ AZURITE := azurite@3.35.0
 
 .PHONY: setup demo test test-slow lint lock schema bench chaos
 
+# An installed wheel is compiled. An editable one is not, where PYTHONDONTWRITEBYTECODE is set.
 setup: $(VENV)/.installed
+	@$(BIN)/python -m compileall -q src
 	@sh scripts/install-services.sh $(VENV) $(AZURITE)
 
 $(BIN)/uv:

@@ -21,6 +21,7 @@ BENCHMARKS = {
         postgres.first_sync,
         postgres.verify,
         runs.nothing_to_do,
+        runs.while_developing,
         runs.put_to_published,
     )
 }

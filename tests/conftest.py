@@ -12,6 +12,7 @@ for _name in ("ROWCALL_TARGET", "ROWCALL_PROJECT"):
     os.environ.pop(_name, None)
 _HOME = tempfile.TemporaryDirectory(prefix="rowcall-tests-")
 os.environ.update(OFFLINE, PREFECT_HOME=_HOME.name, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+os.environ["ROWCALL_STANDBY_SECONDS"] = "0"  # No server outlives its test.
 
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402

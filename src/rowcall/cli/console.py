@@ -39,6 +39,10 @@ def complain(text: str) -> None:
     err.print(harmless(text), style="red", soft_wrap=True)
 
 
+def remark(text: str) -> None:
+    err.print(harmless(text), style="dim", soft_wrap=True)
+
+
 def show_dbt_log() -> None:
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:

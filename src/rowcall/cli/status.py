@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from rowcall.cli.console import say, show_json, show_table
+from rowcall.cli.console import remark, say, show_json, show_table
 from rowcall.cli.options import Json, Target
 from rowcall.core.wording import counted, listed
 
@@ -21,6 +21,7 @@ def status(as_json: Json = False, target: Target = None) -> None:
     from rowcall.config.read import read_project
     from rowcall.ledger.connect import open_warehouse
     from rowcall.operations.status import read_status
+    from rowcall.serving.standby import running_standby
 
     project = read_project(target)
     with open_warehouse(project).read() as db:
@@ -29,6 +30,8 @@ def status(as_json: Json = False, target: Target = None) -> None:
         show_json(found)
     else:
         _show(found)
+    if standby := running_standby(project.state_dir / "prefect"):
+        remark(str(standby))
     if found.attention:
         raise typer.Exit(1)
 

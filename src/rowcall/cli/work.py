@@ -2,29 +2,32 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import httpx
 import typer
 
-from rowcall.cli.console import complain, say, showing_progress
+from rowcall.cli.console import complain, remark, say, showing_progress
 from rowcall.cli.summaries import show_build, show_enrichment, show_load, show_no_model
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
 from rowcall.core.errors import RowcallError
 from rowcall.enrich.providers import has_model
 from rowcall.enrich.report import EnrichReport
-from rowcall.orchestration.boundary import UnexpectedError
 from rowcall.orchestration.flows import run_flow
+from rowcall.orchestration.idle import idle_report
 from rowcall.scaffold.upgrade import require_current
-from rowcall.serving.server import prefect_api
+from rowcall.serving.server import configured_api, may_be_configured, pointed_at, serving_api
+from rowcall.serving.standby import local_api
 from rowcall.sources.kinds import load_flows
 
 
 class Work:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, stack: ExitStack) -> None:
+        """`stack` holds the server, from the first stage that needs one."""
+        self.project, self._stack = project, stack
+        self._is_connected = False
         self.exit_code = 0
 
     def run(self) -> None:
@@ -66,15 +69,32 @@ class Work:
         show_enrichment(report)
         return report
 
+    def connect(self) -> None:
+        """Points this process, and those that it starts, at a server."""
+        if self._is_connected:
+            return
+        if not (url := configured_api()):
+            url, standby = self._stack.enter_context(local_api(self.project.state_dir / "prefect"))
+            self._stack.enter_context(pointed_at(url))
+            if standby:
+                self._stack.callback(remark, str(standby))
+        self._stack.enter_context(_server_errors(url))
+        self._is_connected = True
+
     def flow(self, name: str, subject: str, /, **parameters: object) -> Any:
         """The flow's report, or None after an error, which is printed."""
+        report = None if self._is_connected else idle_report(self.project, name, parameters)
+        if not report:
+            self.connect()
         try:
-            report = run_flow(self.project, name, **parameters)
+            report = report or run_flow(self.project, name, **parameters)
         except RowcallError as error:
             failure = error
         else:
             self.exit_code = max(self.exit_code, 1 if report.failures else 0)
             return report
+        from rowcall.orchestration.boundary import UnexpectedError
+
         original = failure.original if isinstance(failure, UnexpectedError) else None
         if original and (isinstance(original, OSError) or _http_cause(original)):
             raise original  # A full disk or a lost server stops every stage, and has a message of its own.
@@ -85,14 +105,20 @@ class Work:
 
 @contextmanager
 def working(target: str | None, sources: Sequence[str] = ()) -> Iterator[Work]:
-    """Settings and names are checked before a server is started."""
+    """Settings and names are checked first. Without a server, none is started until a stage has work."""
     project = read_project(target)
     require_current(project.root)
     for name in sources:
         project.source(name)
     os.environ["ROWCALL_PROJECT"] = str(project.root)
-    work = Work(project)
-    with showing_progress(), prefect_api(project.state_dir) as url, _server_errors(url):
+    with showing_progress(), ExitStack() as stack:
+        work = Work(project, stack)
+        if (
+            project.uses_blocks
+            or (may_be_configured() and configured_api())
+            or serving_api(project.state_dir / "prefect")
+        ):
+            work.connect()
         yield work
     if work.exit_code:
         raise typer.Exit(work.exit_code)

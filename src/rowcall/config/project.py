@@ -101,6 +101,11 @@ class Project:
         """Rowcall's own files on this machine."""
         return self.root.joinpath(".rowcall", *(("sandboxes", self.target, self.sandbox) if self.sandbox else ()))
 
+    @property
+    def uses_blocks(self) -> bool:
+        """Whether it keeps credentials in Prefect."""
+        return any(getattr(settings, "credentials", None) for settings in (self.warehouse, *self.sources.values()))
+
     def source(self, name: str) -> AnySourceSettings:
         if name not in self.sources:
             known = ", ".join(self.sources) or "none yet; `rowcall add` makes one"

@@ -31,6 +31,10 @@ class TransientError(RowcallError):
     """A failure that another try may mend, such as a dropped connection. Flows retry it with back-off."""
 
 
+class WorkIsDue(Exception):
+    """A step was asked to go on only if it had nothing to do, and has stopped before doing anything."""
+
+
 class Report(Protocol):
     @property
     def failures(self) -> Sequence[str]: ...

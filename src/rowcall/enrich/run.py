@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
-from rowcall.core.errors import Message, RowcallError, SettingsError, TransientError
+from rowcall.core.errors import Message, RowcallError, SettingsError, TransientError, WorkIsDue
 from rowcall.core.locks import file_lock
 from rowcall.core.names import ENRICHED
 from rowcall.core.wording import counted
@@ -43,14 +43,21 @@ def chosen(project: Project, names: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(names or project.enrichments))
 
 
-def run_enrichment(project: Project, name: str, *, retry_failed: bool = False) -> EnrichmentResult:
-    """Needs a model. What stops this enrichment is in its outcome, so that it stops no other."""
+def run_enrichment(
+    project: Project, name: str, *, retry_failed: bool = False, only_if_idle: bool = False
+) -> EnrichmentResult:
+    """Needs a model. What stops this enrichment is in its outcome, so that it stops no other.
+
+    With `only_if_idle` it raises WorkIsDue if its input or its settings have changed.
+    """
     assert has_model(project)
     warehouse = open_warehouse(project)
     with enrichment_lock(project) as asker:
         with warehouse.read() as db:
             reads = frozenset(upstream_enrichments(db, project, name))
         try:
+            if only_if_idle:
+                _require_settled(project, name)
             return replace(_run(project, name, asker, retry_failed), reads=reads)
         except NotReady as reason:
             return EnrichmentResult(name, waits_for=str(reason), reads=reads)
@@ -60,6 +67,13 @@ def run_enrichment(project: Project, name: str, *, retry_failed: bool = False) -
             with warehouse.write() as db:
                 write_last_run(db, LastRun(name, utc_now(), problem=str(error)))
             return EnrichmentResult(name, problem=Message.of(error), reads=reads)
+
+
+def _require_settled(project: Project, name: str) -> None:
+    with open_warehouse(project).read() as db:
+        is_idle = is_settled(db, project, read_input(db, project, name), read_last_run(db, name))
+    if not is_idle:
+        raise WorkIsDue
 
 
 def _run(project: Project, name: str, asker: str, retry_failed: bool) -> EnrichmentResult:

@@ -10,6 +10,7 @@ from typing import Any, cast
 from rowcall.config.project import Project
 from rowcall.core.errors import Incomplete, Message, Report, RowcallError, SettingsError
 from rowcall.core.outdated import outdated_message
+from rowcall.scaffold.record import content_hash
 from rowcall.scaffold.template import template_root
 
 
@@ -30,6 +31,13 @@ def run_flow(project: Project, name: str, /, **parameters: object) -> Any:
         if incomplete.report is None:
             raise
         return incomplete.report
+
+
+def is_edited(project: Project, name: str) -> bool:
+    """Whether the project's flow differs from this release's."""
+    own = project.root / "flows" / f"{name}.py"
+    original = template_root() / "flows" / own.name
+    return own.is_file() and not (original.is_file() and content_hash(own) == content_hash(original))
 
 
 def run_subflow(project: Project, name: str, /, **parameters: object) -> Report:

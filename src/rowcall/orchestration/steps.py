@@ -1,6 +1,7 @@
-"""The steps that flows are made of. Each commits as it goes, so a retry goes on from the last commit."""
+"""The steps that flows are made of. Each commits as it goes, so a retry goes on from the last commit.
 
-from dataclasses import replace
+Each imports its own engine, so that a load does not wait for the imports of a build.
+"""
 
 from prefect import get_run_logger, task
 
@@ -9,7 +10,6 @@ from rowcall.config.read import read_project
 from rowcall.core.errors import Report, TransientError
 from rowcall.enrich.providers import has_model
 from rowcall.enrich.report import EnrichmentResult, EnrichReport
-from rowcall.enrich.run import chosen, run_enrichment
 from rowcall.events.announce import (
     announce_alert,
     announce_build,
@@ -19,11 +19,8 @@ from rowcall.events.announce import (
 )
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
-from rowcall.ledger.pauses import paused
-from rowcall.operations.drift import request_comparison
 from rowcall.operations.erase.excluded import clear_excluded_columns
-from rowcall.operations.status import read_alerts
-from rowcall.operations.verify import verify
+from rowcall.operations.load import load
 from rowcall.orchestration.boundary import flow, guarded
 from rowcall.orchestration.retries import RETRIED, retried
 from rowcall.orchestration.success import require_success
@@ -40,8 +37,8 @@ def load_source(
     """The whole body of a load flow: loads what is new, announces it, and fails the run if anything was refused."""
     project = read_project(target)
     name = open_source(project, source).task_name
-    load = _load.with_options(name=name.replace(" ", "-"), task_run_name=f"{name} of {{source}}")
-    report = load(source, project.target, paths, resync)
+    named = _load.with_options(name=name.replace(" ", "-"), task_run_name=f"{name} of {{source}}")
+    report = named(source, project.target, paths, resync)
     announce(project, report)
     require_success(report)
     return report
@@ -50,15 +47,7 @@ def load_source(
 @task(**RETRIED)
 @guarded
 def _load(source: str, target: str, paths: list[str] | None, resync: list[str] | None) -> LoadReport:
-    project = read_project(target)
-    with open_warehouse(project).read() as db:
-        if pause := paused(db, "source").get(source):
-            return LoadReport(
-                source, notes=(str(pause),), problems=() if resync is None else ("Nothing was read again.",)
-            )
-    report = open_source(project, source).load(paths, resync)
-    done, left = clear_excluded_columns(project)
-    return replace(report, notes=(*report.notes, *done), problems=(*report.problems, *left))
+    return load(read_project(target), source, paths, resync)
 
 
 @guarded
@@ -72,7 +61,7 @@ def build(
     reason: str = "",
 ) -> BuildReport:
     """Builds and tests the models that are due, a subflow for each layer, audits them, and publishes what passes."""
-    from rowcall.transform.build import build as build_models  # Slow to import, and a load does without it.
+    from rowcall.transform.build import build as build_models
 
     for problem in retried(clear_excluded_columns)(project)[1]:  # Of a sync that was cut off.
         get_run_logger().warning(problem)
@@ -101,6 +90,8 @@ def _build_layer(layer: Layer) -> NodeResults:
 @guarded
 def enrich_rows(project: Project, names: list[str] | None = None, *, retry_failed: bool = False) -> EnrichReport:
     """Asks the language model about the rows that have no answer yet, a task for each enrichment."""
+    from rowcall.enrich.run import chosen
+
     names = chosen(project, names)
     if not has_model(project):
         get_run_logger().info("The target has no language model, so nothing is asked.")
@@ -111,6 +102,8 @@ def enrich_rows(project: Project, names: list[str] | None = None, *, retry_faile
 @task(name="enrich-rows", task_run_name="enrich {name}", **RETRIED)
 @guarded
 def _enrich(name: str, target: str, retry_failed: bool) -> EnrichmentResult:
+    from rowcall.enrich.run import run_enrichment
+
     return run_enrichment(read_project(target), name, retry_failed=retry_failed)
 
 
@@ -130,6 +123,8 @@ def verify_sources(project: Project, sources: list[str] | None = None, *, mend: 
 @task(name="verify-source", task_run_name="verify {source}", **RETRIED)
 @guarded
 def _verify(source: str, target: str, mend: bool) -> VerifyReport:
+    from rowcall.operations.verify import verify
+
     return verify(read_project(target), source, repair=mend)
 
 
@@ -150,6 +145,8 @@ def announce(project: Project, report: Report) -> None:
 @guarded
 def raise_alerts(project: Project) -> None:
     """Emits the alerts for what goes wrong by nothing happening."""
+    from rowcall.operations.status import read_alerts
+
     with open_warehouse(project).read() as db:
         for alert in read_alerts(db, project):
             announce_alert(project, alert)
@@ -158,6 +155,8 @@ def raise_alerts(project: Project) -> None:
 @guarded
 def request_drift_check(project: Project) -> bool:
     """Has the next build compare the incremental models that have changed with their full refresh, if there are any."""
+    from rowcall.operations.drift import request_comparison
+
     return retried(request_comparison)(project)
 
 

@@ -11,10 +11,13 @@ for _module in (
     "prefect.task_engine",
     "rowcall.api",
     "rowcall.audit.model",
+    "rowcall.enrich.run",
+    "rowcall.operations.status",
     "rowcall.orchestration.dbt_runner",
     "rowcall.serving.warm_start",
     "rowcall.sources.files.load",
     "rowcall.transform.build",
+    "rowcall.transform.run",
     "dbt.task.build",
     "dbt.adapters.duckdb",
 ):

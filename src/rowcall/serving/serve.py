@@ -22,6 +22,7 @@ from rowcall.serving.server import (
     server_lock,
     serving_api,
 )
+from rowcall.serving.standby import replacing_standby
 
 _USUAL_PORT = 4200
 # How often the runner asks for runs. A configured server may limit the rate of requests, as Prefect Cloud does.
@@ -80,7 +81,8 @@ def _start_server(stack: ExitStack, home: Path, port: int | None) -> tuple[str, 
     if port and is_listening(port):
         raise SettingsError(f"Port {port} is in use. Name another with --port.")
     progress.say("Starting a Prefect server")
-    stack.enter_context(server_lock(home))
+    with replacing_standby(home):
+        stack.enter_context(server_lock(home))
     port = port or (free_port() if is_listening(_USUAL_PORT) else _USUAL_PORT)
     server = stack.enter_context(local_server(home, port, ui=True))
     address_file(home).write_text(server.url)

@@ -1,21 +1,20 @@
-"""Finds the Prefect server for a command: the configured one, that of `rowcall serve`, or one of its own."""
+"""Finds a Prefect server, starts one on loopback, and points this process at one."""
 
 import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
 
 import httpx
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from rowcall.core import progress
 from rowcall.core.checks import ProblemsAndNote
 from rowcall.core.errors import RowcallError
-from rowcall.core.processes import LOOPBACK, child, free_port, wait_until
+from rowcall.core.processes import LOOPBACK, child, wait_until
 from rowcall.core.telemetry import NO_TELEMETRY
 
 _LEAST_FREE_BYTES = 1 << 20
@@ -26,6 +25,15 @@ def configured_api() -> str | None:
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url
+
+
+def may_be_configured() -> bool:
+    """False if none of the places that Prefect reads names a server. Asking Prefect takes most of a second."""
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    profiles = Path(os.environ.get("PREFECT_PROFILES_PATH") or home / "profiles.toml")
+    signs = {profiles: b"api_url", Path(".env"): b"prefect_", Path("pyproject.toml"): b"tool.prefect"}
+    is_in_file = any(file.is_file() and sign in file.read_bytes().lower() for file, sign in signs.items())
+    return bool(os.environ.get("PREFECT_API_URL")) or Path("prefect.toml").exists() or is_in_file
 
 
 def check_api() -> ProblemsAndNote:
@@ -40,33 +48,6 @@ def check_api() -> ProblemsAndNote:
             problem = f"The server does not answer ({type(error).__name__}). Check PREFECT_API_URL and PREFECT_API_KEY."
             return [problem], ""
     return [], ""
-
-
-@contextmanager
-def prefect_api(state_dir: Path) -> Iterator[str]:
-    """Points this process, and those that it starts, at a server. Gives the API's address."""
-    if url := configured_api():
-        yield url
-        return
-    with ExitStack() as stack:
-        url = _join_or_start(stack, state_dir / "prefect")
-        stack.enter_context(pointed_at(url))
-        yield url
-
-
-def _join_or_start(stack: ExitStack, home: Path) -> str:
-    """A server that one command started ends with it, so the next command waits and starts its own."""
-    home.mkdir(parents=True, exist_ok=True)
-    while True:
-        try:
-            stack.enter_context(server_lock(home).acquire(timeout=0.5))
-        except Timeout:
-            if url := serving_api(home):
-                return url
-            progress.say("Waiting for another command in this project to finish")
-        else:
-            progress.say("Starting a Prefect server (`rowcall serve` keeps one running)")
-            return stack.enter_context(local_server(home, free_port())).url
 
 
 def server_lock(home: Path) -> FileLock:
@@ -102,7 +83,7 @@ class LocalServer:
 @contextmanager
 def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalServer]:
     """A Prefect server on loopback, with its history in `home`."""
-    url, log = f"http://{LOOPBACK}:{port}/api", home / "server.log"
+    url, log = api_url(port), home / "server.log"
     environment = NO_TELEMETRY | {
         "PREFECT_HOME": str(home),
         "PREFECT_API_URL": url,
@@ -122,9 +103,17 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalSe
     ]
     with child(command, log, environment, cwd=home) as process:
         if not wait_until(lambda: is_healthy(url), process):
-            cause = ", and its disk is full" if shutil.disk_usage(home).free < _LEAST_FREE_BYTES else ""
-            raise RowcallError(f"The local Prefect server did not start{cause}. Its log is {log}.")
+            raise not_started(home)
         yield LocalServer(url, process)
+
+
+def api_url(port: int) -> str:
+    return f"http://{LOOPBACK}:{port}/api"
+
+
+def not_started(home: Path) -> RowcallError:
+    cause = ", and its disk is full" if shutil.disk_usage(home).free < _LEAST_FREE_BYTES else ""
+    return RowcallError(f"The local Prefect server did not start{cause}. Its log is {home / 'server.log'}.")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 from rowcall.config.project import AnySourceSettings, Project
 from rowcall.core.checks import CheckResult
 from rowcall.core.column_types import ColumnType
-from rowcall.core.errors import SettingsError
+from rowcall.core.errors import SettingsError, WorkIsDue
 from rowcall.core.names import raw_schema
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.tables import TableState
@@ -59,6 +59,8 @@ class Source(ABC, Generic[S]):
     """Its watcher announces the same news again until a run has dealt with it."""
     is_verified_daily: ClassVar[bool] = False
     """The deployment `verify` takes it without being asked, since that moves few of its rows."""
+    may_exclude_columns: ClassVar[bool] = False
+    """A load may drop a column, which must then leave all that was made from it."""
 
     def __init__(self, project: Project, name: str, settings: S) -> None:
         self.project, self.name, self.settings = project, name, settings
@@ -89,6 +91,12 @@ class Source(ABC, Generic[S]):
     def load(self, paths: Collection[str] | None = None, resync: Collection[str] | None = None) -> LoadReport:
         """`paths` are an event's hint. `resync` names tables to read again; an empty collection names them all."""
         raise SettingsError(f"{self.name} is loaded by another tool.")
+
+    def load_if_idle(self) -> LoadReport:
+        """As `load`, but raises WorkIsDue if that would change a table."""
+        if self.due_loads():
+            raise WorkIsDue
+        return self.load()
 
     def plan_unload(self, files: Sequence[str]) -> AbstractContextManager[Unload]:
         """What it takes to make it as if these files had never come. It changes nothing."""

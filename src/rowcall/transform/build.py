@@ -3,7 +3,7 @@
 from contextlib import chdir
 
 from rowcall.config.project import Project
-from rowcall.core.errors import SettingsError, whole
+from rowcall.core.errors import SettingsError, WorkIsDue, whole
 from rowcall.core.garbage_collection import reduce_gc
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.run_hooks import as_one_run
@@ -15,8 +15,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.sources.kinds import KINDS
 from rowcall.transform.layer import LayerRunner, run_layer
 from rowcall.transform.override import standing_failures
-from rowcall.transform.report import BuildReport, PipelineResult, Problem
-from rowcall.transform.run import Build, standing_notes
+from rowcall.transform.report import BuildReport, PipelineResult, Problem, standing_notes
 from rowcall.transform.settled import is_settled, settle, unsettle
 from rowcall.transform.takeover import is_taken_over, require_own_ledger, take_over_again
 from rowcall.transform.workbench import Workbench
@@ -31,11 +30,13 @@ def build(
     publish: str | None = None,
     reason: str = "",
     runner: LayerRunner = run_layer,
+    only_if_idle: bool = False,
 ) -> BuildReport:
     """Builds and tests what is due, and publishes what passes. `runner` runs dbt for one layer.
 
     `select` makes nodes due, and limits `full_refresh` to them. `take_over` goes on from tables as they stand.
     `publish` is a pipeline that passes over the failures that stand, for that `reason`.
+    With `only_if_idle` it raises WorkIsDue where it would start dbt.
     """
     reduce_gc()
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
@@ -54,16 +55,20 @@ def build(
             pipelines = tuple(PipelineResult(p.name, p.status, p.reason) for p in read_pipelines(db).values())
             return BuildReport(warnings=tuple(warnings), pipelines=pipelines, notes=standing_notes(db))
         unsettle(db)
-        with as_one_run():
-            bench = Workbench.open(project, dbt, warehouse, db)
-            code = dbt.digest()
-            wanted = _wanted(bench, select) if select else set(bench.graph.nodes) if full_refresh else set()
-            override = standing_failures(db, bench.graph, read_nodes(db), publish, reason) if publish else None
-            run = Build(project, bench, runner, wanted, full_refresh, override)
-            report = run.run(code, warnings)
-        if not (report.failures or report.passed_over):
-            settle(db, project, code, dbt.manifest.env_vars, run.plan.expires_at)
-        return report
+        if not only_if_idle:
+            from rowcall.transform.run import Build  # With the audit, it is slow to import.
+
+            with as_one_run():
+                bench = Workbench.open(project, dbt, warehouse, db)
+                code = dbt.digest()
+                wanted = _wanted(bench, select) if select else set(bench.graph.nodes) if full_refresh else set()
+                override = standing_failures(db, bench.graph, read_nodes(db), publish, reason) if publish else None
+                run = Build(project, bench, runner, wanted, full_refresh, override)
+                report = run.run(code, warnings)
+            if not (report.failures or report.passed_over):
+                settle(db, project, code, dbt.manifest.env_vars, run.plan.expires_at)
+            return report
+    raise WorkIsDue  # Only here: after a session that ends in an error, every table is checked for changes.
 
 
 def _wanted(bench: Workbench, select: str) -> set[str]:

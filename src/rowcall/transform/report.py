@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from rowcall.core.errors import Message, whole
 from rowcall.ledger.builds import PipelineStatus
 from rowcall.ledger.findings import Finding
+from rowcall.ledger.pauses import paused
+from rowcall.ledger.publications import left_behind
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,7 @@ class BuildReport:
             if f"{p.kind} {p.name} failed" not in self.passed_over
         ]
         return [*errors, *found, *held]
+
+
+def standing_notes(db: Session) -> tuple[str, ...]:
+    return (*map(str, paused(db, "pipeline").values()), *left_behind(db))

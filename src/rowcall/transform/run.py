@@ -14,8 +14,6 @@ from rowcall.dbt_project.graph import Node
 from rowcall.ledger.builds import NodeState, read_nodes, record_build, write_nodes
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.findings import Finding
-from rowcall.ledger.pauses import paused
-from rowcall.ledger.publications import left_behind
 from rowcall.ledger.stamps import write_stamps
 from rowcall.ledger.state import set_state, tick
 from rowcall.transform.diff import keys_of
@@ -27,7 +25,7 @@ from rowcall.transform.override import Override
 from rowcall.transform.pipelines import record_pipelines, record_publications
 from rowcall.transform.plan import make_plan
 from rowcall.transform.publish import Gate
-from rowcall.transform.report import BuildReport, Problem
+from rowcall.transform.report import BuildReport, Problem, standing_notes
 from rowcall.transform.row_wise import note_code
 from rowcall.transform.seals import Seals
 from rowcall.transform.snapshots import make_snapshots_permanent
@@ -35,14 +33,9 @@ from rowcall.transform.takeover import take_over
 from rowcall.transform.undo import keep_baselines, put_back, to_undo
 from rowcall.transform.versions import Versions
 from rowcall.transform.workbench import Workbench
-from rowcall.warehouse.interface import Session
 from rowcall.warehouse.redact import HIDDEN
 
 _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` builds them anew"
-
-
-def standing_notes(db: Session) -> tuple[str, ...]:
-    return (*map(str, paused(db, "pipeline").values()), *left_behind(db))
 
 
 class Build:

@@ -7,24 +7,24 @@ from rowcall.config.project import Project
 from rowcall.core.wording import counted, listed
 from rowcall.ledger.connect import open_warehouse
 from rowcall.sources.files.content import Contents
-from rowcall.sources.files.place import misplaced_tables, place_of
+from rowcall.sources.files.place import place_of
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.settling import LONGEST_PAUSE
-from rowcall.sources.files.survey import Survey, Surveyor, open_files
+from rowcall.sources.files.survey import Misplaced, Survey, Surveyor, open_files
 from rowcall.sources.interface import DueLoad, due_moves
 
 
 def due_loads(project: Project, name: str) -> list[DueLoad]:
     source, warehouse = project.source_of(name, FileSource), open_warehouse(project)
-    with warehouse.read() as db:
-        if moves := misplaced_tables(db, name, source):
-            return due_moves(moves)
     tables = Table.all_of(name, source)
     with closing(Contents(open_files(project, source))) as contents:
         surveyor = Surveyor(
             name, source, place_of(project, source), tables, warehouse, contents, (), [], only_looks=True
         )
-        surveys = surveyor.survey(tables, None)
+        try:
+            surveys = surveyor.survey(tables, None)
+        except Misplaced as misplaced:
+            return due_moves(misplaced.moves)
     return [DueLoad(survey.plan.table.relation, reason) for survey in surveys if (reason := _reason(survey))]
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.core import progress
-from rowcall.core.errors import Message, RowcallError, SettingsError, TransientError
+from rowcall.core.errors import Message, RowcallError, SettingsError, TransientError, WorkIsDue
 from rowcall.core.wording import counted
 from rowcall.ledger import files as ledger
 from rowcall.ledger.connect import open_warehouse
@@ -30,7 +30,7 @@ from rowcall.sources.files.place import misplaced_tables, place_of
 from rowcall.sources.files.plan import Plan, Table, is_version
 from rowcall.sources.files.settling import LONGEST_PAUSE
 from rowcall.sources.files.stores.interface import Store
-from rowcall.sources.files.survey import Survey, Surveyor, open_files
+from rowcall.sources.files.survey import Misplaced, Survey, Surveyor, open_files
 from rowcall.sources.files.table_load import TableLoader
 from rowcall.warehouse.interface import Session
 
@@ -44,11 +44,13 @@ def load_files(
     paths: Collection[str] | None = None,
     resync: Collection[str] | None = None,
     store: Store | None = None,
+    only_if_idle: bool = False,
 ) -> LoadReport:
     """Loads what is new or changed.
 
     `paths` are a hint from an event: only those are looked at, and the store is not listed.
     `resync` names tables whose files are all read again; an empty collection names them all.
+    With `only_if_idle` it raises WorkIsDue if there is anything to load.
     """
     source = project.source_of(name, FileSource)
     if unknown := set(resync or ()) - source.tables.keys():
@@ -58,14 +60,20 @@ def load_files(
     tables = Table.all_of(name, source)
     again = set() if resync is None else set(resync or source.tables)
     warehouse, place = open_warehouse(project), place_of(project, source)
-    with warehouse.read() as db:
-        is_misplaced, moved = bool(misplaced_tables(db, name, source)), []
-    if is_misplaced:
-        with warehouse.write() as db:
-            moved = move_tables(db, name, misplaced_tables(db, name, source))
+    paths = None if again else paths
     with closing(Contents(store or open_files(project, source))) as contents:
-        surveyor = Surveyor(name, source, place, tables, warehouse, contents, again, notes=moved)
-        return _SourceLoad(surveyor).run(surveyor.survey(tables, None if again else paths))
+        surveyor = Surveyor(name, source, place, tables, warehouse, contents, again, [], only_if_idle=only_if_idle)
+        try:
+            surveys = surveyor.survey(tables, paths)
+        except Misplaced:
+            if only_if_idle:
+                raise WorkIsDue from None
+            with warehouse.write() as db:
+                surveyor.notes += move_tables(db, name, misplaced_tables(db, name, source))
+            surveys = surveyor.survey(tables, paths)
+        if only_if_idle and any(survey.plan.has_work or _pause_for(survey) for survey in surveys):
+            raise WorkIsDue
+        return _SourceLoad(surveyor).run(surveys)
 
 
 class _SourceLoad:

@@ -62,6 +62,11 @@ class Files(Source[FileSource]):
 
         return load_files(self.project, self.name, paths=paths, resync=resync)
 
+    def load_if_idle(self) -> LoadReport:
+        from rowcall.sources.files.load import load_files
+
+        return load_files(self.project, self.name, only_if_idle=True)
+
     def accept_move(self) -> str:
         from rowcall.sources.files.place import accept_move
 

@@ -1,6 +1,7 @@
 """Looks at the store and the ledger, and makes each table's plan."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -9,7 +10,7 @@ from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.column_types import ColumnType
-from rowcall.core.errors import RowcallError
+from rowcall.core.errors import RowcallError, WorkIsDue
 from rowcall.core.wording import listed
 from rowcall.ledger import files as ledger
 from rowcall.ledger.file_sources import Backlog, Place, read_backlog, read_place, write_place
@@ -19,16 +20,23 @@ from rowcall.sources.files.commit import ConcurrentLoad
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.formats.delta import DeltaView
 from rowcall.sources.files.known import Known, NeedsListing
-from rowcall.sources.files.place import moved_problem
+from rowcall.sources.files.place import misplaced_tables, moved_problem
 from rowcall.sources.files.plan import Plan, Table, make_plan
 from rowcall.sources.files.recognise import recognise
 from rowcall.sources.files.settling import Markers, Settling, Wait, unfinished_below
 from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.stores.interface import FileUnreadable, MissingFolder, Store, StoredFile, stat_all
 from rowcall.sources.files.unloaded import incomplete_folders, pass_over_unloaded
-from rowcall.warehouse.interface import Warehouse
+from rowcall.warehouse.interface import Relation, Session, Warehouse
 
 _UNLOADED_PART = Wait("one of its parts was unloaded, and has not been delivered anew.")
+
+
+class Misplaced(Exception):
+    """Raw tables are not where `schema` puts them, and must move before anything is planned."""
+
+    def __init__(self, moves: Mapping[Relation, Relation]) -> None:
+        self.moves = moves
 
 
 def open_files(project: Project, source: FileSource) -> Store:
@@ -72,6 +80,8 @@ class Surveyor:
     notes: list[str]
     only_looks: bool = False
     """Then it writes nothing to the ledger."""
+    only_if_idle: bool = False
+    """Then it raises WorkIsDue where it would write."""
 
     def __post_init__(self) -> None:
         self._settling = Settling(self.source, self.contents.store)
@@ -96,6 +106,8 @@ class Surveyor:
         if any(_concerns_folders(table, path) for table in tables for path in paths or ()):
             raise NeedsListing
         with self.warehouse.read() as db:
+            if moves := misplaced_tables(db, self.name, self.source):
+                raise Misplaced(moves)
             is_placed = read_place(db, self.name) == self.place
             if not is_placed and (problem := moved_problem(db, self.name, self.place)):
                 raise RowcallError(problem)
@@ -111,11 +123,16 @@ class Surveyor:
             unmatched = ledger.read_entries(db, self.name, ledger.NO_TABLE, paths)
         listing = self._list(paths, has_history=any(table.entries for table in stored.values()))
         if listing and not (is_placed or self.only_looks):
-            with self.warehouse.write() as db:
+            with self._write() as db:
                 write_place(db, self.name, self.place)
         surveys = [self._plan(table, stored[table.name], listing, paths) for table in tables]
         self._record_unmatched(unmatched, listing)
         return surveys
+
+    def _write(self) -> AbstractContextManager[Session]:
+        if self.only_if_idle:
+            raise WorkIsDue
+        return self.warehouse.write()
 
     def _list(self, paths: Collection[str] | None, *, has_history: bool) -> dict[str, StoredFile]:
         progress.say(f"Looking for files of {self.name}")
@@ -180,7 +197,7 @@ class Surveyor:
                     raise NeedsListing
         known = Known(table, entries, listing, is_complete=paths is None)
         if (sightings := pass_over_unloaded(known, self.contents, stored.unloaded)) and not self.only_looks:
-            with self.warehouse.write() as db:
+            with self._write() as db:
                 add_unloaded(db, self.name, table.name, sightings)
         recognise(known, self.contents, overwritten)
         if not stored.columns:  # The table was dropped. Noted first, or a kill would leave it half loaded.
@@ -188,7 +205,7 @@ class Surveyor:
                 known.require_listing()
                 known.update(entry, settings=None)
         if known.has_changed and not self.only_looks:
-            with self.warehouse.write() as db:
+            with self._write() as db:
                 known.save(db)
         self.notes += known.notes
         return known
@@ -201,7 +218,7 @@ class Surveyor:
             and not is_marker(path)
         }
         if found != known and not self.only_looks:
-            with self.warehouse.write() as db, db.transaction():
+            with self._write() as db, db.transaction():
                 ledger.forget(db, self.name, ledger.NO_TABLE, {entry.file for entry in found ^ known})
                 ledger.add_entries(db, self.name, ledger.NO_TABLE, list(found - known), utc_now())
         if new := sorted({entry.file for entry in found} - {entry.file for entry in known}):

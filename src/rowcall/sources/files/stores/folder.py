@@ -14,7 +14,13 @@ from typing import IO
 
 from rowcall.config.files import FileSource
 from rowcall.core.errors import RowcallError
-from rowcall.sources.files.stores.interface import IN_MEMORY_BYTES, FileChanged, FileUnreadable, MissingFolder, StoredFile
+from rowcall.sources.files.stores.interface import (
+    IN_MEMORY_BYTES,
+    FileChanged,
+    FileUnreadable,
+    MissingFolder,
+    StoredFile,
+)
 
 _EPOCH = datetime(1970, 1, 1)
 
