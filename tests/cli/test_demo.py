@@ -1,6 +1,7 @@
 """The demo, from a wheel, outside the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -28,6 +29,8 @@ def wheel(tmp_path):
 def test_a_wheel_runs_the_demo_on_the_samples_and_leaves_a_project_that_works(wheel, tmp_path, prefect):
     printed = rowcall("demo", "demo", cwd=tmp_path).stdout
     assert all(word in printed for word in ("s3://", "az://", "Postgres", "report.html", "Try next"))
+    euros = re.findall(r"^2026-03-03 +2 +(\S+)", printed, re.MULTILINE)
+    assert euros == ["19.3", "1930.0", "19.3"]  # After the bad row, after the wrong edit, and after the rollback.
     project = TestProject(tmp_path / "demo")
     pairs = {
         "movielens.fct_ratings": "raw_movielens.ratings",

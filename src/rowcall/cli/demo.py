@@ -13,7 +13,7 @@ def demo(
     ] = None,
     live: Annotated[bool, typer.Option("--live", help="Then serve it, and keep data arriving, to watch.")] = False,
 ) -> None:
-    """Run the example pipelines end to end, and leave a project to explore."""
+    """Run the example pipelines end to end, adopt a dbt project and roll it back, and leave both to explore."""
     from rowcall.cli.tour import run_demo
 
     run_demo(folder, data, live=live)

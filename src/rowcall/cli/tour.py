@@ -9,11 +9,12 @@ from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
+from rowcall.cli.adoption_tour import show_adoption
 from rowcall.cli.console import say, showing_progress
 from rowcall.cli.init import new_project
 from rowcall.cli.query import show_result
 from rowcall.cli.serve_loop import note, serve_project
-from rowcall.cli.work import working
+from rowcall.cli.work import connected, working
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
@@ -29,6 +30,7 @@ from rowcall.sources.kinds import open_source
 
 _EXAMPLES = (movielens, chinook, support, films)
 _TARGET = "local"
+_ADOPTED = "bakery"
 _DRIP_SECONDS = 30
 
 
@@ -48,9 +50,14 @@ def run_demo(folder: Path, data: Path | None, *, live: bool = False) -> None:
         examples = _prepare(Workspace(root, scratch, data and data.resolve(), stack))
         _follow_urls()
         stack.callback(_leave_emulators, examples)
-        with working(_TARGET) as work:
-            work.run()
-            _show_results(work.project, examples)
+        with ExitStack() as server:
+            with showing_progress():
+                server.enter_context(connected(read_project(_TARGET)))
+            with working(_TARGET) as work:
+                work.run()
+                _show_results(work.project, examples)
+            if not (live or (root / _ADOPTED).exists()):
+                show_adoption(root / _ADOPTED)
         if live:
             _keep_arriving(work.project, examples)
         say(f"\nEvery row, from source to mart: {write_report(work.project, None)}", "bold")

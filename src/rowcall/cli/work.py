@@ -70,16 +70,9 @@ class Work:
         return report
 
     def connect(self) -> None:
-        """Points this process, and those that it starts, at a server."""
-        if self._is_connected:
-            return
-        if not (url := configured_api()):
-            url, standby = self._stack.enter_context(local_api(self.project.state_dir / "prefect"))
-            self._stack.enter_context(pointed_at(url))
-            if standby:
-                self._stack.callback(remark, str(standby))
-        self._stack.enter_context(_server_errors(url))
-        self._is_connected = True
+        if not self._is_connected:
+            self._stack.enter_context(connected(self.project))
+            self._is_connected = True
 
     def flow(self, name: str, subject: str, /, **parameters: object) -> Any:
         """The flow's report, or None after an error, which is printed."""
@@ -122,6 +115,19 @@ def working(target: str | None, sources: Sequence[str] = ()) -> Iterator[Work]:
         yield work
     if work.exit_code:
         raise typer.Exit(work.exit_code)
+
+
+@contextmanager
+def connected(project: Project) -> Iterator[None]:
+    """Points this process, and those that it starts, at a Prefect server."""
+    with ExitStack() as stack:
+        if not (url := configured_api()):
+            url, standby = stack.enter_context(local_api(project.state_dir / "prefect"))
+            stack.enter_context(pointed_at(url))
+            if standby:
+                stack.callback(remark, str(standby))
+        with _server_errors(url):
+            yield
 
 
 def _http_cause(error: Exception) -> httpx.HTTPError | None:
