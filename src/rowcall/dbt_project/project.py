@@ -18,6 +18,7 @@ from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError, SettingsError
+from rowcall.core.garbage_collection import preload
 from rowcall.dbt_project.files import DbtFolder, files_digest
 from rowcall.dbt_project.options import option_variables_ignored
 from rowcall.dbt_project.packages import needs_deps, packages_digest
@@ -127,6 +128,7 @@ class DbtProject:
 
     def invoke(self, arguments: Sequence[str], manifest: "Manifest | None" = None) -> Any:
         """Runs dbt quietly. Nodes that fail are in the result; any other failure is raised."""
+        preload("dbt.cli.main")
         from dbt.cli.main import dbtRunner
 
         has_place = arguments[0] == "deps" or "--target-path" in arguments

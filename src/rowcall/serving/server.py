@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from rowcall.core.checks import ProblemsAndNote
 from rowcall.core.errors import RowcallError
+from rowcall.core.garbage_collection import preload
 from rowcall.core.processes import LOOPBACK, child, wait_until
 from rowcall.core.telemetry import NO_TELEMETRY
 
@@ -22,6 +23,7 @@ _PRUNED = "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED"  # By default Prefect keep
 
 
 def configured_api() -> str | None:
+    preload("prefect.main")
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url

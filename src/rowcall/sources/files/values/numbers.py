@@ -44,7 +44,7 @@ def plain_numbers(text: pa.Array, kind: ColumnType) -> pa.Array | None:
     if decimal_size(kind) and len(text) > _SAMPLE and pc.count_distinct(text[:_SAMPLE]).as_py() < _SAMPLE // 8:
         encoded = text.dictionary_encode()  # Decimals are slow to read, so each of a few is read once.
         numbers = plain_numbers(encoded.dictionary, kind)
-        return None if numbers is None else numbers.take(encoded.indices)
+        return None if numbers is None else pc.take(numbers, encoded.indices, boundscheck=False)
     if holds_any(text, b"xX" if kind == "integer" else b"" if kind == "float" else b"eE"):
         return None
     if decimal_size(kind) and (pc.max(pc.binary_length(text)).as_py() or 0) > _SAFE_DIGITS:
