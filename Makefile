@@ -26,7 +26,13 @@ test: setup
 	@sh scripts/install-services.sh $(VENV) $(AZURITE) browser
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -q -m "not slow" $(ARGS)
 
-test-slow: setup
+# Sail, which reads the lakehouse in a test, gets an environment of its own.
+$(VENV)/sail/.installed: tests/lakehouse/requirements.lock | $(BIN)/uv
+	$(UV) venv --clear --python $(BIN)/python $(VENV)/sail
+	$(UV) pip install --python $(VENV)/sail --requirement $<
+	@touch $@
+
+test-slow: setup $(VENV)/sail/.installed
 	$(BIN)/pytest --numprocesses 2 -q -m slow $(ARGS)
 
 lint: setup
@@ -49,10 +55,12 @@ chaos: setup
 
 # Pins every dependency by version alone.
 lock: | $(BIN)/uv
-	$(UV) pip compile pyproject.toml --extra snowflake --extra demo --group dev --universal --python-version 3.11 \
-		--no-header --no-annotate --output-file requirements.lock
+	$(UV) pip compile pyproject.toml --extra snowflake --extra delta --extra demo --group dev --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file requirements.lock
 	echo 'dlt[duckdb,parquet,filesystem]' | $(UV) pip compile - --constraint requirements.lock --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file benchmarks/requirements.lock
+	printf 'pysail>=0.7,<0.8\npyspark-client>=4.1,<4.2\n' | $(UV) pip compile - --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file tests/lakehouse/requirements.lock
 
 schema: setup
 	$(BIN)/python -c 'from rowcall.config.schema import schema_text; print(schema_text(), end="")' > rowcall.schema.json

@@ -78,6 +78,14 @@ deployments:
         match: {rowcall.target: "{{ project.target }}"}
 
   - <<: *shared
+    entrypoint: flows/lakehouse.py:lakehouse
+    triggers:
+      - name: lakehouse-due    # Only a target with a `lakehouse` has this event.
+        type: event
+        expect: [rowcall.lakehouse.due]
+        match: {rowcall.target: "{{ project.target }}"}
+
+  - <<: *shared
     entrypoint: flows/sweep.py:sweep
     schedules:
       - interval: 3600

@@ -6,7 +6,7 @@ FROM python:3.11-slim-bookworm
 RUN apt-get update && apt-get install --yes --no-install-recommends git && rm -rf /var/lib/apt/lists/*
 
 COPY dist/rowcall-*.whl /tmp/
-RUN pip install --no-cache-dir "$(ls /tmp/rowcall-*.whl)[snowflake]"
+RUN pip install --no-cache-dir "$(ls /tmp/rowcall-*.whl)[snowflake,delta]"
 
 RUN useradd --create-home rowcall && install --directory --owner rowcall /project /project/.rowcall /project/landing
 USER rowcall

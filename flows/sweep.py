@@ -13,6 +13,8 @@ def sweep(target: str | None = None) -> None:
         reports.append(run_subflow(project, "transform"))
     if project.enrichments:
         reports.append(run_subflow(project, "enrich"))
+    if project.lakehouse:
+        reports.append(run_subflow(project, "lakehouse", check=True))
     raise_alerts(project)
     require_success(*reports)
 

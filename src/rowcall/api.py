@@ -13,6 +13,7 @@ from rowcall.orchestration.steps import (
     raise_alerts,
     request_drift_check,
     verify_sources,
+    write_lakehouse,
 )
 from rowcall.orchestration.success import require_success
 from rowcall.sources.kinds import load_flows
@@ -32,4 +33,5 @@ __all__ = [
     "require_success",
     "run_subflow",
     "verify_sources",
+    "write_lakehouse",
 ]

@@ -20,6 +20,7 @@ from rowcall.cli import (
     failures,
     history,
     init,
+    lakehouse,
     plan,
     postgres,
     preview,
@@ -44,7 +45,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, init.init, upgrade.upgrade, add.add, check.check, preview.preview],
-    "Run": [run.run, run.load, run.build, enrich.enrich, run.resync, postgres.drop_slot, run.dbt],
+    "Run": [run.run, run.load, run.build, enrich.enrich, lakehouse.lakehouse, run.resync, postgres.drop_slot, run.dbt],
     "Develop": [plan.plan, sandbox.sandbox, failures.failures],
     "On call": [
         history.history,

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from rowcall.cli.console import say, show_table, showing_progress
+from rowcall.cli.lakehouse import follow_in_lakehouse
 from rowcall.cli.options import Target, Yes
 
 _Name = Annotated[str, typer.Argument(metavar="NAME", help="A source or a pipeline; source:NAME if both have it.")]
@@ -36,6 +37,9 @@ def rollback(
     with showing_progress():
         roll_back(project, pipeline, plan.to.id)
     say(f"Rolled back. {pipeline} is paused until `rowcall resume {pipeline}`: mend the cause first.", "green")
+    for url in plan.unreached_lakehouses:
+        say(f"The lakehouse at {url} stays as it is, since the target's `lakehouse` does not name it.", "yellow")
+    follow_in_lakehouse(project)
 
 
 def pause(

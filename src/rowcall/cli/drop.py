@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from rowcall.cli.console import say
+from rowcall.cli.lakehouse import follow_in_lakehouse
 from rowcall.cli.options import Target, Yes
 
 
@@ -26,3 +27,4 @@ def drop(
             say(f"  {table}")
         typer.confirm("Go on?", abort=True)
     say(drop_leftovers(project, name, keep_tables=keep_tables))
+    follow_in_lakehouse(project)

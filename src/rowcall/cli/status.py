@@ -63,6 +63,11 @@ def _show(found: "Status") -> None:
                 for e in found.enrichments
             ],
         )
+    if lake := found.lakehouse:
+        state = f"behind in {listed(lake.behind)}" if lake.behind else "up to date"
+        say(f"\nThe lakehouse {lake.url}: {counted(lake.tables, 'table')}, {state}.", "bold")
+        say(f"  Last written (UTC): {_when(lake.written_at)}")
+        show_list([f"Left out, as not gated or not kept: {listed(lake.left_out)}"] if lake.left_out else [], "yellow")
     if found.notes:
         say("\nFiles and rows that wait, or were passed over", "bold")
         show_list(found.notes, "yellow")

@@ -7,6 +7,7 @@ from rowcall.config.project import Project
 from rowcall.core.errors import whole
 from rowcall.core.wording import counted, listed
 from rowcall.enrich.report import EnrichReport
+from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.loads import LoadReport
 from rowcall.transform.report import BuildReport, Problem
 
@@ -108,6 +109,18 @@ def show_enrichment(report: EnrichReport) -> None:
             )
         show_list(outcome.reasons, "red")
     show_list(report.failures, "red")
+
+
+def show_lakehouse(report: LakehouseReport) -> None:
+    if report.written:
+        rows = counted(sum(write.rows_written for write in report.written), "row")
+        say(f"Wrote {rows} to the lakehouse, for {listed([write.table for write in report.written])}.", "green")
+    if report.dropped:
+        say(f"Dropped from the lakehouse: {listed(report.dropped)}.")
+    if not (report.written or report.dropped or report.waiting or report.failures):
+        say("The lakehouse is up to date.")
+    show_list([f"In the lakehouse, {line}" for line in report.waiting], "yellow", "")
+    show_list(report.failures, "red", "")
 
 
 def show_no_model(project: Project) -> None:

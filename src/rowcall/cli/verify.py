@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rowcall.cli.console import complain, say, show_json, show_table, showing_progress
+from rowcall.cli.lakehouse import follow_in_lakehouse
 from rowcall.cli.options import Json, Target
 from rowcall.core.errors import TransientError, whole
 
@@ -47,6 +48,8 @@ def verify(
     for report in reports:
         for line in [*(report.notes if as_json else ()), *report.all_problems]:
             complain(whole(line))
+    if mend:
+        follow_in_lakehouse(project, is_quiet=as_json)
     if any(report.failures for report in reports):
         raise typer.Exit(1)
 

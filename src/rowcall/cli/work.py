@@ -9,7 +9,7 @@ import httpx
 import typer
 
 from rowcall.cli.console import complain, remark, say, showing_progress
-from rowcall.cli.summaries import show_build, show_enrichment, show_load, show_no_model
+from rowcall.cli.summaries import show_build, show_enrichment, show_lakehouse, show_load, show_no_model
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
 from rowcall.core.errors import RowcallError
@@ -29,9 +29,11 @@ class Work:
         self.project, self._stack = project, stack
         self._is_connected = False
         self.exit_code = 0
+        self.checks_lakehouse = False
 
     def run(self) -> None:
         """New answers can change another enrichment's input, so those two stages take turns until they rest."""
+        self.checks_lakehouse = True
         self.load()
         built = self.build()
         if not self.project.enrichments:
@@ -74,6 +76,11 @@ class Work:
             self._stack.enter_context(connected(self.project))
             self._is_connected = True
 
+    def write_lakehouse(self) -> None:
+        """The last stage of every command."""
+        if self.project.lakehouse and (report := self.flow("lakehouse", "lakehouse", check=self.checks_lakehouse)):
+            show_lakehouse(report)
+
     def flow(self, name: str, subject: str, /, **parameters: object) -> Any:
         """The flow's report, or None after an error, which is printed."""
         report = None if self._is_connected else idle_report(self.project, name, parameters)
@@ -113,6 +120,7 @@ def working(target: str | None, sources: Sequence[str] = ()) -> Iterator[Work]:
         ):
             work.connect()
         yield work
+        work.write_lakehouse()
     if work.exit_code:
         raise typer.Exit(work.exit_code)
 

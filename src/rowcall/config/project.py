@@ -13,6 +13,7 @@ from rowcall.config.base import Name, Settings
 from rowcall.config.dbt import DbtSettings, Pipeline, PipelineName
 from rowcall.config.enrich import Enrichment, LlmSettings
 from rowcall.config.files import FileSource
+from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.config.postgres import URL_PREFIXES, ExternalSource, PostgresSource
 from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
 from rowcall.core.errors import SettingsError
@@ -48,6 +49,8 @@ class Target(Settings):
     warehouse: DuckDBSettings | SnowflakeSettings = Field(discriminator="type")
     keep_publications: int = Field(5, ge=1)
     """How many publications of each pipeline are kept, the current one included."""
+    lakehouse: LakehouseSettings | None = None
+    """Where Delta tables of the raw, history, snapshot and published layers are kept."""
     llm: LlmSettings | None = None
     """The language model that answers enrichments."""
     sources: Annotated[dict[Name, dict[str, Any]], _EmptyIfNone] = {}
@@ -80,6 +83,8 @@ class Project:
     pipelines: Mapping[str, Pipeline]
     keep_publications: int
     audit: AuditSettings
+    lakehouse: LakehouseSettings | None = None
+    """None also if it is switched off."""
     sandbox: str | None = None
     """The name of the sandbox that `warehouse` stands for."""
 

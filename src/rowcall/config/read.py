@@ -22,6 +22,7 @@ SECRETS_FILE = Path(".rowcall", "secrets.env")
 """Where `rowcall init --dbt` and `rowcall add` keep an adopted project's."""
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _Place = tuple[str, ...]
+_OPTIONAL = (("llm",), ("sources",), ("lakehouse",))
 
 
 def find_root(start: Path | None = None) -> Path:
@@ -36,7 +37,7 @@ def find_root(start: Path | None = None) -> Path:
 def read_project(target: str | None = None, start: Path | None = None, *, needs_sources: bool = True) -> Project:
     """Also puts the project's `.env` into the environment, where the SDKs and dbt look.
 
-    Without `needs_sources`, a variable of a source or a language model that is not set counts as empty.
+    Without `needs_sources`, an unset variable of a source, a language model or a lakehouse counts as empty.
     """
     root = find_root(start)
     for file in (".env", SECRETS_FILE):
@@ -48,7 +49,7 @@ def read_project(target: str | None = None, start: Path | None = None, *, needs_
     unset: dict[_Place, str] = {}
     document = _substitute(document, (), unset)
     if not needs_sources:
-        unset = {p: v for p, v in unset.items() if p[0] != "sources" and p[2:3] not in (("llm",), ("sources",))}
+        unset = {p: v for p, v in unset.items() if p[0] != "sources" and p[2:3] not in _OPTIONAL}
     if missing := [
         f"{'.'.join(place)}: {variable} is not set. Set it in the environment or .env, "
         f"or give a default: ${{{variable}:-value}}"
@@ -83,6 +84,7 @@ def read_project(target: str | None = None, start: Path | None = None, *, needs_
         pipelines=settings.pipelines,
         keep_publications=chosen.keep_publications,
         audit=settings.audit,
+        lakehouse=chosen.lakehouse if chosen.lakehouse and chosen.lakehouse.url else None,
     )
     loaded = (name for name, source in sources.items() if source.is_loaded_by_rowcall and project.has_rowcall_layout)
     if in_a_layer := [name for name in loaded if set(project.raw_schemas(name)) & set(LAYERS)]:

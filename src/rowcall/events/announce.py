@@ -13,6 +13,7 @@ from prefect.events import emit_event
 from rowcall.config.project import Project
 from rowcall.core.wording import counted
 from rowcall.enrich.report import EnrichReport
+from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.loads import LoadReport
 from rowcall.sources.status import Alert
@@ -23,6 +24,7 @@ ARRIVED = "rowcall.source.arrived"
 TABLES_CHANGED = "rowcall.tables.changed"
 MODELS_BUILT = "rowcall.models.built"
 ENRICHED = "rowcall.enriched"
+LAKEHOUSE_DUE = "rowcall.lakehouse.due"
 SWEEP_WANTED = "rowcall.sweep.wanted"
 FILE_REFUSED = "rowcall.alert.file-refused"
 ROWS_QUARANTINED = "rowcall.alert.rows-quarantined"
@@ -59,6 +61,8 @@ def attach(project: Project, name: str, description: str, rows: list[dict[str, o
 def _announce_changes(project: Project, report: LoadReport | VerifyReport) -> None:
     if report.changed:
         emit(project, TABLES_CHANGED, report.source, tables=list(map(str, report.changed)))
+    if project.lakehouse and (report.changed or report.notes):
+        emit(project, LAKEHOUSE_DUE, report.source)
     for note in report.notes:
         get_run_logger().info(note)
 
@@ -96,6 +100,8 @@ def announce_build(project: Project, report: BuildReport) -> None:
     attach(project, "published", "Published marts", [{"table": t, "rows": n} for t, n in published])
     if project.enrichments and (report.built or report.tests_passed):
         emit(project, MODELS_BUILT, "dbt", models=len(report.built))
+    if project.lakehouse and (report.built or published):
+        emit(project, LAKEHOUSE_DUE, "dbt")
     for pipeline in report.pipelines:
         if pipeline.status == "held back" and pipeline.is_news:
             emit(project, HELD_BACK, pipeline.name, message=f"{pipeline.name} is held back: {pipeline.reason}")
@@ -127,6 +133,16 @@ def announce_enrichment(project: Project, report: EnrichReport) -> None:
     attach(project, "enrichments", "Model calls", rows)
     if report.changed:
         emit(project, ENRICHED, "enrichments", enrichments=report.changed)
+
+
+def announce_lakehouse(project: Project, report: LakehouseReport) -> None:
+    rows: list[dict[str, object]] = [
+        {"table": write.table, "rows": write.rows, "rows written": write.rows_written, "files": write.files_written}
+        for write in report.written
+    ]
+    attach(project, "lakehouse", "Delta tables", rows)
+    for line in report.waiting:
+        get_run_logger().info(line)
 
 
 def announce_verification(project: Project, report: VerifyReport) -> None:

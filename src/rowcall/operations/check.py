@@ -22,6 +22,10 @@ def run_checks(project: Project) -> Iterator[CheckResult]:
             yield CheckResult(name, [], "switched off, since its url is empty")
     if not warehouse.problems:
         yield run_check("dbt", lambda: _check_dbt(project))
+    if project.lakehouse:
+        from rowcall.lakehouse.update import check_lakehouse
+
+        yield run_check("lakehouse", lambda: check_lakehouse(project))
     if project.enrichments:
         yield run_check("language model", lambda: (check_llm(project), "" if has_model(project) else "none is set up"))
 

@@ -1,6 +1,7 @@
 """Gives readers an earlier publication, without dbt, and pauses the pipeline so that it stays."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rowcall.config.project import Project
@@ -9,6 +10,7 @@ from rowcall.core.wording import listed
 from rowcall.ledger.builds import read_pipelines, write_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.lakehouse import unreached_lakehouses
 from rowcall.ledger.pauses import set_paused
 from rowcall.ledger.publications import Address, Publication
 from rowcall.ledger.state import get_state, set_state
@@ -31,12 +33,14 @@ class Rollback:
     """Of each address that changes: now, and afterwards."""
     left: list[str]
     """Addresses that stay as they are, since that publication has no version of them."""
+    unreached_lakehouses: Sequence[str] = ()
 
 
 def plan_rollback(project: Project, pipeline: str, to: int | None = None) -> Rollback:
     """By default, to the publication before the one that readers have."""
     with open_warehouse(project).read() as db:
-        return _plan(db, Versions(db, Seals(db), {}), pipeline, to)
+        plan = _plan(db, Versions(db, Seals(db), {}), pipeline, to)
+        return replace(plan, unreached_lakehouses=unreached_lakehouses(db, project.lakehouse))
 
 
 def roll_back(project: Project, pipeline: str, to: int | None = None) -> Rollback:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from rowcall.config.project import Project
 from rowcall.core.names import DELETED, ENRICHED
@@ -19,6 +20,9 @@ from rowcall.operations.models import FailingTest, ModelStatus, read_model_statu
 from rowcall.sources.kinds import open_source, open_sources, read_sources_status
 from rowcall.sources.status import Alert, RefusedFile, SlotStatus, SourcesStatus, UnmatchedFile
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
+
+if TYPE_CHECKING:
+    from rowcall.lakehouse.status import LakehouseStatus
 
 _OVERDUE = "{} is overdue: it got no data within its `expect_every`."
 
@@ -66,6 +70,7 @@ class Status:
     paused: list[Pause] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What sources say of themselves, and nobody needs to act on."""
+    lakehouse: "LakehouseStatus | None" = None
 
 
 def read_status(db: Session, project: Project) -> Status:
@@ -75,7 +80,7 @@ def read_status(db: Session, project: Project) -> Status:
         for name, state in read_pipelines(db).items()
     ]
     tables, enrichments = _tables(db, project, pipelines, sources), enrichment_statuses(db, project)
-    findings = read_findings(db)
+    findings, lakehouse = read_findings(db), _lakehouse(db, project)
     attention = [
         *(f"{t.source}: {r.file} is refused: {r.reason}" for t in tables for r in t.refused_files),
         *(_OVERDUE.format(table.relation) for table in tables if table.overdue),
@@ -83,6 +88,7 @@ def read_status(db: Session, project: Project) -> Status:
         *left_behind(db),
         *sources.attention,
         *(enrichment.problem for enrichment in enrichments if enrichment.problem),
+        *(lakehouse.problems if lakehouse else ()),
     ]
     return Status(
         *(project.target, tables, pipelines, sources.unmatched_files, sources.slots, enrichments, attention),
@@ -90,7 +96,16 @@ def read_status(db: Session, project: Project) -> Status:
         [FindingStatus(f.check, f.subject, f.severity, f.summary) for f in findings],
         read_pauses(db),
         sources.notes,
+        lakehouse,
     )
+
+
+def _lakehouse(db: Session, project: Project) -> "LakehouseStatus | None":
+    if not (project.lakehouse and project.lakehouse.url):
+        return None
+    from rowcall.lakehouse.status import lakehouse_status
+
+    return lakehouse_status(db, project.lakehouse.url)
 
 
 def build_problems(db: Session, pipelines: Sequence[PipelineState], findings: Sequence[Finding]) -> list[str]:

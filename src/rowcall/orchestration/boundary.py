@@ -26,7 +26,7 @@ from rowcall.warehouse.redact import HIDDEN
 
 _PACKAGE = Path(rowcall.__file__).parent
 _HOW_TO_SEE = "To see the whole error, run"
-_COMMANDS = {"transform": "build", "enrich": "enrich", "sweep": "run", "verify": "verify"}
+_COMMANDS = {"transform": "build", "enrich": "enrich", "sweep": "run", "verify": "verify", "lakehouse": "lakehouse"}
 P = ParamSpec("P")
 R = TypeVar("R")
 

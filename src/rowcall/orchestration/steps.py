@@ -3,6 +3,8 @@
 Each imports its own engine, so that a load does not wait for the imports of a build.
 """
 
+from contextlib import nullcontext
+
 from prefect import get_run_logger, task
 
 from rowcall.config.project import Project
@@ -14,14 +16,17 @@ from rowcall.events.announce import (
     announce_alert,
     announce_build,
     announce_enrichment,
+    announce_lakehouse,
     announce_load,
     announce_verification,
 )
+from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
 from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.load import load
 from rowcall.orchestration.boundary import flow, guarded
+from rowcall.orchestration.coalescing import coalesced
 from rowcall.orchestration.retries import RETRIED, retried
 from rowcall.orchestration.success import require_success
 from rowcall.sources.kinds import open_source, open_sources
@@ -108,6 +113,23 @@ def _enrich(name: str, target: str, retry_failed: bool) -> EnrichmentResult:
 
 
 @guarded
+def write_lakehouse(project: Project, *, check: bool = False) -> LakehouseReport:
+    """Brings the Delta tables to what the warehouse holds, as a task with retries."""
+    if not project.lakehouse:
+        return LakehouseReport()
+    with nullcontext(True) if check else coalesced(project, "lakehouse") as is_needed:
+        return _write_lakehouse(project.target, check) if is_needed else LakehouseReport()
+
+
+@task(name="write-lakehouse", **RETRIED)
+@guarded
+def _write_lakehouse(target: str, check: bool) -> LakehouseReport:
+    from rowcall.lakehouse.update import update_lakehouse
+
+    return update_lakehouse(read_project(target), check=check)
+
+
+@guarded
 def verify_sources(project: Project, sources: list[str] | None = None, *, mend: bool = False) -> list[Report]:
     """Compares raw tables with their sources, a task for each. One that cannot be reached holds up no other."""
     daily = [name for name, source in open_sources(project).items() if source.is_verified_daily]
@@ -138,6 +160,8 @@ def announce(project: Project, report: Report) -> None:
             announce_build(project, report)
         case EnrichReport():
             announce_enrichment(project, report)
+        case LakehouseReport():
+            announce_lakehouse(project, report)
         case VerifyReport():
             announce_verification(project, report)
 

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from rowcall.serving.warm_start import use_warm_starts
 
 _TARGET = "{{ project.target }}"
-_RUNS_AT_ONCE = 4
+_RUNS_AT_ONCE = 6  # A lakehouse that is down can take two.
 
 
 def read_deployments(path: Path, target: str) -> list[RunnerDeployment]:

@@ -92,6 +92,10 @@ class Session(ABC):
         """A query's result, with lower-case column names."""
 
     @abstractmethod
+    def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+        """A query's result of any length, in bounded memory: up to `size` rows at a time, with these types."""
+
+    @abstractmethod
     def quote(self, name: str) -> str:
         """SQL for a lower-case name, such that the same name unquoted also finds it, if the warehouse allows it."""
 

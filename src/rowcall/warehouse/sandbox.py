@@ -20,7 +20,7 @@ def sandbox_of(project: Project, name: str) -> Project:
     """The same project, with the sandbox as its warehouse. Nothing is made yet."""
     if not re.fullmatch(r"[a-z0-9_]{1,64}", name):
         raise SettingsError("A sandbox's name has up to 64 lower-case letters, digits and _.")
-    sandbox, settings = replace(project, sandbox=name, is_default_target=False), project.warehouse
+    sandbox, settings = replace(project, sandbox=name, is_default_target=False, lakehouse=None), project.warehouse
     if isinstance(settings, SnowflakeSettings):
         database = f"{settings.database}_SANDBOX_{name}".upper()
         return replace(sandbox, warehouse=settings.model_copy(update={"database": database}))

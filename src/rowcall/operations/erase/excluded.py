@@ -6,6 +6,7 @@ from rowcall.ledger.audit import read_models
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.erasures import excluded_columns, set_excluded_columns
+from rowcall.ledger.lakehouse import request_purge
 from rowcall.warehouse.interface import Relation, Session
 
 
@@ -34,6 +35,7 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
     done, left = done + purged.done, left + purged.left
     with warehouse.write() as db, db.transaction():
         set_excluded_columns(db, {t: names for t, names in excluded_columns(db).items() if gone.get(t) != names})
+        request_purge(db)
         record_command(db, "exclude_columns", "\n".join([*done, *(f"Left: {line}" for line in left)]))
     return done, left
 

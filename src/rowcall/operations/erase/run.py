@@ -15,12 +15,14 @@ from rowcall.ledger import erasures
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.lakehouse import request_purge
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.operations.erase.answers import prune_answers
 from rowcall.operations.erase.copies import Cleaning, Copies
 from rowcall.operations.erase.doubts import Review, files_with
 from rowcall.operations.erase.excluded import clear_excluded_columns
+from rowcall.operations.erase.lakehouse import clear_lakehouse
 from rowcall.operations.erase.matching import Matcher, identifiers_in
 from rowcall.operations.erase.subject import Request, Subject, read_request
 from rowcall.operations.erase.traces import clear_files, clear_samples
@@ -80,6 +82,7 @@ def preview(project: Project, request: Request) -> Preview:
             or not all(identifiers_in(trail, found.subject.keys, trail.values) for trail in family.reach.trails)
         ]
     dropped = [f"the sandbox {name}" for name in list_sandboxes(project, warehouse)]
+    dropped += ["the earlier versions of the lakehouse's tables"] if project.lakehouse else []
     return Preview(found.counts, unsure, dropped + [path.name for path in storage_copies(warehouse)])
 
 
@@ -106,6 +109,8 @@ def _erase(project: Project, request: Request) -> Record:
             found.answers += prune_answers(db, project, copies)
             review.compare_with_new_builds(since, found.matcher.unmatched)
         review.search(value, texts)
+        request_purge(db)
+    clear_lakehouse(project, record.done, record.left)
     if found.answers:
         record.done.append(f"Deleted {counted(found.answers, 'cached answer')}.")
     purged = purge(warehouse, found.cleanings)

@@ -66,6 +66,18 @@ class DuckDBSession(Session):
         with _translated():
             yield from self.connection.sql(sql).to_arrow_reader(100_000)
 
+    def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+        self._limit_memory(len(schema))
+        with _translated():
+            for batch in self.connection.sql(sql).to_arrow_reader(size):
+                yield batch.rename_columns(schema.names).cast(schema)
+
+    def types(self, table: Relation) -> list[tuple[str, Any]]:
+        """Each column's name as it is stored, with DuckDB's own type."""
+        with _translated():
+            found = self.connection.sql(f"from {self.name(table)}")
+            return list(zip(found.columns, found.types, strict=True))
+
     def keep_order(self) -> None:
         """A session begins without: a large load would take twice the memory, and a rewrite at the checkpoint."""
         self.execute("set preserve_insertion_order = true")
@@ -116,9 +128,7 @@ class DuckDBSession(Session):
     @contextmanager
     def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[str]:
         self.require_no_transaction()
-        self._widest = max(self._widest, len(columns))
-        limit = self.load_memory and max(self.load_memory, int(self._widest * _MB_FOR_A_COLUMN))
-        self.execute(f"set memory_limit = '{limit}MB'" if limit else "reset memory_limit")
+        self._limit_memory(len(columns))
         view = f"rowcall_{uuid4().hex}"
         parts = {f"{view}_{index}": part for index, part in enumerate(rows.parts())}
         selects = []
@@ -134,6 +144,11 @@ class DuckDBSession(Session):
                 self.connection.execute(f"drop view {view}")
                 for name in parts:
                     self.connection.unregister(name)
+
+    def _limit_memory(self, columns: int) -> None:
+        self._widest = max(self._widest, columns)
+        limit = self.load_memory and max(self.load_memory, int(self._widest * _MB_FOR_A_COLUMN))
+        self.execute(f"set memory_limit = '{limit}MB'" if limit else "reset memory_limit")
 
     def _typed(self, columns: Mapping[str, ColumnType], present: Sequence[str]) -> str:
         return ", ".join(

@@ -116,6 +116,12 @@ class SnowflakeSession(Session):
         arrays = [_array([row[place] for row in rows], kind) for place, kind in enumerate(kinds)]
         return pa.table(arrays, names=[field.name.lower() for field in fields])
 
+    def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+        with self.connection.run(sql) as cursor:
+            while rows := cursor.fetchmany(size):
+                arrays = map(pa.array, zip(*rows, strict=True), schema.types)
+                yield pa.record_batch(list(arrays), schema=schema)
+
     def quote(self, name: str) -> str:
         return dialect.identifier(self.column_names.stored(name))
 

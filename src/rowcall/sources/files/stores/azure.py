@@ -22,6 +22,7 @@ from rowcall.sources.files.stores.interface import (
     FileUnreadable,
     QueueMessage,
     StoredFile,
+    StoreSettings,
     download_buffer,
     split_url,
     to_the_second,
@@ -31,7 +32,7 @@ Client = TypeVar("Client")
 READ_TIMEOUT_SECONDS = 60
 
 
-def azure_client(source: FileSource, kind: type[Client], service: str = "blob") -> Client:
+def azure_client(source: StoreSettings, kind: type[Client], service: str = "blob") -> Client:
     """A synchronous service client: the block's own are asynchronous, and it has none for queues."""
     block = _credentials(source)
     make: Any = kind
@@ -53,7 +54,7 @@ def azure_client(source: FileSource, kind: type[Client], service: str = "blob") 
         raise SettingsError(f"{source.url}: the Azure connection string or account URL is malformed.") from None
 
 
-def _credentials(source: FileSource) -> AzureBlobStorageCredentials:
+def _credentials(source: StoreSettings) -> AzureBlobStorageCredentials:
     if source.credentials:
         return load_block(AzureBlobStorageCredentials, source.credentials)
     if connection_string := os.environ.get("AZURE_STORAGE_CONNECTION_STRING"):
@@ -83,7 +84,7 @@ def azure_errors(place: str) -> Iterator[None]:
 class AzureStore:
     is_local = False
 
-    def __init__(self, source: FileSource) -> None:
+    def __init__(self, source: StoreSettings) -> None:
         self.url = source.url or ""
         container, self.prefix = split_url(self.url)
         self.client = azure_client(source, BlobServiceClient).get_container_client(container)

@@ -12,7 +12,6 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO
 
-from rowcall.config.files import FileSource
 from rowcall.core.errors import RowcallError
 from rowcall.sources.files.stores.interface import (
     IN_MEMORY_BYTES,
@@ -20,6 +19,7 @@ from rowcall.sources.files.stores.interface import (
     FileUnreadable,
     MissingFolder,
     StoredFile,
+    StoreSettings,
 )
 
 _EPOCH = datetime(1970, 1, 1)
@@ -28,7 +28,7 @@ _EPOCH = datetime(1970, 1, 1)
 class FolderStore:
     is_local = True
 
-    def __init__(self, project_root: Path, source: FileSource) -> None:
+    def __init__(self, project_root: Path, source: StoreSettings) -> None:
         self.root = project_root / Path(source.url or ".").expanduser()
 
     def list(self) -> Iterator[StoredFile]:

@@ -60,6 +60,16 @@ class MissingFolder(RowcallError):
     pass
 
 
+class StoreSettings(Protocol):
+    """Those of a source of files, or of a lakehouse."""
+
+    @property
+    def url(self) -> str | None: ...
+
+    @property
+    def credentials(self) -> str | None: ...
+
+
 class Store(Protocol):
     is_local: bool
     """Whether `fetch` downloads nothing."""

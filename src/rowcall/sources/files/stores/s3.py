@@ -22,6 +22,7 @@ from rowcall.sources.files.stores.interface import (
     FileUnreadable,
     QueueMessage,
     StoredFile,
+    StoreSettings,
     download_buffer,
     split_url,
     to_the_second,
@@ -35,9 +36,9 @@ _CODES_OF_THE_STORE = {
 }
 
 
-def aws_client(source: FileSource, service: str, region: str | None = None) -> Any:
+def aws_client(source: StoreSettings, service: str, region: str | None = None) -> Any:
     """A boto3 client with the source's block, or else with the SDK's usual variables."""
-    credentials = load_block(AwsCredentials, source.credentials) if source.credentials else AwsCredentials()
+    credentials = _block(source)
     parameters = credentials.aws_client_parameters.get_params_override()
     config = Config(
         connect_timeout=10, read_timeout=READ_TIMEOUT_SECONDS, retries={"mode": "standard"}, max_pool_connections=16
@@ -45,6 +46,16 @@ def aws_client(source: FileSource, service: str, region: str | None = None) -> A
     parameters["config"] = config.merge(parameters["config"]) if parameters.get("config") else config
     with aws_errors(source.url or ""):
         return _session(credentials).client(service, region_name=region, **parameters)
+
+
+def aws_keys(source: StoreSettings) -> Any:
+    """The client's credentials as botocore has them, for a library that signs its own requests."""
+    with aws_errors(source.url or ""):
+        return _session(_block(source)).get_credentials()
+
+
+def _block(source: StoreSettings) -> Any:
+    return load_block(AwsCredentials, source.credentials) if source.credentials else AwsCredentials()
 
 
 def _session(block: AwsCredentials) -> Any:
@@ -104,7 +115,7 @@ def aws_errors(place: str) -> Iterator[None]:
 class S3Store:
     is_local = False
 
-    def __init__(self, source: FileSource) -> None:
+    def __init__(self, source: StoreSettings) -> None:
         self.url = source.url or ""
         self.bucket, self.prefix = split_url(self.url)
         self.client = aws_client(source, "s3")

@@ -1,0 +1,65 @@
+"""`rowcall lakehouse`, and how the commands that run no flow reach the lakehouse."""
+
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rowcall.cli.console import complain, say, showing_progress
+from rowcall.cli.options import Target
+from rowcall.core.errors import RowcallError, SettingsError, whole
+
+if TYPE_CHECKING:
+    from rowcall.config.project import Project
+
+
+def lakehouse(
+    sql: Annotated[
+        str | None, typer.Option("--sql", metavar="CATALOG", help="Only print how to register them in Unity Catalog.")
+    ] = None,
+    forget: Annotated[
+        str | None, typer.Option("--forget", metavar="URL", help="Only forget a lakehouse that the target once had.")
+    ] = None,
+    target: Target = None,
+) -> None:
+    """Bring the Delta tables to what the warehouse holds, and check their files."""
+    from rowcall.config.read import read_project
+
+    project = read_project(target, needs_sources=False)
+    if forget is not None:
+        from rowcall.operations.erase.lakehouse import forget_lakehouse
+
+        say(forget_lakehouse(project, forget))
+    elif not project.lakehouse:
+        raise SettingsError(f"The target {project.target} has no lakehouse. Give it `lakehouse: {{url: ...}}`.")
+    elif sql is not None:
+        from rowcall.lakehouse.databricks import register_statements
+
+        say("\n".join(register_statements(project, sql)))
+    else:
+        from rowcall.cli.work import working
+
+        with working(target) as work:
+            work.checks_lakehouse = True
+
+
+def follow_in_lakehouse(project: "Project", *, is_quiet: bool = False) -> None:
+    """Exits 1 unless the lakehouse, if there is one, has what the command has changed."""
+    if not project.lakehouse:
+        return
+    from rowcall.cli.summaries import show_lakehouse
+    from rowcall.lakehouse.update import update_lakehouse
+
+    try:
+        with nullcontext() if is_quiet else showing_progress():
+            report = update_lakehouse(project)
+    except RowcallError as error:
+        complain(f"The lakehouse is still as it was: {error.detail} `rowcall lakehouse` tries again.")
+        raise typer.Exit(1) from None
+    if is_quiet:
+        for failure in report.failures:
+            complain(whole(failure))
+    else:
+        show_lakehouse(report)
+    if report.failures:
+        raise typer.Exit(1)

@@ -1,0 +1,101 @@
+"""Which tables of the warehouse belong in the lakehouse, and which of them have changed since they were written."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from rowcall.core.digest import digest
+from rowcall.core.names import ENRICHED
+from rowcall.lakehouse.names import folder_of
+from rowcall.ledger.audit import read_models
+from rowcall.ledger.lakehouse import DeltaEntry, read_entries, requested_purge
+from rowcall.ledger.publications import read_addresses
+from rowcall.ledger.tables import external_tables, read_tables
+from rowcall.transform.seals import Seals
+from rowcall.warehouse.interface import Relation, Session
+
+
+@dataclass(frozen=True)
+class Table:
+    entry: DeltaEntry
+    """As the ledger has it, or a new one."""
+    kind: Literal["raw", "built", "released", "gone"]
+    """One that Rowcall has let go of is followed for as long as the warehouse has it, so that erasing reaches it."""
+    needs_purge: bool
+    mark: str = ""
+    """It changes when the rows may have."""
+    rests_on: tuple[Relation, ...] = ()
+    """What must be as Rowcall left it: of a built table itself, and of a view also all that it shows."""
+
+    @property
+    def relation(self) -> Relation:
+        return Relation.parse(self.entry.relation)
+
+    @property
+    def is_due(self) -> bool:
+        return self.mark != self.entry.mark or self.needs_purge or bool(self.entry.problem)
+
+
+class Survey:
+    """It reads the ledger and the catalog, and no table until `obstacle` is asked."""
+
+    def __init__(self, db: Session, url: str) -> None:
+        entries = {Relation.parse(entry.relation): entry for entry in read_entries(db) if entry.url == url}
+        self.purge = requested_purge(db)
+        self._addresses, self._seals = read_addresses(db), Seals(db, {table.database for table in entries})
+        catalog, models, sources = self._seals.catalog, read_models(db).values(), read_tables(db)
+        raw = {table for table in sources.keys() - external_tables(db) if table.schema != ENRICHED}
+        snapshots = {model.table for model in models if model.kind == "snapshot" and not model.pipeline}
+        built: dict[Relation, tuple[Relation, ...]]
+        built = {table: (table,) for table in snapshots if table and (self._seals.stamp(table) or table in entries)}
+        built |= {address: shown for address in self._addresses if (shown := self._shown_by(address))}
+        unbuilt = {at for at, entry in self._addresses.items() if not (entry.version_id or entry.built_at)}
+        built |= {address: (address,) for address in unbuilt & entries.keys()}  # As after a repair.
+        left_behind = {address for address, entry in self._addresses.items() if not entry.node_id}
+        built = {table: shown for table, shown in built.items() if table not in left_behind}
+        others = {*sources, *(self._addresses.keys() - left_behind), *(model.table for model in models)}
+        self.left_out = sorted(map(str, (self._addresses.keys() & catalog.keys()) - built.keys() - left_behind))
+        """Addresses for whose rows no publication vouches."""
+        self.tables: dict[Relation, Table] = {}
+        taken = {entry.folder for entry in entries.values()}
+        for table in sorted({*(raw & catalog.keys()), *built, *entries}, key=_plain_names_first):
+            if not (entry := entries.get(table)):
+                taken.add(folder := folder_of(table, taken))
+                entry = DeltaEntry(f"{url}/{folder}", url, folder, str(table), purged=self.purge)
+            write_mark = catalog[table].write_mark if table in catalog else None
+            gone = Table(entry, "gone", needs_purge=entry.purged != self.purge)
+            if table in raw:
+                self.tables[table] = replace(gone, kind="raw", mark=digest(sources[table].changed_at, write_mark))
+            elif table in built:
+                mark = digest(*map(self._seals.stamp, built[table]))
+                self.tables[table] = replace(gone, kind="built", mark=mark, rests_on=built[table])
+            elif table in catalog and table not in others and not catalog[table].is_view:
+                sealed = (table,) if self._seals.is_open(table) else ()
+                self.tables[table] = replace(gone, kind="released", mark=digest(write_mark), rests_on=sealed)
+            else:
+                self.tables[table] = gone
+
+    def obstacle(self, table: Table) -> str | None:
+        """Why its rows must not go out now: a build was cut off, say, and has left rows that no check has seen."""
+        if table.relation not in self._seals.catalog:
+            return f"{table.relation} is missing from the warehouse"
+        unsound = next((each for each in table.rests_on if not self._seals.is_intact(each)), None)
+        return f"{unsound} is not as the last build left it" if unsound else None
+
+    def _shown_by(self, address: Relation) -> tuple[Relation, ...]:
+        """The address and, for a view, all that it shows. Empty unless each is a version that has passed the gate."""
+        entry = self._addresses[address]
+        if not entry.version_id or entry.ungated:
+            return ()
+        if entry.row_count is not None:
+            return (address,)
+        shown = [address]
+        for parent in entry.read_ids:
+            homes = [at for at, other in self._addresses.items() if other.node_id == parent]
+            if not (homes and all(below := list(map(self._shown_by, homes)))):
+                return ()
+            shown += [each for some in below for each in some]
+        return () if entry.is_adopted else tuple(dict.fromkeys(shown))
+
+
+def _plain_names_first(table: Relation) -> tuple[bool, Relation]:
+    return folder_of(table, ()) != f"{table.schema}/{table.name}", table

@@ -1,0 +1,199 @@
+"""Writes tables to the lakehouse, in rounds.
+
+A round reads some tables' logs, then their changed rows under the warehouse's lock, and then uploads and commits
+without that lock. A commit fails if the log has moved since it was read, so an older state never follows a newer.
+"""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import mkdtemp
+
+from rowcall.config.project import Project
+from rowcall.core import progress
+from rowcall.core.errors import Message, RowcallError, TransientError
+from rowcall.lakehouse.delta import Conflict, DeltaFolder
+from rowcall.lakehouse.export import Export, TableExport
+from rowcall.lakehouse.report import LakehouseReport, TableWrite
+from rowcall.lakehouse.stores import open_store
+from rowcall.lakehouse.survey import Survey, Table
+from rowcall.ledger.lakehouse import DeltaEntry, save_entries
+from rowcall.ledger.state import utc_now
+from rowcall.sources.files.stores.interface import REQUESTS_AT_ONCE
+from rowcall.warehouse.damage import WarehouseDamaged
+from rowcall.warehouse.interface import Session, Warehouse
+
+_TABLES_IN_A_ROUND = 100
+_ROUND_BYTES = 128 << 20
+_TRIES = 4
+
+
+@dataclass
+class _Job:
+    table: Table
+    folder: DeltaFolder
+    entry: DeltaEntry | None
+    """What the ledger is to say. None once the table is dropped."""
+    export: Export | None = None
+    staged: Path = Path()
+    purge: str | None = None
+    """The request that stood when its rows were read."""
+    is_dropped: bool = False
+    must_repeat: bool = False
+    error: RowcallError | None = None
+
+
+class Writer:
+    def __init__(self, project: Project, warehouse: Warehouse, url: str, owner: str, *, check: bool) -> None:
+        self._warehouse, self._url, self._owner, self._check = warehouse, url, owner, check
+        self._store, self._report = open_store(project), LakehouseReport(url)
+        self._scratch = project.state_dir / "lakehouse" / project.target
+
+    def write(self, tables: Sequence[Table]) -> LakehouseReport:
+        waiting, conflicts = list(tables), Counter[str]()
+        self._clear_scratch()
+        self._store.connect()
+        while waiting:
+            jobs = [self._job(table) for table in waiting[:_TABLES_IN_A_ROUND]]
+            try:
+                self._round(jobs)
+            finally:
+                self._clear_scratch()
+            conflicts.update(job.folder.location for job in jobs if isinstance(job.error, Conflict))
+            for job in jobs:
+                if isinstance(job.error, Conflict) and conflicts[job.folder.location] < _TRIES:
+                    job.must_repeat = True
+                elif isinstance(job.error, TransientError):
+                    raise job.error
+                elif job.error:
+                    self._report.failures.append(Message.of(job.error))
+            waiting = [job.table for job in jobs if job.must_repeat] + waiting[len(jobs) :]
+        self._report.written.sort(key=lambda write: write.table)
+        return self._report
+
+    def _job(self, table: Table) -> _Job:
+        entry = table.entry
+        return _Job(table, DeltaFolder(self._store.below(entry.folder), entry.location, self._owner), entry)
+
+    def _round(self, jobs: list[_Job]) -> None:
+        _for_each(jobs, self._open)
+        if due := [job for job in jobs if not self._is_settled(job)]:
+            with self._warehouse.write() as db:
+                self._read_rows(db, due)
+            _for_each(due, self._commit)
+            for job in due:
+                if job.entry and job.error and not isinstance(job.error, TransientError):
+                    job.entry = replace(job.entry, problem=str(job.error))
+            with self._warehouse.write() as db:
+                changed = [job for job in due if job.entry != job.table.entry]
+                kept = [job.entry for job in changed if job.entry]
+                save_entries(db, kept, forgotten=[job.table.entry for job in changed if not job.entry])
+        if self._check:
+            _for_each([job for job in jobs if job.entry and not job.must_repeat], lambda job: job.folder.vacuum())
+
+    def _open(self, job: _Job) -> None:
+        if job.table.kind != "gone":
+            job.folder.open(check=self._check or job.table.needs_purge)
+
+    def _is_settled(self, job: _Job) -> bool:
+        return not (job.error or job.table.is_due) and job.folder.files == job.table.entry.files
+
+    def _read_rows(self, db: Session, jobs: list[_Job]) -> None:
+        """The ledger learns of a table before the store does, so that no kill can hide one from `erase`."""
+        survey, size, entries = Survey(db, self._url), 0, []
+        for job in jobs:
+            before, table = job.table, survey.tables.get(job.table.relation)
+            if not table:
+                continue
+            job.table, job.entry, job.purge = table, table.entry, survey.purge
+            if job.error:
+                pass
+            elif size > _ROUND_BYTES or before.entry.folder != table.entry.folder:
+                job.must_repeat = True
+            elif table.kind == "gone":
+                job.entry, job.is_dropped = replace(table.entry, mark=None, files=None), True
+            elif before.kind == "gone":
+                job.must_repeat = True
+            else:
+                with _noting_error(job):
+                    size += self._export(db, survey, job)
+            entries.append(job.entry)
+        save_entries(db, entries)
+
+    def _export(self, db: Session, survey: Survey, job: _Job) -> int:
+        """Gives the size of the files that wait for their upload."""
+        table, folder = job.table, job.folder
+        if obstacle := survey.obstacle(table):
+            if table.needs_purge and not folder.is_empty:
+                raise RowcallError(
+                    f"{folder.location} cannot be cleared of erased values, since {obstacle}. Run `rowcall build`, "
+                    "or delete that folder."
+                )
+            self._report.waiting.append(f"{table.relation} waits, since {obstacle}.")
+            job.entry = replace(table.entry, problem=None, purged=survey.purge)
+            return 0
+        progress.say(f"Reading {table.relation} for the lakehouse")
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        job.staged, rows = Path(mkdtemp(dir=self._scratch)), TableExport(db, table.relation)
+        # Columns are added in a commit of their own, after which a mart would be what was never published.
+        parts = folder.parts_under(rows.schema, may_add_columns=table.kind == "raw")
+        order = tuple(json.loads(table.entry.order_by or "[]")) or None
+        job.export = rows.write(parts, order, folder.next_version, job.staged)
+        return sum(file.stat().st_size for file in job.staged.iterdir())
+
+    def _commit(self, job: _Job) -> None:
+        """It commits also if no file has changed: that stops a worker that has read an earlier state."""
+        table, export = job.table, job.export
+        if job.is_dropped:
+            job.folder.drop()
+            job.entry = None
+            self._report.dropped.append(table.entry.relation)
+        elif export:
+            progress.say(f"Writing {job.folder.location}")
+            was_there, files = job.folder.files, job.folder.commit(export, job.staged)
+            if table.needs_purge:
+                job.folder.purge()
+            written, kept = (sum(part.checksum.rows for part in parts) for parts in (export.written, export.kept))
+            job.entry = replace(
+                table.entry,
+                mark=table.mark,
+                files=files,
+                order_by=json.dumps(export.order),
+                purged=job.purge,
+                row_count=written + kept,
+                written_at=utc_now(),
+                problem=None,
+            )
+            if files != was_there:
+                write = TableWrite(table.entry.relation, written + kept, written, len(export.written))
+                self._report.written.append(write)
+
+    def _clear_scratch(self) -> None:
+        if self._scratch.exists():
+            shutil.rmtree(self._scratch)
+
+
+def _for_each(jobs: Sequence[_Job], step: Callable[[_Job], None]) -> None:
+    """In threads, since most of the time goes to waiting for the store."""
+
+    def run(job: _Job) -> None:
+        with _noting_error(job):
+            step(job)
+
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        list(pool.map(run, [job for job in jobs if not job.error]))
+
+
+@contextmanager
+def _noting_error(job: _Job) -> Iterator[None]:
+    try:
+        yield
+    except WarehouseDamaged:
+        raise
+    except RowcallError as error:
+        job.error = error

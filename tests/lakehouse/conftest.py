@@ -1,0 +1,37 @@
+import pytest
+
+from rowcall.ledger.state import tick
+from rowcall.ledger.tables import claim, mark_changed
+from rowcall.warehouse.interface import Relation
+from tests.support.lakehouse import Lake
+from tests.support.postgres import postgres, postgres_cluster  # noqa: F401
+from tests.support.snowflake import snowflake  # noqa: F401
+
+
+@pytest.fixture
+def change(project):
+    """Runs statements on a raw table, as a load would."""
+
+    def run(*statements, name="t"):
+        table = Relation("raw_x", name)
+        with project.warehouse.write() as db:
+            db.ddl("create schema if not exists raw_x")
+            claim(db, "x", table, exists=False)
+            for statement in statements:
+                db.ddl(statement.replace("{t}", db.name(table)))
+            mark_changed(db, table, tick(db))
+
+    return run
+
+
+@pytest.fixture
+def lake(project):
+    return Lake(project)
+
+
+@pytest.fixture
+def small_files(monkeypatch):
+    monkeypatch.setattr("rowcall.lakehouse.parts.FILE_ROWS", 100)
+    monkeypatch.setattr("rowcall.lakehouse.parts.TAIL_ROWS", 8)
+    monkeypatch.setattr("rowcall.lakehouse.export._BATCH_ROWS", 64)
+    monkeypatch.setattr("rowcall.lakehouse.export._NEAR_A_CUT", 5)
