@@ -1,3 +1,6 @@
+import os
+import re
+
 import pytest
 
 from rowcall.ledger.state import tick
@@ -35,3 +38,10 @@ def small_files(monkeypatch):
     monkeypatch.setattr("rowcall.lakehouse.parts.TAIL_ROWS", 8)
     monkeypatch.setattr("rowcall.lakehouse.export._BATCH_ROWS", 64)
     monkeypatch.setattr("rowcall.lakehouse.export._NEAR_A_CUT", 5)
+
+
+@pytest.fixture
+def azure(azure):
+    """Azurite ignores where a listing should start. Told that it is the emulator, deltalake skips that far itself."""
+    endpoint = re.search(r"BlobEndpoint=(http://[^/]+)", os.environ["AZURE_STORAGE_CONNECTION_STRING"])[1]
+    os.environ.update(AZURE_STORAGE_USE_EMULATOR="true", AZURITE_BLOB_STORAGE_URL=endpoint)

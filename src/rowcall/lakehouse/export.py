@@ -15,7 +15,7 @@ from rowcall.lakehouse.parts import Checksum, Part, Range, boundary, plan, rows_
 from rowcall.warehouse.export import ExportColumn, epoch_seconds, export_columns, row_bytes, row_hash
 from rowcall.warehouse.interface import Relation, Session
 
-_POSITION = "decimal(38,0)"
+_WIDE_INTEGER = "decimal(38,0)"
 _TIME_BITS, _NUMBER_BITS, _HASH_BITS = 39, 64, 20
 _BATCH_ROWS, _BATCH_BYTES = 50_000, 16 << 20
 _BYTES_OF_A_VALUE = 8
@@ -76,7 +76,7 @@ class TableExport:
     def _rows(self, order: Order) -> str:
         """A subquery of each row's position `p`, its hash `h`, and its values."""
         db, (time, number) = self._db, order
-        terms = [db.cast(f"h % {2**_HASH_BITS}", _POSITION)]
+        terms = [db.cast(f"h % {2**_HASH_BITS}", _WIDE_INTEGER)]
         for column in self._selected:
             if (column.name, column.order) == (time, "time"):
                 terms.append(self._digits(epoch_seconds(db, column), _TIME_BITS, _NUMBER_BITS + _HASH_BITS))
@@ -84,19 +84,20 @@ class TableExport:
                 terms.append(self._digits(column.sql, _NUMBER_BITS, _HASH_BITS))
         values = ", ".join(f"{column.sql} as c{place}" for place, column in enumerate(self._columns))
         hashed = f"select {row_hash(db, self._selected)} as h, t.* from (select {values} from {self._from}) t"
-        return f"(select {db.cast(' + '.join(terms), _POSITION)} as p, u.* from ({hashed}) u) r"
+        return f"(select {db.cast(' + '.join(terms), _WIDE_INTEGER)} as p, u.* from ({hashed}) u) r"
 
     def _digits(self, integer: str, bits: int, shift: int) -> str:
         half = 2 ** (bits - 1)
         within = f"least(greatest(coalesce({integer}, 0), {1 - half}), {half - 1})"
-        return f"({self._db.cast(within, _POSITION)} + {half}) * {self._db.cast(str(2**shift), _POSITION)}"
+        return f"({self._db.cast(within, _WIDE_INTEGER)} + {half}) * {self._db.cast(str(2**shift), _WIDE_INTEGER)}"
 
     def _checksums(self, rows: str, parts: Sequence[Part]) -> tuple[list[Checksum], int]:
         """One for the range of each file, or else one of all rows; and about how many bytes a row has."""
         lengths = "".join(f", sum({term})" for term in row_bytes(self._db, self._selected))
         place = _place_among([part.start for part in parts])
         found, size = [Checksum()] * max(len(parts), 1), 0
-        query = f"select place, count(*), sum(h){lengths} from (select {place} as place, r.* from {rows}) s group by 1"
+        hashes = f"sum({self._db.cast('h', _WIDE_INTEGER)})"
+        query = f"select place, count(*), {hashes}{lengths} from (select {place} as place, r.* from {rows}) group by 1"
         for index, count, total, *sizes in self._db.rows(query):
             found[index] += Checksum(count, int(total))
             size += sum(int(each or 0) for each in sizes)

@@ -110,12 +110,12 @@ def _erase(project: Project, request: Request) -> Record:
             review.compare_with_new_builds(since, found.matcher.unmatched)
         review.search(value, texts)
         request_purge(db)
-    clear_lakehouse(project, record.done, record.left)
     if found.answers:
         record.done.append(f"Deleted {counted(found.answers, 'cached answer')}.")
     purged = purge(warehouse, found.cleanings)
     record.done += purged.done
     record.left += purged.left
+    clear_lakehouse(project, record.done, record.left)
     for path in files_with(request.value, project.state_dir, storage_files(warehouse)) if value else ():
         record.left.append(f"The file {path} has the value. Delete it; if it is another target's, erase there too.")
     record.left = [line.replace(request.value, "...") if value else line for line in record.left]
