@@ -38,6 +38,8 @@ def small_files(monkeypatch):
     monkeypatch.setattr("rowcall.lakehouse.parts.TAIL_ROWS", 8)
     monkeypatch.setattr("rowcall.lakehouse.export._BATCH_ROWS", 64)
     monkeypatch.setattr("rowcall.lakehouse.export._NEAR_A_CUT", 5)
+    monkeypatch.setattr("rowcall.lakehouse.sorting.RUN_BYTES", 8000)
+    monkeypatch.setattr("rowcall.lakehouse.sorting._PIECES_OF_A_RUN", 4)
 
 
 @pytest.fixture

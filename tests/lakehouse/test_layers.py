@@ -148,6 +148,7 @@ def test_unload_resync_and_drop_reach_it(project):
     assert lake.status().lakehouse.behind == []
 
 
+@pytest.mark.slow
 def test_of_an_adopted_project_the_gated_views_go_out_too(project):
     models = {
         "stg": config(materialized="view") + LIVE,

@@ -88,6 +88,7 @@ def test_names_need_no_column_mapping(lake, change):
     assert lake.delta("raw_x.t").protocol().min_reader_version == 1
 
 
+@pytest.mark.slow
 def test_a_table_of_many_columns(lake, change):
     change(f"create table {{t}} as select {', '.join(f'{n} as c{n}' for n in range(1100))}")
     lake.update()

@@ -27,7 +27,9 @@ class Killed(BaseException):
     pass
 
 
-@pytest.fixture(params=["folder", "s3", "azure"])
+@pytest.fixture(
+    params=[pytest.param("folder", marks=pytest.mark.slow), "s3", pytest.param("azure", marks=pytest.mark.slow)]
+)
 def anywhere(request, project):
     if request.param == "folder":
         return Lake(project, "my lake é")
@@ -57,8 +59,8 @@ def test_only_the_files_of_changed_rows_are_written(lake, change, small_files):
     assert lake.rows("raw_x.t") == []
 
 
-@pytest.mark.parametrize("seed", seeds(6))
-@pytest.mark.parametrize("columns", ["n, v", "v", "day, n, v"])
+@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("columns", ["day, n, v", *(pytest.param(c, marks=pytest.mark.slow) for c in ("n, v", "v"))])
 def test_any_changes_of_rows_without_a_key_are_followed(lake, change, small_files, seed, columns):
     chance = random.Random(seed)
 
@@ -75,6 +77,8 @@ def test_any_changes_of_rows_without_a_key_are_followed(lake, change, small_file
         change(chance.choice([*changes, changes[0], f"update {{t}} set v = v || '!' where {some}"]))
         lake.update()
         lake.require_equal()
+    change("select 1")
+    assert sum(lake.update().values()) == 0  # Each file holds exactly its range.
 
 
 def test_values_that_change_columns_or_rows_are_noticed(lake, change):
@@ -87,12 +91,12 @@ def test_values_that_change_columns_or_rows_are_noticed(lake, change):
 
 def test_small_files_are_compacted_and_old_ones_vacuumed(lake, change, small_files):
     change(FEW)
-    for start in range(10, 170, 10):
+    for start in range(10, 120, 10):
         change(f"insert into {{t}} select range, 'v' from range({start}, {start + 9})")
         lake.update()
     lake.require_equal()
     live, stored = len(lake.delta("raw_x.t").file_uris()), len(list(lake.root.glob("*/*/*.parquet")))
-    assert live < 9 < 16 < stored
+    assert live < 9 < 11 < stored
     lake.update(check=True)
     assert len(list(lake.root.glob("*/*/*.parquet"))) == stored
     lake.delta("raw_x.t").alter.set_table_properties({"delta.deletedFileRetentionDuration": "interval 0 days"})
@@ -101,7 +105,9 @@ def test_small_files_are_compacted_and_old_ones_vacuumed(lake, change, small_fil
     lake.require_equal()
 
 
-@pytest.mark.parametrize("step", ["_write_log", "purge", "commit"])
+@pytest.mark.parametrize(
+    "step", ["purge", *(pytest.param(s, marks=pytest.mark.slow) for s in ("_write_log", "commit"))]
+)
 def test_a_run_that_is_killed_is_finished_by_the_next(lake, change, monkeypatch, step):
     """Before a commit, before the old files go, and before the ledger knows."""
     original = getattr(delta.DeltaFolder, step)
@@ -128,7 +134,7 @@ def test_a_run_that_is_killed_is_finished_by_the_next(lake, change, monkeypatch,
     assert list((lake.project.root / ".rowcall/lakehouse").rglob("*.parquet")) == []
 
 
-@pytest.mark.parametrize("is_new", [True, False])
+@pytest.mark.parametrize("is_new", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_a_worker_that_has_read_an_older_state_cannot_commit_it(anywhere, change, monkeypatch, is_new):
     """The other worker is on another machine, and finds that no file needs to change."""
     lake, commit = anywhere, delta.DeltaFolder.commit

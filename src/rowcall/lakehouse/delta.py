@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -84,12 +84,12 @@ class DeltaFolder:
             return []
         return [part for name in self._sizes.keys() - self._damaged if (part := Part.named(name))]
 
-    def commit(self, export: Export, staged: Path) -> str:
-        """Uploads the new files from `staged`, and makes the table what was exported. Gives its `files`."""
-        names, schema = [part.name for part in export.written], Schema.from_arrow(export.schema)
+    def commit(self, export: Export, written: Sequence[Part]) -> str:
+        """Uploads the new files, and makes the table what was exported. Gives its `files`."""
+        names, schema = [part.name for part in written], Schema.from_arrow(export.schema)
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            list(pool.map(lambda name: self._store.put(name, staged / name), names))
-        added, self._committed = [_add_action(part, staged) for part in export.written], self.next_version
+            list(pool.map(lambda name: self._store.put(name, export.folder / name), names))
+        added, self._committed = [_add_action(part, export.folder) for part in written], self.next_version
         try:
             with self._errors():
                 self._write_log(schema, added, {part.name for part in export.kept})

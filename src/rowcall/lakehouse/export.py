@@ -1,7 +1,7 @@
-"""Compares a table with its files, in the warehouse, and writes the files that it needs to a local folder."""
+"""Compares a table with its files, in the warehouse, and makes the files that it needs in a local folder."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from rowcall.core.names import SYNCED
 from rowcall.lakehouse.names import column_names
 from rowcall.lakehouse.parts import Checksum, Part, Range, boundary, plan, rows_for_a_file
+from rowcall.lakehouse.sorting import SortedRows
 from rowcall.warehouse.export import ExportColumn, epoch_seconds, export_columns, row_bytes, row_hash
 from rowcall.warehouse.interface import Relation, Session
 
@@ -27,10 +28,22 @@ Order = tuple[str | None, str | None]
 
 @dataclass(frozen=True)
 class Export:
+    """What has been read of a table. It needs the warehouse no more."""
+
     schema: pa.Schema
     order: Order
     kept: list[Part]
-    written: list[Part]
+    ranges: list[Range]
+    rows: Iterable[pa.RecordBatch]
+    folder: Path
+
+    def write_files(self, version: int) -> list[Part]:
+        if not self.ranges:
+            return []
+        writer = _Writer(self.schema, self.ranges, version, self.folder)
+        for batch in self.rows:
+            writer.write(batch)
+        return writer.finish()
 
 
 class TableExport:
@@ -43,7 +56,7 @@ class TableExport:
         names = column_names([column.name for column in self._columns])
         self.schema = pa.schema(zip(names, (column.type for column in self._columns), strict=True))
 
-    def write(self, parts: Sequence[Part], order: Order | None, version: int, folder: Path) -> Export:
+    def read(self, parts: Sequence[Part], order: Order | None, folder: Path) -> Export:
         """`parts` are the files that may stay, and `order` is what they were sorted by."""
         parts = sorted(parts, key=lambda part: part.start)
         if not order or len(parts) <= 2:  # A small table says little of what it will become.
@@ -51,13 +64,9 @@ class TableExport:
         rows = self._rows(order)
         found, width = self._checksums(rows, parts)
         kept, ranges = plan(parts, found, rows_for_a_file(sum(checksum.rows for checksum in found), width))
-        written = []
-        if ranges := [each for each in ranges if each.sizes]:
-            writer = _Writer(self.schema, ranges, version, folder)
-            for batch in self._fetch(rows, ranges, max(1, min(_BATCH_ROWS, _BATCH_BYTES // width))):
-                writer.write(batch)
-            written = writer.finish()
-        return Export(self.schema, order, kept, written)
+        ranges = [each for each in ranges if each.sizes]
+        changed = self._fetch(rows, ranges, width, folder / "rows") if ranges else ()
+        return Export(self.schema, order, kept, ranges, changed, folder)
 
     def _choose_order(self) -> Order:
         """The first integer that is nearly as varied as any, after a time unless it is varied enough by itself."""
@@ -103,11 +112,15 @@ class TableExport:
             size += sum(int(each or 0) for each in sizes)
         return found, len(self._columns) * _BYTES_OF_A_VALUE + size // max(sum(each.rows for each in found), 1)
 
-    def _fetch(self, rows: str, ranges: Sequence[Range], size: int) -> Iterator[pa.RecordBatch]:
+    def _fetch(self, rows: str, ranges: Sequence[Range], width: int, file: Path) -> SortedRows:
         edges = [0, *(edge for each in ranges for edge in (each.start, each.end) if edge is not None)]
         fields = [("p", pa.decimal128(38, 0)), ("h", pa.int64())]
         schema = pa.schema([*fields, *((f"c{place}", kind) for place, kind in enumerate(self.schema.types))])
-        return self._db.batches(f"select * from {rows} where {_place_among(edges)} % 2 = 1 order by p", schema, size)
+        query, size = (
+            f"select * from {rows} where {_place_among(edges)} % 2 = 1",
+            min(_BATCH_ROWS, _BATCH_BYTES // width),
+        )
+        return SortedRows(self._db.batches(query, schema, max(size, 1)), schema, file)
 
 
 def _place_among(starts: Sequence[int], first: int = 0) -> str:

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
+from threading import Lock
 
 from rowcall.config.project import Project
 from rowcall.core import progress
@@ -40,7 +41,6 @@ class _Job:
     entry: DeltaEntry | None
     """What the ledger is to say. None once the table is dropped."""
     export: Export | None = None
-    staged: Path = Path()
     purge: str | None = None
     """The request that stood when its rows were read."""
     is_dropped: bool = False
@@ -53,6 +53,7 @@ class Writer:
         self._warehouse, self._url, self._owner, self._check = warehouse, url, owner, check
         self._store, self._report = open_store(project), LakehouseReport(url)
         self._scratch = project.state_dir / "lakehouse" / project.target
+        self._making_files = Lock()
 
     def write(self, tables: Sequence[Table]) -> LakehouseReport:
         waiting, conflicts = list(tables), Counter[str]()
@@ -126,7 +127,7 @@ class Writer:
         save_entries(db, entries)
 
     def _export(self, db: Session, survey: Survey, job: _Job) -> int:
-        """Gives the size of the files that wait for their upload."""
+        """Gives the size on disk of the rows that it has read."""
         table, folder = job.table, job.folder
         if obstacle := survey.obstacle(table):
             if table.needs_purge and not folder.is_empty:
@@ -139,12 +140,12 @@ class Writer:
             return 0
         progress.say(f"Reading {table.relation} for the lakehouse")
         self._scratch.mkdir(parents=True, exist_ok=True)
-        job.staged, rows = Path(mkdtemp(dir=self._scratch)), TableExport(db, table.relation)
+        staged, rows = Path(mkdtemp(dir=self._scratch)), TableExport(db, table.relation)
         # Columns are added in a commit of their own, after which a mart would be what was never published.
         parts = folder.parts_under(rows.schema, may_add_columns=table.kind == "raw")
         order = tuple(json.loads(table.entry.order_by or "[]")) or None
-        job.export = rows.write(parts, order, folder.next_version, job.staged)
-        return sum(file.stat().st_size for file in job.staged.iterdir())
+        job.export = rows.read(parts, order, staged)
+        return sum(file.stat().st_size for file in staged.iterdir())
 
     def _commit(self, job: _Job) -> None:
         """It commits also if no file has changed: that stops a worker that has read an earlier state."""
@@ -155,10 +156,12 @@ class Writer:
             self._report.dropped.append(table.entry.relation)
         elif export:
             progress.say(f"Writing {job.folder.location}")
-            was_there, files = job.folder.files, job.folder.commit(export, job.staged)
+            with self._making_files:  # One table at a time, for the sake of memory.
+                new = export.write_files(job.folder.next_version)
+            was_there, files = job.folder.files, job.folder.commit(export, new)
             if table.needs_purge:
                 job.folder.purge()
-            written, kept = (sum(part.checksum.rows for part in parts) for parts in (export.written, export.kept))
+            written, kept = (sum(part.checksum.rows for part in parts) for parts in (new, export.kept))
             job.entry = replace(
                 table.entry,
                 mark=table.mark,
@@ -170,7 +173,7 @@ class Writer:
                 problem=None,
             )
             if files != was_there:
-                write = TableWrite(table.entry.relation, written + kept, written, len(export.written))
+                write = TableWrite(table.entry.relation, written + kept, written, len(new))
                 self._report.written.append(write)
 
     def _clear_scratch(self) -> None:

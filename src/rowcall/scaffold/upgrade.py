@@ -54,7 +54,8 @@ def upgrade_project(root: Path) -> UpgradeReport:
         if found == now.files.get(name):
             continue
         if found is None:
-            if original and name not in record.files and path.parent.is_dir():  # Otherwise the user has removed it.
+            if original and name not in record.files and _has_folder(root, name, record):
+                path.parent.mkdir(exist_ok=True)
                 _write(path, original.read_bytes())
                 report.added.append(name)
         elif found != record.files.get(name):
@@ -70,6 +71,13 @@ def upgrade_project(root: Path) -> UpgradeReport:
     report.is_new_record = record != now
     _write(root / FILE_NAME, record_text(now).encode())
     return report
+
+
+def _has_folder(root: Path, name: str, record: Record) -> bool:
+    """False if the user has removed the folder of a new file, or the one in which its folder is new."""
+    folder = Path(name).parent
+    is_new = len(folder.parts) > 1 and not any(Path(copied).is_relative_to(folder) for copied in record.files)
+    return (root / (folder.parent if is_new else folder)).is_dir()
 
 
 def _refuse_downgrade(record: Record, now: Record) -> None:

@@ -53,6 +53,7 @@ def export_columns(db: Session, table: Relation) -> list[ExportColumn]:
     """It reads the table, if the type of a column depends on its values."""
     if isinstance(db, DuckDBSession):
         columns = [_of_duckdb(db, name, kind) for name, kind in db.types(table)]
+        db.limit_memory(len(columns))
     else:
         columns = [_of_snowflake(db, name, db.column(table, name), kind) for name, kind in db.columns(table).items()]
     if unsure := [column for column in columns if column.misfit]:

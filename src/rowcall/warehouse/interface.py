@@ -93,7 +93,7 @@ class Session(ABC):
 
     @abstractmethod
     def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
-        """A query's result of any length, in bounded memory: up to `size` rows at a time, with these types."""
+        """A query's result of any length, with these types and up to `size` rows at a time."""
 
     @abstractmethod
     def quote(self, name: str) -> str:

@@ -67,7 +67,6 @@ class DuckDBSession(Session):
             yield from self.connection.sql(sql).to_arrow_reader(100_000)
 
     def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
-        self._limit_memory(len(schema))
         with _translated():
             for batch in self.connection.sql(sql).to_arrow_reader(size):
                 yield batch.rename_columns(schema.names).cast(schema)
@@ -128,7 +127,7 @@ class DuckDBSession(Session):
     @contextmanager
     def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[str]:
         self.require_no_transaction()
-        self._limit_memory(len(columns))
+        self.limit_memory(len(columns))
         view = f"rowcall_{uuid4().hex}"
         parts = {f"{view}_{index}": part for index, part in enumerate(rows.parts())}
         selects = []
@@ -145,7 +144,8 @@ class DuckDBSession(Session):
                 for name in parts:
                     self.connection.unregister(name)
 
-    def _limit_memory(self, columns: int) -> None:
+    def limit_memory(self, columns: int) -> None:
+        """For work on a table that is so wide. Left alone, DuckDB would keep all that it reads."""
         self._widest = max(self._widest, columns)
         limit = self.load_memory and max(self.load_memory, int(self._widest * _MB_FOR_A_COLUMN))
         self.execute(f"set memory_limit = '{limit}MB'" if limit else "reset memory_limit")
