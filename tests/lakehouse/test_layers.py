@@ -12,6 +12,7 @@ from rowcall.operations.drop import drop_leftovers
 from rowcall.operations.erase import run as engine
 from rowcall.operations.erase.lakehouse import forget_lakehouse
 from rowcall.operations.unload import unload
+from rowcall.orchestration.idle import idle_report
 from rowcall.transform.run import Build
 from tests.support.adopted import config
 from tests.support.lakehouse import Lake
@@ -200,7 +201,9 @@ def test_commands_run_the_flow_only_for_a_project_that_has_one(prefect, tmp_path
     project.cli("lakehouse", exits=2)
     lake = Lake(project)
     assert "Wrote 2 rows to the lakehouse, for raw_shop.people." in project.cli("run").stdout
+    assert idle_report(project.settings, "lakehouse", {"check": True})
     shutil.rmtree(lake.root)
+    assert not idle_report(project.settings, "lakehouse", {"check": True})
     assert "Wrote 2 rows" in project.cli("run").stdout
     assert "`raw_shop`.`people` using delta" in project.cli("lakehouse", "--sql", "main").stdout
     project.cli("unload", "shop", "1.csv", "--yes")

@@ -109,7 +109,8 @@ class Project:
     @property
     def uses_blocks(self) -> bool:
         """Whether it keeps credentials in Prefect."""
-        return any(getattr(settings, "credentials", None) for settings in (self.warehouse, *self.sources.values()))
+        reached = (self.warehouse, self.lakehouse, *self.sources.values())
+        return any(getattr(settings, "credentials", None) for settings in reached)
 
     def source(self, name: str) -> AnySourceSettings:
         if name not in self.sources:

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from rowcall.config.project import Project
 from rowcall.core.checks import ProblemsAndNote
-from rowcall.core.errors import RowcallError
+from rowcall.core.errors import RowcallError, WorkIsDue
 from rowcall.core.extras import require_deltalake
 from rowcall.core.locks import file_lock
 from rowcall.lakehouse.report import LakehouseReport
@@ -17,10 +17,11 @@ from rowcall.ledger.lakehouse import read_outage, set_outage
 from rowcall.ledger.state import get_state
 
 
-def update_lakehouse(project: Project, *, check: bool = False) -> LakehouseReport:
+def update_lakehouse(project: Project, *, check: bool = False, only_if_idle: bool = False) -> LakehouseReport:
     """Writes what has changed. With `check`, it also looks at every other table's files, and deletes old ones.
 
-    It raises if the store cannot be reached. Any other problem stops only its own table.
+    It raises if the store cannot be reached. Any other problem stops only its own table. With `only_if_idle` it
+    raises WorkIsDue where it would write a table.
     """
     if not (project.lakehouse and (url := project.lakehouse.url)):
         return LakehouseReport()
@@ -31,11 +32,13 @@ def update_lakehouse(project: Project, *, check: bool = False) -> LakehouseRepor
         tables = [table for table in survey.tables.values() if check or table.is_due]
         if not (tables or outage):
             return LakehouseReport(url)
+        if only_if_idle and (outage or any(table.is_due for table in tables)):
+            raise WorkIsDue
         try:
             require_deltalake("A lakehouse")
             from rowcall.lakehouse.writer import Writer
 
-            report = Writer(project, warehouse, url, owner, check=check).write(tables)
+            report = Writer(project, warehouse, url, owner, check=check, only_if_idle=only_if_idle).write(tables)
         except RowcallError as error:
             with warehouse.write() as db:
                 set_outage(db, str(error))

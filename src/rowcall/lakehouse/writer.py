@@ -17,7 +17,7 @@ from threading import Lock
 
 from rowcall.config.project import Project
 from rowcall.core import progress
-from rowcall.core.errors import Message, RowcallError, TransientError
+from rowcall.core.errors import Message, RowcallError, TransientError, WorkIsDue
 from rowcall.lakehouse.delta import Conflict, DeltaFolder
 from rowcall.lakehouse.export import Export, TableExport
 from rowcall.lakehouse.report import LakehouseReport, TableWrite
@@ -49,11 +49,13 @@ class _Job:
 
 
 class Writer:
-    def __init__(self, project: Project, warehouse: Warehouse, url: str, owner: str, *, check: bool) -> None:
+    def __init__(
+        self, project: Project, warehouse: Warehouse, url: str, owner: str, *, check: bool, only_if_idle: bool
+    ) -> None:
         self._warehouse, self._url, self._owner, self._check = warehouse, url, owner, check
         self._store, self._report = open_store(project), LakehouseReport(url)
         self._scratch = project.state_dir / "lakehouse" / project.target
-        self._making_files = Lock()
+        self._only_if_idle, self._making_files = only_if_idle, Lock()
 
     def write(self, tables: Sequence[Table]) -> LakehouseReport:
         waiting, conflicts = list(tables), Counter[str]()
@@ -84,6 +86,8 @@ class Writer:
     def _round(self, jobs: list[_Job]) -> None:
         _for_each(jobs, self._open)
         if due := [job for job in jobs if not self._is_settled(job)]:
+            if self._only_if_idle:
+                raise WorkIsDue
             with self._warehouse.write() as db:
                 self._read_rows(db, due)
             _for_each(due, self._commit)

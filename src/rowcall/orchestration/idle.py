@@ -13,6 +13,7 @@ def idle_report(project: Project, flow: str, parameters: Mapping[str, object]) -
     """None if the flow must run: it has work, it was asked for something special, or it holds the user's own code."""
     given = {name: value for name, value in parameters.items() if value is not None and value is not False}
     source = str(given.pop("source", ""))
+    check = flow == "lakehouse" and bool(given.pop("check", False))
     if given or is_edited(project, flow):
         return None
     try:
@@ -28,6 +29,10 @@ def idle_report(project: Project, flow: str, parameters: Mapping[str, object]) -
             from rowcall.enrich.run import run_enrichment
 
             return EnrichReport(tuple(run_enrichment(project, name, only_if_idle=True) for name in project.enrichments))
+        if flow == "lakehouse":
+            from rowcall.lakehouse.update import update_lakehouse
+
+            return update_lakehouse(project, check=check, only_if_idle=True)
     except Exception:  # WorkIsDue, or a fault. The flow meets that too, tries again, and reports it safely.
         return None
     return None
