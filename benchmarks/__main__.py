@@ -18,6 +18,7 @@ BENCHMARKS = {
         files.many_files,
         files.small_into_large,
         postgres.changes,
+        postgres.history,
         postgres.first_sync,
         postgres.verify,
         runs.nothing_to_do,

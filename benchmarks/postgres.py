@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -83,27 +84,39 @@ def changes(bench: Bench) -> None:
 
 
 def _changes(bench: Bench, server: ScratchPostgres, count: int) -> None:
-    """Half inserts, 40% updates and 10% deletes, on a table of half as many rows."""
-    half = count // 2
-
-    def sync(scratch: Path) -> Timing:
-        with _database(server, half) as db:
-            timed([*ROWCALL, "load"], project_with(scratch, "bench", {"url": server.url("bench")}))
-            db.execute("select pg_copy_logical_replication_slot(slot_name, 'baseline') from pg_replication_slots")
-            step = _TRANSACTION_CHANGES // 2
-            for first in range(1, half, step):
-                last, split = first + step - 1, first + step * 4 // 5
-                with db.transaction():
-                    db.execute(_INSERT, [half + first, half + last])
-                    db.execute("update orders set total = total + 1 where id >= %s and id < %s", [first, split])
-                    db.execute("delete from orders where id between %s and %s", [split, last])
-        timing = timed([*ROWCALL, "load"], scratch)
-        expect(scratch, "select count(*) from raw_bench.orders where not _fivetran_deleted", count * 9 // 10)
-        return timing
-
     peek = """copy (select data from pg_logical_slot_peek_binary_changes('baseline', null, null, 'proto_version', '1',
         'publication_names', (select pubname::text from pg_publication))) to stdout (format binary)"""
     bench.in_turn(
         f"Sync {count:,} changes",
-        {"Rowcall": sync, "Postgres handing them over": lambda scratch: _copy_out(server, peek, scratch)},
+        {
+            "Rowcall": partial(_sync_changes, server, count),
+            "Postgres handing them over": lambda scratch: _copy_out(server, peek, scratch),
+        },
     )
+
+
+def history(bench: Bench, count: int = 1_000_000) -> None:
+    with postgres_server() as server:
+        sync = partial(_sync_changes, server, count)
+        bench.in_turn(f"Sync {count:,} changes with history", {"Rowcall": partial(sync, history=True), "Without": sync})
+
+
+def _sync_changes(server: ScratchPostgres, count: int, scratch: Path, *, history: bool = False) -> Timing:
+    """Half inserts, 40% updates and 10% deletes, on a table of half as many rows."""
+    half = count // 2
+    with _database(server, half) as db:
+        timed([*ROWCALL, "load"], project_with(scratch, "bench", {"url": server.url("bench"), "history": history}))
+        db.execute("select pg_copy_logical_replication_slot(slot_name, 'baseline') from pg_replication_slots")
+        step = _TRANSACTION_CHANGES // 2
+        for first in range(1, half, step):
+            last, split = first + step - 1, first + step * 4 // 5
+            with db.transaction():
+                db.execute(_INSERT, [half + first, half + last])
+                db.execute("update orders set total = total + 1 where id >= %s and id < %s", [first, split])
+                db.execute("delete from orders where id between %s and %s", [split, last])
+    timing = timed([*ROWCALL, "load"], scratch)
+    expect(scratch, "select count(*) from raw_bench.orders where not _fivetran_deleted", count * 9 // 10)
+    if history:
+        expect(scratch, "select count(*) from raw_bench.orders__history where _fivetran_active", count * 9 // 10)
+        expect(scratch, "select count(*) from raw_bench.orders__history where not _fivetran_active", half)
+    return timing

@@ -20,6 +20,7 @@ MODELS = {
 }
 CONTENTS = {
     "raw_shop.items": "id, v, _fivetran_deleted",
+    "raw_shop.items__history": "id, v, _fivetran_active, _rowcall_inferred",
     "raw_shop.events": "id, v, _fivetran_deleted",
     "history.snap_items": "id, v, dbt_valid_to is null",
     "out.items": "id, v",
@@ -73,7 +74,7 @@ def built_from_files(folder):
     (folder / "landing").mkdir(parents=True)
     typed = {"columns": {"id": "integer"}}
     tables = {
-        "items": {"files": "items.csv", "key": ["id"], "mode": "replace"} | typed,
+        "items": {"files": "items.csv", "key": ["id"], "mode": "replace", "history": True} | typed,
         "events": {"files": "events*.csv", "max_bad_rows": 0.1} | typed,
     }
     project = pipeline(folder / "project", {"url": str(folder / "landing"), "tables": tables})
@@ -99,7 +100,7 @@ def on_postgres(cluster, root, *, with_changes):
         for table in ("items", "events"):
             database.run(f"create table {table} (id int primary key, v text)")
             database.run(f"insert into {table} select n, 'a' || n % 7 from generate_series(1, {ROWS}) as n")
-        project = pipeline(root, {"url": database.url})
+        project = pipeline(root, {"url": database.url, "history": True})
         if with_changes:
             sync(project, "shop")
             for step in range(10):

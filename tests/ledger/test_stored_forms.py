@@ -21,6 +21,7 @@ FILE_SETTINGS = [
     ({"files": "dt={dt}/*.csv"}, "98634c1c973f348a", "b473c724411e6223"),
     ({"mode": "replace"}, "42a7de4c0964cf88", "d2480003ac5c946c"),
     ({"key": ["id"]}, "2abbdd6c3ed60eb0", "3a932d46e08135c0"),
+    ({"key": ["id"], "history": True}, "2abbdd6c3ed60eb0", "3a932d46e08135c0"),
     ({"columns": {"id": "integer"}}, "0cdb13a85cf515c7", "e345f9eb689ea5af"),
     ({"order_by": "path"}, "2e8df5fd2fb135cf", "6b27686fad76749c"),
     ({"max_bad_rows": 0.1}, "336c56aae91df94b", "fc7184cab5b5fe6b"),
@@ -104,7 +105,10 @@ def test_the_json_of_a_postgres_source(project):
                 '["why"]',
             )
         ]
-        assert db.value("select description from rowcall.postgres_tables") == DESCRIPTION % ',"open_writers":[]'
+        assert (
+            db.value("select description from rowcall.postgres_tables")
+            == DESCRIPTION % ',"open_writers":[],"outline":null'
+        )
         assert ledger.read_state(db, "a") == state
         db.execute("update rowcall.postgres_tables set description = ?", [DESCRIPTION % ""])  # As in format 1.
         assert ledger.read_state(db, "a") == state

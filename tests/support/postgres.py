@@ -67,7 +67,7 @@ def sync(project, source="app", **options):
 
 @pytest.fixture(scope="session")
 def postgres_cluster():
-    with postgres_server(wal_writer_delay="10ms") as server:
+    with postgres_server(wal_writer_delay="10ms", track_commit_timestamp="on") as server:
         yield server
 
 

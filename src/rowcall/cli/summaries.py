@@ -23,6 +23,7 @@ def show_list(lines: Sequence[str], style: str = "", indent: str = "  ") -> None
 
 def show_load(report: LoadReport) -> None:
     loads = [load for load in report.tables if load.files or load.rows_read or load.counts.changed]
+    versioned = [load for load in report.tables if load.counts.in_history]
     if loads:
         has_files = any(load.files for load in loads)
         say(f"Loaded {report.source}", "bold")
@@ -39,8 +40,11 @@ def show_load(report: LoadReport) -> None:
         )
         for load in (load for load in loads if load.counts.erased):
             say(f"  {load.table.name}: {counted(load.counts.erased, 'row')} of those read stayed out, as erased.")
-    else:
+    elif not versioned:
         say(f"{report.source}: nothing {'was loaded' if report.failures else 'new to load'}.")
+    if versioned:
+        versions = counted(sum(load.counts.in_history for load in versioned), "version")
+        say(f"Added or ended {versions} in the history of {listed([load.table.name for load in versioned])}.")
     show_list(report.notes, "yellow")
     show_list(report.failures, "red")
     if loads:

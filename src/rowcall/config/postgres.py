@@ -44,6 +44,10 @@ class PostgresSource(SourceSettings):
         return self.url is not None
 
     @property
+    def has_history(self) -> bool:
+        return self.history or any(table.history for table in self.tables.values())
+
+    @property
     def all_schemas(self) -> list[str]:
         return [*self.schemas, *(name.partition(".")[0] for name in self.tables if "." in name)]
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 
 from rowcall.core.errors import Message, whole
-from rowcall.ledger.tables import mark_loaded
+from rowcall.ledger.tables import history_table, mark_loaded
 from rowcall.warehouse.change import Counts
 from rowcall.warehouse.interface import Relation, Session
 
@@ -59,7 +59,8 @@ class LoadReport:
 
     @property
     def changed(self) -> list[Relation]:
-        return [load.table for load in self.tables if load.counts.changed]
+        histories = [history_table(load.table) for load in self.tables if load.counts.in_history]
+        return [load.table for load in self.tables if load.counts.changed] + histories
 
     @property
     def failures(self) -> list[str]:

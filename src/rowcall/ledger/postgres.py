@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from msgspec import json
 
+from rowcall.core.column_types import ColumnType
 from rowcall.ledger.state import get_state
 from rowcall.warehouse.interface import Relation, Session
 
@@ -45,6 +47,29 @@ class Position:
 
 
 @dataclass(frozen=True)
+class SyncedColumn:
+    number: int
+    name: str
+    raw_name: str
+    type: ColumnType
+    """In the raw table."""
+    type_oid: int
+    element: ColumnType | None = None
+    is_generated: bool = False
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a table's `shape` is a hash of, for telling what DDL has done to it."""
+
+    oid: int
+    key: tuple[str, ...]
+    columns: tuple[SyncedColumn, ...]
+    excluded: dict[str, int]
+    files: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class SyncedTable:
     schema: str
     name: str
@@ -58,6 +83,8 @@ class SyncedTable:
     """Of a table that is read and compared."""
     open_writers: frozenset[int] = frozenset()
     """Transactions that wrote to it before it was published, and were still open. The log lacks those writes."""
+    outline: Outline | None = None
+    """An entry from before format 11 has none."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +95,8 @@ class SyncState:
     tables: Mapping[Relation, SyncedTable] = field(default_factory=dict)
     origin: Origin | None = None
     problems: tuple[str, ...] = ()
+    clock: datetime | None = None
+    """The source's time that the raw tables show. It outlasts the position."""
 
 
 def slot_name(db: Session, source: str) -> str:
@@ -88,11 +117,11 @@ def read_version(db: Session, source: str) -> int:
 
 def read_state(db: Session, source: str) -> SyncState:
     """The version is read first, so a commit in between fails the next check of it."""
-    columns = "lsn, ahead, marker, version, is_whole, origin, problems"
+    columns = "lsn, ahead, marker, version, is_whole, origin, problems, clock"
     rows = db.rows(f"select {columns} from rowcall.postgres_positions where source = ?", [source])
     if not rows:
         return SyncState()
-    lsn, ahead, marker, version, is_whole, origin, problems = rows[0]
+    lsn, ahead, marker, version, is_whole, origin, problems, clock = rows[0]
     marker = json.decode(marker, type=Marker) if marker else None
     entries = db.rows(
         "select schema_name, table_name, description from rowcall.postgres_tables where source = ?", [source]
@@ -104,6 +133,7 @@ def read_state(db: Session, source: str) -> SyncState:
         {Relation(schema, name): json.decode(text, type=SyncedTable) for schema, name, text in entries},
         json.decode(origin, type=Origin) if origin else None,
         json.decode(problems or "[]", type=tuple[str, ...]),
+        clock,
     )
 
 
@@ -120,6 +150,7 @@ def write_state(db: Session, source: str, before: SyncState, after: SyncState) -
         "is_whole": after.is_first_sync_done,
         "origin": _json(after.origin) if after.origin else None,
         "problems": _json(list(map(str, after.problems))),
+        "clock": after.clock,
     }
     db.insert(Relation("rowcall", "postgres_positions"), [position])
     if after.tables != before.tables:

@@ -1,9 +1,10 @@
 """The tables that models read as sources: whose they are, and when each last changed or was loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from rowcall.core.errors import RowcallError
+from rowcall.core.names import HISTORY_SUFFIX
 from rowcall.warehouse.interface import Relation, Session
 
 _THIS_TABLE = "schema_name = ? and table_name = ?"
@@ -19,6 +20,19 @@ class TableState:
 def read_tables(db: Session) -> dict[Relation, TableState]:
     rows = db.rows("select schema_name, table_name, source, changed_at, loaded_at from rowcall.source_tables")
     return {Relation(schema, name): TableState(*state) for schema, name, *state in rows}
+
+
+def read_table(db: Session, table: Relation) -> TableState | None:
+    query = f"select source, changed_at, loaded_at from rowcall.source_tables where {_THIS_TABLE}"
+    return next((TableState(*row) for row in db.rows(query, [table.schema, table.name])), None)
+
+
+def changed_at(db: Session, table: Relation) -> datetime | None:
+    return state.changed_at if (state := read_table(db, table)) else None
+
+
+def history_table(table: Relation) -> Relation:
+    return replace(table, name=table.name + HISTORY_SUFFIX)
 
 
 def external_key(table: Relation) -> str:
@@ -72,7 +86,7 @@ def record_move(db: Session, old: Relation, new: Relation) -> None:
         )
 
 
-def mark_changed(db: Session, table: Relation, at: datetime) -> None:
+def mark_changed(db: Session, table: Relation, at: datetime | None) -> None:
     """Makes everything downstream of the table due."""
     db.execute(f"update rowcall.source_tables set changed_at = ? where {_THIS_TABLE}", [at, table.schema, table.name])
 

@@ -14,6 +14,7 @@ from rowcall.ledger.publications import Address, read_addresses
 from rowcall.ledger.removal import forget_source, forget_table
 from rowcall.ledger.state import get_state
 from rowcall.ledger.tables import external_key, read_tables
+from rowcall.raw.history import stored_history
 from rowcall.raw.overruled import overruled_table
 from rowcall.sources.kinds import open_sources
 from rowcall.transform.seals import Seals
@@ -95,6 +96,7 @@ def _find(db: Session, project: Project, name: str) -> Leftovers:
     }
     addresses = [entry for entry in left if wanted in (entry.pipeline, entry.address)]
     tables = {t: source for t, source in unwanted.items() if wanted in (source, f"{source}.{t.name}", str(t))}
+    tables |= {history: source for table, source in tables.items() if (history := stored_history(db, table))}
     if not (addresses or tables):
         others = sorted({*(entry.pipeline for entry in left), *map(str, unwanted)})
         raise SettingsError(

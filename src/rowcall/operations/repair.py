@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from rowcall.config.project import Project
-from rowcall.core.names import ENRICHED, FILE, KEPT, LEDGER, MODIFIED, SYNCED
+from rowcall.core.names import DELETED, ENRICHED, FILE, KEPT, LEDGER, MODIFIED, SYNCED
 from rowcall.core.wording import counted, listed
 from rowcall.ledger import recovery
 from rowcall.ledger.audit import read_models
@@ -16,7 +16,7 @@ from rowcall.ledger.format import open_ledger
 from rowcall.ledger.postgres import forget_position
 from rowcall.ledger.publications import Address
 from rowcall.ledger.state import tick
-from rowcall.ledger.tables import claim, mark_changed, mark_loaded, read_tables
+from rowcall.ledger.tables import claim, history_table, mark_changed, mark_loaded, read_tables
 from rowcall.sources.kinds import open_sources
 from rowcall.transform.seals import Seals
 from rowcall.transform.settled import unsettle
@@ -145,6 +145,11 @@ class _Reconciliation:
         """Whether it stays, unverified."""
         db, done, is_lost = self.db, self.report.done, table in self.found.lost
         model, state = self.models.get(table), read_tables(db).get(table)
+        if state and table in map(history_table, read_tables(db)):
+            recovery.make_files_due(db, state.source, table.name)  # In case it only has such a name.
+            if is_lost:
+                self.report.doubts.append(f"{table} was damaged. Its versions are lost; it starts anew from its table.")
+            return not is_lost
         if state and state.source in self.loaded_sources:
             done.append(f"{table} {'was damaged, and ' if is_lost else ''}is read again from its source.")
             recovery.make_files_due(db, state.source, table.name)
@@ -222,7 +227,7 @@ class _Reconciliation:
         db = self.db
         recovery.empty_quarantine(db)  # The files bring their bad rows again.
         for table, state in read_tables(db).items():
-            if state.source in self.loaded_sources and FILE in db.columns(table):
+            if state.source in self.loaded_sources and db.columns(table).keys() >= {FILE, DELETED}:
                 files = db.rows(f"select {db.quote(FILE)}, max({db.quote(MODIFIED)}) from {db.name(table)} group by 1")
                 entries = [FileEntry(file, "", modified, 0, "loaded", settings="") for file, modified in files]
                 add_entries(db, state.source, table.name, entries, tick(db))

@@ -79,7 +79,7 @@ def unload(
 def _locked(project: Project, plan: Unload) -> Iterator[tuple[Session, Versions | None, list[Forgetting]]]:
     """Tables that no build of this release has seen are first taken over, as by a build. That changes none."""
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
-    arrivals = [table.arrival for table in plan.tables if table.arrival]
+    arrivals = [arrival for table in plan.tables for arrival in table.arrivals]
     with warehouse.write() as db, chdir(dbt.folder):
         states = read_nodes(db)
         if not arrivals or (project.has_rowcall_layout and not states):

@@ -16,6 +16,7 @@ from rowcall.ledger.commands import record_command
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.raw.erased import without_erased
+from rowcall.raw.history.table import Dating
 from rowcall.raw.write import prepare_write
 from rowcall.warehouse.change import Change
 from rowcall.warehouse.interface import Session
@@ -123,13 +124,14 @@ class Comparison:
             columns = tuple(name for name, count in zip(self._differs, found, strict=True) if count)
         return Differences(missing, extra, different, columns)
 
-    def repair(self, differences: Differences) -> None:
+    def repair(self, differences: Differences, dating: Dating | None) -> None:
         """Writes the rows that are missing or different, and marks the extra ones deleted, in one transaction."""
         db, change = self._db, self._change
         key = {name: change.columns[name] for name in change.key}
         with ExitStack() as stack:
             rows = stack.enter_context(self._corrections())
-            write = stack.enter_context(prepare_write(db, replace(change, rows=rows, latest_by=(), has_deletes=True)))
+            corrections = replace(change, rows=rows, latest_by=(), has_deletes=True)
+            write = stack.enter_context(prepare_write(db, corrections, dating))
             keys = stack.enter_context(db.temp_table(rows, {**key, DELETED: "boolean"}))
             with db.transaction():
                 now = tick(db)

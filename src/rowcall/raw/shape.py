@@ -16,17 +16,36 @@ def shape_table(db: Session, source: str, table: Relation, columns: Mapping[str,
     ledger.claim(db, source, table, exists=bool(stored))
     wanted = {**columns, SYNCED: "timestamp", DELETED: "boolean"}
     if not stored:
-        definitions = ", ".join(db.column_sql(name, kind) for name, kind in wanted.items())
-        db.ddl(f"create schema if not exists {db.schema_name(table)}")
-        db.ddl(f"create table {db.name(table)} ({definitions})")
+        create_table(db, table, wanted)
         return wanted
-    if all(name in stored and db.same_type(stored[name], kind) for name, kind in wanted.items()):
+    if has_columns(db, stored, wanted):
         return stored
     # Marked first: a kill after the DDL must still leave the table's models due.
     synced = tick(db)
     ledger.mark_changed(db, table, synced)
     reshape(db, table, stored, wanted, synced)
     return db.columns(table)
+
+
+def create_table(db: Session, table: Relation, columns: Mapping[str, ColumnType]) -> None:
+    definitions = ", ".join(db.column_sql(name, kind) for name, kind in columns.items())
+    db.ddl(f"create schema if not exists {db.schema_name(table)}")
+    db.ddl(f"create table {db.name(table)} ({definitions})")
+
+
+def has_columns(db: Session, stored: Mapping[str, ColumnType], wanted: Mapping[str, ColumnType]) -> bool:
+    return all(name in stored and db.same_type(stored[name], kind) for name, kind in wanted.items())
+
+
+def converted_sql(db: Session, value: str, old: ColumnType, kind: ColumnType) -> str:
+    """A value in a new type, or NULL if it does not fit."""
+    text = db.as_text(value, old)
+    new = text if kind == "text" else db.cast(text, kind, or_null=True)
+    if is_number(kind) and kind != "float":  # Both warehouses round where they should fail.
+        return f"case when {db.cast(new, 'float')} = {db.cast(text, 'float', or_null=True)} then {new} end"
+    if kind == "date":
+        return f"case when {db.cast(new, 'timestamp')} = {db.cast(text, 'timestamp', or_null=True)} then {new} end"
+    return new
 
 
 def reshape(
@@ -52,12 +71,7 @@ def _retype(
     for name, kind in retyped.items():
         old = db.quote(name)
         text = db.as_text(old, stored[name])
-        new = text if kind == "text" else db.cast(text, kind, or_null=True)
-        if is_number(kind) and kind != "float":  # Both warehouses round where they should fail.
-            new = f"case when {db.cast(new, 'float')} = {db.cast(text, 'float', or_null=True)} then {new} end"
-        elif kind == "date":
-            new = f"case when {db.cast(new, 'timestamp')} = {db.cast(text, 'timestamp', or_null=True)} then {new} end"
-        select[name] = new
+        select[name] = new = converted_sql(db, old, stored[name], kind)
         is_lost = f"({new}) is null"
         if stored[name] == "float":  # Snowflake does not print all of a float's digits.
             is_lost += f" or {db.cast(text, 'float', or_null=True)} <> {old}"

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 
 from rowcall.config.project import Project
-from rowcall.core.names import DELETED, ROW_ID, SYNCED
+from rowcall.core.names import DELETED, HISTORY_SUFFIX, ROW_ID, SYNCED
 from rowcall.dbt_project.graph import Node
 from rowcall.dbt_project.sql_names import NAME
 from rowcall.enrich.table import shape_enriched_tables
+from rowcall.raw.history.table import OWN_COLUMNS
 from rowcall.sandbox.mirror import EMPTY, fill, make_schema, other_tables
 from rowcall.sandbox.production import Production
 from rowcall.sources.kinds import open_sources
@@ -30,7 +31,7 @@ def make_empty_sources(project: Project, bench: Workbench, production: Productio
         columns = {name: db.type_sql(kind) for name, kind in declared.get(node.relation, {}).items()}
         columns = _declared_in_dbt(bench, node, is_whole=not columns) | columns
         if columns and any(source.may_own(node.relation) for source in loaders):
-            columns |= {name: db.type_sql(kind) for name, kind in _OWN_COLUMNS.items()}
+            columns |= {name: db.type_sql(kind) for name, kind in (_OWN_COLUMNS | _of_history(node.relation)).items()}
         if not re.fullmatch(NAME, node.sql_name):
             is_known = _can_be_read(bench, node)
         elif is_known := node.id in production.places or bool(columns):
@@ -40,6 +41,10 @@ def make_empty_sources(project: Project, bench: Workbench, production: Productio
             unknown.append(node)
     fill(db, production, {relation: how for relation, how in wanted.items() if relation not in made}, ())
     return unknown
+
+
+def _of_history(table: Relation) -> dict[str, str]:
+    return OWN_COLUMNS if table.name.endswith(HISTORY_SUFFIX) else {}
 
 
 def _make(

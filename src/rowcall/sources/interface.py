@@ -13,7 +13,7 @@ from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import SettingsError, WorkIsDue
 from rowcall.core.names import raw_schema
 from rowcall.ledger.loads import LoadReport
-from rowcall.ledger.tables import TableState
+from rowcall.ledger.tables import TableState, history_table
 from rowcall.sources.proposal import Proposal
 from rowcall.sources.status import SourcesStatus
 from rowcall.sources.unloading import Unload
@@ -48,6 +48,13 @@ class DueLoad:
 def due_moves(moves: Mapping[Relation, Relation]) -> list[DueLoad]:
     """What is new for these tables can be told only once they are in their place."""
     return [DueLoad(new, f"it moves from {old}, and then takes what is new") for old, new in moves.items()]
+
+
+def with_histories(due: list[DueLoad], keeping: Collection[Relation], behind: Collection[Relation]) -> list[DueLoad]:
+    """Adds the histories of the tables that are `keeping` one, where the table is due or its history `behind`."""
+    reasons = dict.fromkeys(sorted(behind), "it catches up with its table")
+    reasons |= {load.table: "it follows its table" for load in due if load.table in keeping}
+    return due + [DueLoad(history_table(table), reason) for table, reason in reasons.items()]
 
 
 class Source(ABC, Generic[S]):

@@ -21,8 +21,8 @@ class Arrival:
 
 
 class TableUnload(ABC):
-    arrival: Arrival | None
-    """None if the files brought no rows."""
+    arrivals: list[Arrival]
+    """In the table and in its history. Empty if the files brought no rows."""
 
     @property
     @abstractmethod

@@ -10,7 +10,7 @@ from datetime import datetime
 from rowcall.core.wording import counted
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.publications import Version
-from rowcall.ledger.tables import read_tables
+from rowcall.ledger.tables import history_table, read_tables
 from rowcall.ledger.unloaded import unloaded_spans
 from rowcall.sources.unloading import Arrival
 from rowcall.transform.row_wise import follows_rows_since
@@ -133,7 +133,11 @@ class _Planner:
     def _earlier(self) -> Version | None:
         """Its last version from before the rows came, but none that holds a file which was unloaded earlier."""
         node, tables = self.node, self.bench.graph.source_tables(self.node.id)
-        owned = {(state.source, table.name) for table, state in read_tables(self.db).items() if str(table) in tables}
+        owned = {
+            (state.source, table.name)
+            for table, state in read_tables(self.db).items()
+            if str(table) in tables or str(history_table(table)) in tables
+        }
         spans: list[tuple[datetime, datetime]] = [
             (start, end) for source, table, start, end in unloaded_spans(self.db) if (source, table) in owned
         ]

@@ -57,6 +57,8 @@ class Counts:
     deleted: int = 0
     erased: int = 0
     """Rows that were left out, since `rowcall erase` has erased them."""
+    in_history: int = 0
+    """Versions that were added to the table's history, or changed there."""
 
     @property
     def changed(self) -> int:

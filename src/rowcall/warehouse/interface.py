@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, ClassVar, Self
 
 import pyarrow as pa
@@ -126,6 +127,10 @@ class Session(ABC):
         """
 
     @abstractmethod
+    def scratch_table(self, definition: str) -> AbstractContextManager[str]:
+        """Makes a table of this session's own for the length of the block. `definition` follows its name. Runs DDL."""
+
+    @abstractmethod
     def rebuild(self, table: Relation, select: str) -> None:
         """Replaces a table with the result of a query on it, in one step. Runs DDL.
 
@@ -218,6 +223,14 @@ class Session(ABC):
     def as_text(self, expression: str, column_type: ColumnType) -> str:
         """SQL for a value of that type as text, in a form that `cast` reads back."""
         return self.cast(expression, "text")
+
+    def timestamp(self, time: datetime) -> str:
+        """SQL for a time in UTC."""
+        return self.cast(f"'{time}'", "timestamp")
+
+    def add_microseconds(self, time: str, count: str) -> str:
+        """SQL for a later timestamp."""
+        return f"dateadd(microsecond, {count}, {time})"
 
     def sha256(self, text: str) -> str:
         """SQL for the hash of a text's UTF-8, in lower-case hexadecimal."""

@@ -16,6 +16,7 @@ from rowcall.ledger.migrations import (
     format_8,
     format_9,
     format_10,
+    format_11,
 )
 from rowcall.warehouse.interface import Session
 
@@ -29,5 +30,6 @@ MIGRATIONS: dict[int, Callable[[Session], None]] = {
     8: format_8.migrate,
     9: format_9.migrate,
     10: format_10.migrate,
+    11: format_11.migrate,
 }
 """By the format that each leads to."""

@@ -12,5 +12,6 @@ create table if not exists rowcall.loads (
     rows_updated bigint,
     rows_deleted bigint,
     rows_overruled bigint,
-    rows_erased bigint      -- those of rows_read that were left out, since `rowcall erase` has erased them
+    rows_erased bigint,     -- those of rows_read that were left out, since `rowcall erase` has erased them
+    rows_in_history bigint  -- the versions that it added to the table's history, or changed there
 )

@@ -8,5 +8,6 @@ create table if not exists rowcall.postgres_positions (
     is_whole boolean,     -- the first sync has reached its last table
     origin varchar,       -- the server, the database and the timeline, as JSON
     marker varchar,       -- the commit that the next sync must find in the log, as JSON
-    problems varchar      -- of the tables that the last sync could not take, as a JSON list
+    problems varchar,     -- of the tables that the last sync could not take, as a JSON list
+    clock timestamp       -- the source's time that the raw tables show; later versions are dated after it
 )

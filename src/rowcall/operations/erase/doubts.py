@@ -12,7 +12,7 @@ from rowcall.core.names import ENRICHED, LEDGER
 from rowcall.core.wording import listed
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.erasures import HOLD_VALUES
-from rowcall.ledger.tables import read_tables
+from rowcall.ledger.tables import history_table, read_tables
 from rowcall.operations.erase.copies import Copies, Family, noting_failure
 from rowcall.operations.erase.matching import identifiers_in
 from rowcall.operations.erase.texts import as_rows, mentioning
@@ -85,8 +85,9 @@ class Review:
             for table, entry in sorted(copies.seals.catalog.items())
             if not entry.is_view and table not in self._dealt_with and (table.schema != LEDGER or table in HOLD_VALUES)
         ]
-        overruled = {overruled_table(state.source, table.name): table for table, state in raw.items()}
-        traced = {*copies.owned, *raw, *overruled, *HOLD_VALUES}
+        beside = {overruled_table(state.source, table.name): table for table, state in raw.items()}
+        beside |= {history_table(table): table for table in raw if history_table(table) in raw}
+        traced = {*copies.owned, *raw, *beside, *HOLD_VALUES}
         found: dict[Relation, Sequence[str]] = {}
         with ExitStack() as stack:
             known, unknown = (as_rows(db, stack, each) if each else None for each in (value, texts))
@@ -96,10 +97,10 @@ class Review:
                     with noting_failure(self._left, table):
                         found[table] = mentioning(db, table, wanted)
         found = {table: columns for table, columns in found.items() if columns}
-        is_loaded_elsewhere = any(table in raw or table in overruled for table in found)
+        is_loaded_elsewhere = any(table in raw or table in beside for table in found)
         for table, columns in found.items():
             text = f"{table} has {'the value' if table in traced else 'values of theirs'} in {listed(columns)}."
-            if (loaded := overruled.get(table, table)) in raw and loaded.schema != ENRICHED:
+            if (loaded := beside.get(table, table)) in raw and loaded.schema != ENRICHED:
                 command = f"rowcall erase {raw[loaded].source}.{loaded.name} --where {columns[0]}=..."
                 self._left.append(f"{text} If those rows must go too, run `{command}`.")
             elif is_loaded_elsewhere:

@@ -66,7 +66,7 @@ def _blank(
                 )
     cleanings = {stored: cleaning for stored, cleaning in cleanings.items() if cleaning.count(db, stored)}
     copies.clear(cleanings, left)
-    clear_samples(db, read_models(db, with_tests=True), copies, table, left)
+    clear_samples(db, read_models(db, with_tests=True), copies, left)
     prune_answers(db, project, copies)
     emptied = [family.name for family in copies.families if cleanings.keys() & family.tables]
     in_models = f", and what came of it is emptied in {listed(emptied)}" if emptied else ""

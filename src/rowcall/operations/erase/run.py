@@ -28,6 +28,7 @@ from rowcall.operations.erase.subject import Request, Subject, read_request
 from rowcall.operations.erase.traces import clear_files, clear_samples
 from rowcall.operations.erase.trails import Trails, followed_columns
 from rowcall.raw.erased import ErasedRecords
+from rowcall.raw.history import mark_history_edited
 from rowcall.sources.kinds import open_source
 from rowcall.transform.build import build
 from rowcall.transform.report import BuildReport
@@ -179,10 +180,12 @@ class _Found:
         if not erasures.unfinished_since(db, table):
             return
         self.copies.clear(self.cleanings, record.left)
-        clear_samples(db, read_models(db, with_tests=True), self.copies, table, record.left)
+        clear_samples(db, read_models(db, with_tests=True), self.copies, record.left)
         with db.transaction():
             for store in reversed(subject.stores):
                 db.execute(f"delete from {db.name(store)} where {subject.is_theirs(store)}")
+            if subject.history:
+                mark_history_edited(db, table)
             mark_changed(db, table, now := tick(db))
             erasures.set_unfinished(db, table, now)
         self.answers = prune_answers(db, self._project, self.copies)

@@ -14,6 +14,7 @@ from rowcall.ledger import erasures
 from rowcall.ledger.tables import read_tables
 from rowcall.operations.erase.texts import as_rows, is_telling
 from rowcall.raw.erased import hash_sql, text_sql
+from rowcall.raw.history import stored_history
 from rowcall.raw.overruled import overruled_table
 from rowcall.sources.kinds import open_source
 from rowcall.warehouse.interface import Relation, Session
@@ -45,6 +46,7 @@ def read_request(project: Project, db: Session, name: str, where: str) -> Reques
             f"Another tool loads {source_name}, and Rowcall writes to no table of it. Delete the rows in that tool."
         )
     own = {table for table, state in read_tables(db).items() if state.source == source_name} | source.declared_tables
+    own -= {stored_history(db, table) for table in own}  # It is erased with its table.
     wanted = ".".join(map(snake_case, table_name.split(".")))
     named = [table for table in sorted(own) if wanted in (table.name, _in_full(table))]
     if len(named) != 1:
@@ -66,14 +68,14 @@ def _in_full(table: Relation) -> str:
 
 
 class Subject:
-    """Good as long as the stack. Its `stores` are the raw table and its overruled rows."""
+    """Good as long as the stack. Its `stores` are the raw table, its overruled rows and its history."""
 
     def __init__(self, db: Session, stack: ExitStack, request: Request) -> None:
         self._db, self.table, self.column, self.value = db, request.table, request.column, request.value
         self.columns = db.columns(self.table)
-        self.stores = [
-            table for table in (self.table, overruled_table(request.source, self.table.name)) if db.columns(table)
-        ]
+        self.history = stored_history(db, self.table)
+        stores = (self.table, overruled_table(request.source, self.table.name), self.history)
+        self.stores = [table for table in stores if table and db.columns(table)]
         self._kind = kind = self.columns.get(self.column, "text")
         self.key = request.key if self.columns.keys() >= set(request.key) else ()
         self.keys = [key for key in ((self.column,), self.key, (ROW_ID,)) if key and self.columns.keys() >= set(key)]
@@ -89,7 +91,7 @@ class Subject:
 
     def is_theirs(self, store: Relation) -> str:
         """A condition that is never NULL: it has the value, or the key of a raw row that has it."""
-        if not self.key:
+        if not (self.key and self._db.columns(store).keys() >= set(self.key)):
             return self._has_value(store)
         key = " || chr(31) || ".join(f"coalesce({self._text(name)}, '')" for name in self.key)
         keys = f"select {key} from {self._db.name(self.table)} where {self._has_value(self.table)}"

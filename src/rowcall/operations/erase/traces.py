@@ -9,17 +9,15 @@ from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.erasures import forget_samples
 from rowcall.operations.erase.copies import Copies, noting_failure
 from rowcall.operations.report.page import write_report
-from rowcall.warehouse.interface import Relation, Session, Warehouse
+from rowcall.warehouse.interface import Session, Warehouse
 from rowcall.warehouse.sandbox import drop_sandbox, list_sandboxes, sandbox_of
 
 _STORED_FAILURES = "dbt_test__audit"
 
 
-def clear_samples(
-    db: Session, nodes: Mapping[str, ModelEntry], copies: Copies, table: Relation, left: list[str]
-) -> None:
+def clear_samples(db: Session, nodes: Mapping[str, ModelEntry], copies: Copies, left: list[str]) -> None:
     """The failing rows of each test below the table, also in `store_failures` tables, and the audit's samples."""
-    homes = {table, *(family.home for family in copies.families)}
+    homes = {*copies.trails.origins, *(family.home for family in copies.families)}
     children: dict[str, list[str]] = {}
     for node in nodes.values():
         for parent in node.parent_ids:

@@ -11,6 +11,7 @@ from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED, ROW_ID, SYSTEM_COLUMNS
 from rowcall.enrich.task import input_columns
 from rowcall.ledger.audit import ModelEntry
+from rowcall.raw.history import stored_history
 from rowcall.warehouse.interface import Relation, Session
 
 _KEEP_VALUES_APART = (
@@ -106,11 +107,13 @@ class Trails:
         columns: Collection[str],
         keys: Sequence[Sequence[str]] = (),
     ) -> None:
-        self._db, self._project, self._models, self._table, self.keys = db, project, models, table, keys
+        self._db, self._project, self._models, self.keys = db, project, models, keys
         self._followed = columns
         self._stored = {model.table: model for model in models.values() if model.table and model.kind != "source"}
         start = Trail({name: exp.column(name, quoted=True) for name in columns}, frozenset(columns))
-        self._known = {table: Reach((start,))}
+        self.origins = {table, *filter(None, [stored_history(db, table)])}
+        """The raw table, and its history."""
+        self._known = dict.fromkeys(self.origins, Reach((start,)))
 
     def of(self, relation: Relation) -> Reach:
         """Of the raw table, a working copy or an enriched table."""
@@ -144,7 +147,8 @@ class Trails:
             return Reach(is_unknown=True)
 
     def _columns(self, relation: Relation) -> list[str]:
-        return list(dict.fromkeys([*self._db.columns(relation), *(self._followed if relation == self._table else ())]))
+        followed = self._followed if relation in self.origins else ()
+        return list(dict.fromkeys([*self._db.columns(relation), *followed]))
 
     def _enrichment_sql(self, relation: Relation, input: Relation) -> str:
         db, own = self._db, input_columns(self._project.enrichments[relation.name])

@@ -9,11 +9,13 @@ from rowcall.ledger.loads import Refusal, TableLoad, record_load
 from rowcall.ledger.quarantine import add_bad_rows, prepare_bad_rows
 from rowcall.ledger.state import tick
 from rowcall.raw.erased import ErasedRecords
+from rowcall.raw.history.table import ByReading
 from rowcall.raw.overruled import KEPT_FOR
 from rowcall.raw.write import prepare_write
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.keeping import overwritten_paths, prepare_keeping
-from rowcall.sources.files.modes import change_of, check_identity
+from rowcall.sources.files.modes import change_of, check_identity, dating_of, stored_change
+from rowcall.sources.files.plan import Table
 from rowcall.warehouse.change import Counts
 from rowcall.warehouse.interface import Session
 
@@ -46,7 +48,7 @@ def commit(db: Session, batch: Batch) -> TableLoad:
             if stored and batch.plan.rereads:
                 check_identity(db, table, stored)
             change = change_of(batch, stored)
-            write = stack.enter_context(prepare_write(db, change))
+            write = stack.enter_context(prepare_write(db, change, dating_of(batch)))
             keeper = stack.enter_context(prepare_keeping(db, batch, change, write.merge, is_new=not stored))
         erased = Counts(erased=_leave_out_erased_bad_rows(db, batch))
         bad = {
@@ -88,6 +90,12 @@ def commit(db: Session, batch: Batch) -> TableLoad:
             if write:
                 record_load(db, table.source, load, now)
     return load
+
+
+def catch_up_history(db: Session, table: Table) -> TableLoad:
+    """Makes the history of a table that exists, or brings it up to that table."""
+    with prepare_write(db, stored_change(db, table), ByReading(None)) as write, db.transaction():
+        return TableLoad(table.relation, counts=write.apply(tick(db)))
 
 
 def _leave_out_erased_bad_rows(db: Session, batch: Batch) -> int:

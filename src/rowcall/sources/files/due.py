@@ -6,12 +6,13 @@ from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.core.wording import counted, listed
 from rowcall.ledger.connect import open_warehouse
+from rowcall.raw.history import lacking_history
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.place import place_of
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.settling import LONGEST_PAUSE
 from rowcall.sources.files.survey import Misplaced, Survey, Surveyor, open_files
-from rowcall.sources.interface import DueLoad, due_moves
+from rowcall.sources.interface import DueLoad, due_moves, with_histories
 
 
 def due_loads(project: Project, name: str) -> list[DueLoad]:
@@ -25,7 +26,11 @@ def due_loads(project: Project, name: str) -> list[DueLoad]:
             surveys = surveyor.survey(tables, None)
         except Misplaced as misplaced:
             return due_moves(misplaced.moves)
-    return [DueLoad(survey.plan.table.relation, reason) for survey in surveys if (reason := _reason(survey))]
+    due = [DueLoad(survey.plan.table.relation, reason) for survey in surveys if (reason := _reason(survey))]
+    if not (keeping := {table.relation for table in tables if table.keeps_history}):
+        return due
+    with warehouse.read() as db:
+        return with_histories(due, keeping, lacking_history(db, keeping, db.relations()))
 
 
 def _reason(survey: Survey) -> str:

@@ -9,6 +9,7 @@ from rowcall.ledger import files as ledger
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import mark_loaded
+from rowcall.raw.history import stored_history
 from rowcall.raw.overruled import overruled_table
 from rowcall.raw.provenance import prepare_relabel
 from rowcall.sources.files.commit import ConcurrentLoad
@@ -100,7 +101,7 @@ def prepare_changes(
         if old.status != "refused" and (new.file != old.file or new.content_modified < old.content_modified)
     }
     update_entries = stack.enter_context(ledger.prepare_updates(db, source, table.name, updates))
-    tables = (table, overruled_table(source, table.name))
+    tables = filter(None, (table, overruled_table(source, table.name), stored_history(db, table)))
     relabellings = [stack.enter_context(prepare_relabel(db, each, relabelled)) for each in tables]
 
     def apply() -> None:

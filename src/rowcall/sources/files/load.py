@@ -17,9 +17,10 @@ from rowcall.ledger.file_sources import Backlog, write_backlog
 from rowcall.ledger.loads import LoadReport, Refusal, TableLoad
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import read_tables
+from rowcall.raw.history import lacking_history
 from rowcall.raw.move import move_tables
 from rowcall.raw.shape import shape_table
-from rowcall.sources.files.commit import ConcurrentLoad
+from rowcall.sources.files.commit import ConcurrentLoad, catch_up_history
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.direct import DirectReader
 from rowcall.sources.files.fetch import Fetcher
@@ -163,17 +164,30 @@ class _SourceLoad:
             with self.warehouse.write() as db, suppress(ConcurrentLoad):
                 known.save(db)
 
+    def _catch_up_history(self, table: Table) -> None:
+        try:
+            with self.warehouse.write() as db:
+                self.loads[table.name] += catch_up_history(db, table)
+        except TransientError:
+            raise
+        except RowcallError as error:
+            self.problems.append(Message.of(error, f"The history of {table.relation} was not written: "))
+
     def _finish(self) -> LoadReport:
         """Once a source has data, its tables without files exist too, empty, so that their models build."""
         with self.warehouse.read() as db:
             has_data = any(state.source == self.name and state.loaded_at for state in read_tables(db).values())
             existing = db.relations()
+            behind = lacking_history(db, (table.relation for table in self.tables if table.keeps_history), existing)
             refused = [file for file in ledger.files_with_status(db, "refused") if file.source == self.name]
         if has_data and (empty := [t for t in self.tables if t.settings.columns and t.relation not in existing]):
             with self.warehouse.write() as db:
                 for table in empty:
                     if not db.columns(table.relation) and not _has_loaded_files(db, table):
                         shape_table(db, self.name, table.relation, column_types(table, {}, {}))
+                        behind |= {table.relation} if table.keeps_history else set()
+        for table in (table for table in self.tables if table.relation in behind):
+            self._catch_up_history(table)
         for table in self.tables:
             if rows := self.loads[table.name].rows_overruled:
                 self.notes.append(overruled(table, rows))

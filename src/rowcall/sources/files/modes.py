@@ -6,10 +6,13 @@ from dataclasses import replace
 from rowcall.core.column_types import ColumnType, widen
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import FILE, LINE, MODIFIED, ROW_ID
+from rowcall.raw.history.from_files import ByEachFile, ByExtract
+from rowcall.raw.history.table import Dating
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.plan import Table
 from rowcall.warehouse.change import Change
 from rowcall.warehouse.interface import Session
+from rowcall.warehouse.spool import Spool
 
 PROVENANCE = {FILE: "text", LINE: "integer", MODIFIED: "timestamp"}
 
@@ -50,6 +53,23 @@ def change_of(batch: Batch, stored: Mapping[str, ColumnType]) -> Change:
         return replace(change, latest_by=latest_by, is_complete=bool(batch.having("loaded")))
     age = (MODIFIED, FILE) if table.settings.order_by == "modified" else (FILE,)
     return replace(change, latest_by=() if batch.has_distinct_keys else (*age, LINE), newer_file_by=age)
+
+
+def stored_change(db: Session, table: Table) -> Change:
+    """One that changes nothing in a table that exists."""
+    own = {name: kind for name, kind in db.columns(table.relation).items() if name in (*PROVENANCE, *identity(table))}
+    return Change(table.source, table.relation, own, Spool(), identity(table), clear_absent=True)
+
+
+def dating_of(batch: Batch) -> Dating | None:
+    table = batch.plan.table
+    if not table.keeps_history:
+        return None
+    if table.settings.mode == "merge":
+        return ByEachFile(table.goes_by_time)
+    # An extract that comes back, since a later one has gone, is dated by the load.
+    times = [entry.content_modified for entry in batch.having("loaded") if not batch.plan.was_loaded(entry)]
+    return ByExtract(max(times, default=None))
 
 
 def check_identity(db: Session, table: Table, stored: Mapping[str, ColumnType]) -> None:

@@ -167,9 +167,8 @@ class Files(Source[FileSource]):
         from rowcall.sources.files.plan import Table
 
         tables = [table for table in Table.all_of(self.name, self.settings) if table.settings.columns]
-        return {
-            table.relation: column_types(table, dict.fromkeys(table.pattern.columns, "text"), {}) for table in tables
-        }
+        columns = {t.relation: column_types(t, dict.fromkeys(t.pattern.columns, "text"), {}) for t in tables}
+        return columns | {history_table(t.relation): columns[t.relation] for t in tables if t.keeps_history}
 
     def may_own(self, table: Relation) -> bool:
         return table.schema == self.settings.raw_schema(self.name) and table.name in self._tables
@@ -181,7 +180,9 @@ class Files(Source[FileSource]):
         return TableOrigin(self.name, "files", self._tables[table.name].files) if self.may_own(table) else None
 
     def expected_every(self, table: Relation) -> timedelta | None:
-        own = self._tables.get(table.name)
+        own = self.settings.tables.get(table.name)
+        if not own and table.name.endswith(HISTORY_SUFFIX):
+            return None
         return (own and own.expect_every) or self.settings.expect_every
 
 

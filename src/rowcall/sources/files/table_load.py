@@ -20,7 +20,7 @@ from rowcall.sources.files.fetch import Fetcher
 from rowcall.sources.files.guards import growth, shrinking_overwrites, too_much_removed, unfit_to_replace
 from rowcall.sources.files.keys import complement_each_other, repeated_keys
 from rowcall.sources.files.modes import PROVENANCE
-from rowcall.sources.files.plan import Plan
+from rowcall.sources.files.plan import Plan, is_version
 from rowcall.sources.files.read import ReadFile
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.warehouse.external_stage import StoredRows
@@ -52,8 +52,10 @@ class TableLoader:
             batch.supersede(file)
         if self._table.settings.mode != "replace":
             self._add(batch)
+        elif self._table.keeps_history and len(plan.deliveries) > 1:
+            self._replace_in_turn(batch)
         elif not self._replace_directly(batch):
-            self._replace(batch)
+            self._replace(batch, list(plan.deliveries.values()))
 
     def _add(self, batch: Batch) -> None:
         plan = self._plan
@@ -117,9 +119,27 @@ class TableLoader:
             self._commit_in(db, batch, is_last=True)
         return True
 
-    def _replace(self, batch: Batch) -> None:
-        """The newest delivery that is not refused becomes the table. While it cannot be had, no older one does."""
+    def _replace_in_turn(self, batch: Batch) -> None:
+        """Each new delivery makes versions, so none is passed over. One that was read before has made its own."""
         due = list(self._plan.deliveries.values())
+        taken = self._plan.taken
+        new = [files for files in due[:-1] if not all(is_version(taken.get(file.path), file) for file in files)]
+        for files in new:
+            if not (delivery := self._read_extract(files)):
+                self._commit(batch)
+                return
+            with self._warehouse.write() as db:
+                if delivery.having("loaded") and (reason := unfit_to_replace(db, delivery)):
+                    delivery.refuse({delivery.entries[0].file: reason})
+                if delivery.having("loaded"):
+                    self._commit_in(db, delivery)
+                    due = due[due.index(files) + 1 :]
+                else:
+                    delivery.close()
+        self._replace(batch, due)
+
+    def _replace(self, batch: Batch, due: list[list[StoredFile]]) -> None:
+        """The newest delivery that is not refused becomes the table. While it cannot be had, no older one does."""
         while due and (delivery := self._read_extract(due.pop())):
             if not delivery.having("loaded"):
                 batch.take(delivery)

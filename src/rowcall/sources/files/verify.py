@@ -21,6 +21,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.unloaded import UnloadedFile, read_unloaded
 from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows, unfit_columns
+from rowcall.raw.history.table import ByReading
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.fetch import Fetcher
@@ -161,7 +162,7 @@ class _TableCheck:
             if count := db.value(f"select count(*) from {beyond} as b"):
                 found.not_compared.append(f"{counted(count, 'row')} of files that are not there as they were loaded")
             if repair and found.differences:
-                comparison.repair(found.differences)
+                comparison.repair(found.differences, ByReading(None) if table.keeps_history else None)
                 found.is_repaired = True
 
     def _change(self, db: Session, batch: Batch) -> Change:

@@ -11,7 +11,9 @@ from rowcall.ledger import postgres as ledger
 from rowcall.ledger.erasures import note_excluded
 from rowcall.ledger.loads import TableLoad, record_load
 from rowcall.ledger.state import tick
-from rowcall.ledger.tables import mark_changed, mark_loaded, read_tables
+from rowcall.ledger.tables import mark_changed, mark_loaded, read_table
+from rowcall.raw.history import history_table, mark_history_edited, stored_history
+from rowcall.raw.history.table import Dating
 from rowcall.raw.shape import shape_table
 from rowcall.raw.write import prepare_write
 from rowcall.sources.postgres.snapshot import RestartSync
@@ -30,6 +32,8 @@ class TableUpdate:
     has_new_shape: bool = False
     excluded: tuple[str, ...] = ()
     """Raw columns that must go, if they were stored before they were excluded."""
+    dating: Dating | None = None
+    """For a table that keeps its history."""
 
 
 class NotWritten(Exception):
@@ -58,17 +62,17 @@ def commit(
                 if SUPERSEDED in _prepare(db, update):
                     rekeyed.add(change.table)
                     change = replace(change, frozen_flag=SUPERSEDED)
-                writes.append(stack.enter_context(prepare_write(db, change)))
+                writes.append(stack.enter_context(prepare_write(db, change, update.dating)))
         loads = []
         with db.transaction():
             synced = tick(db)
             for update, write in zip(updates, writes, strict=True):
                 change = update.change
-                with _writing(change.table):
-                    counts = write.apply(synced)
-                if change.table in rekeyed and (deleted := _delete_superseded(db, change.table, synced)):
-                    counts += Counts(deleted=deleted)
+                deleted = _delete_superseded(db, change.table, synced) if change.table in rekeyed else 0
+                if deleted:
                     mark_changed(db, change.table, synced)
+                with _writing(change.table):
+                    counts = write.apply(synced) + Counts(deleted=deleted)
                 loads.append(TableLoad(change.table, rows_loaded=update.rows_read, counts=counts))
                 record_load(db, source, loads[-1], synced)
             # Models wait for a source that has no load, and so for the last table of a first sync.
@@ -77,6 +81,7 @@ def commit(
             elif not before.is_first_sync_done:
                 for relation in after.tables:
                     mark_loaded(db, relation, synced)
+                    mark_loaded(db, history_table(relation), synced)
             ledger.write_state(db, source, before, after)
         return after, loads
 
@@ -84,9 +89,10 @@ def commit(
 def drop_if_empty(warehouse: Warehouse, source: str, table: Relation) -> None:
     """For a new raw table whose first rows were refused. Models must fail on it, not find it empty."""
     with warehouse.write() as db:
-        is_ours = (state := read_tables(db).get(table)) and state.source == source
-        if is_ours and db.columns(table) and not db.value(f"select count(*) from {db.name(table)}"):
-            db.ddl(f"drop table {db.name(table)}")
+        for each in (history_table(table), table):
+            is_ours = (state := read_table(db, each)) and state.source == source
+            if is_ours and db.columns(each) and not db.value(f"select count(*) from {db.name(each)}"):
+                db.ddl(f"drop table {db.name(each)}")
 
 
 @contextmanager
@@ -103,16 +109,24 @@ def _prepare(db: Session, update: TableUpdate) -> list[str]:
     """Runs the DDL that a table's new shape needs, and returns the columns that it then has."""
     change = update.change
     stored = db.columns(change.table)
+    if update.has_new_shape and update.excluded:
+        for table in filter(None, (stored_history(db, change.table), change.table)):
+            _drop_excluded(db, table, update)
     if stored and update.has_new_shape:
         stored = shape_table(db, change.source, change.table, change.columns)
-        if unwanted := [name for name in stored if name.partition("__")[0] in update.excluded]:
-            note_excluded(db, change.table, unwanted)
-            mark_changed(db, change.table, tick(db))
-            stored = {name: kind for name, kind in stored.items() if name not in unwanted}
-            db.rebuild(change.table, f"select {', '.join(map(db.quote, stored))} from {db.name(change.table)}")
         if _mark_superseded(db, change, list(stored)):
             stored[SUPERSEDED] = "boolean"
     return list(stored)
+
+
+def _drop_excluded(db: Session, table: Relation, update: TableUpdate) -> None:
+    """From the raw table or its history, also one that is switched off."""
+    raw, stored = update.change.table, db.columns(table)
+    if unwanted := [name for name in stored if name.partition("__")[0] in update.excluded]:
+        note_excluded(db, raw, unwanted)
+        mark_history_edited(db, raw)
+        kept = ", ".join(db.quote(name) for name in stored if name not in unwanted)
+        db.rebuild(table, f"select {kept} from {db.name(table)}")
 
 
 def _mark_superseded(db: Session, change: Change, stored: list[str]) -> bool:

@@ -8,7 +8,8 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.wording import counted
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
-from rowcall.sources.interface import DueLoad, due_moves
+from rowcall.raw.history import lacking_history
+from rowcall.sources.interface import DueLoad, due_moves, with_histories
 from rowcall.sources.postgres.catalog import SourceTable, describe
 from rowcall.sources.postgres.connection import connect
 from rowcall.sources.postgres.continuity import find_gap, moved_problem, read_origin
@@ -31,6 +32,7 @@ def due_loads(project: Project, name: str) -> list[DueLoad]:
     source = project.source_of(name, PostgresSource)
     with open_warehouse(project).read() as db:
         slot_name, state, existing = ledger.slot_name(db, name), ledger.read_state(db, name), db.relations()
+        behind = lacking_history(db, state.tables, existing)
     if moves := misplaced_tables(name, source, state):
         return due_moves(moves)
     with connect(source) as connection, connect(source) as reader:
@@ -39,11 +41,11 @@ def due_loads(project: Project, name: str) -> list[DueLoad]:
         if problem := moved_problem(name, source, slot, state):
             raise RowcallError(problem)
         tables = [table for table in describe(connection, name, source, slot_name) if not table.problem]
+        keeping = {table.relation for table in tables if table.keeps_history}
         gap = find_gap(slot, state, read_origin(connection))
         if gap or state.position is None or not (log := slot.state()):
-            return [
-                DueLoad(t.relation, f"it is read again, because {gap}" if gap else "its first sync") for t in tables
-            ]
+            why = f"it is read again, because {gap}" if gap else "its first sync"
+            return with_histories([DueLoad(table.relation, why) for table in tables], keeping, ())
         changes = dict(connection.execute(sql.SQL(_CHANGES).format(slot.peek(until=log.end_of_log))).fetchall())
         snapshot = Snapshot(reader, lambda oid: describe(connection, name, source, slot_name, oid), None)
 
@@ -57,4 +59,5 @@ def due_loads(project: Project, name: str) -> list[DueLoad]:
             count = sum(changes.get(oid, 0) for oid in table.parts)
             return f"{counted(count, 'change')} in the log" if count else None
 
-        return [DueLoad(table.relation, why) for table in tables if (why := reason(table))]
+        due = [DueLoad(table.relation, found) for table in tables if (found := reason(table))]
+        return with_histories(due, keeping, behind & keeping)

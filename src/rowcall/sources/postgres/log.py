@@ -11,6 +11,7 @@ from rowcall.core import progress
 from rowcall.core.wording import counted
 from rowcall.ledger.postgres import Marker, Position
 from rowcall.sources.postgres.changes import PartChanges, TableChanges
+from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.connection import copy_out, is_disconnection
 from rowcall.sources.postgres.continuity import OTHER_LOG, Gap
 from rowcall.sources.postgres.pgoutput import Begin, Layout, Truncate, decode
@@ -22,7 +23,9 @@ _TRANSIENT = (errors.QueryCanceled, errors.ObjectInUse, errors.LockNotAvailable,
 _field_size = struct.Struct("!2xI").unpack_from
 
 
-def read_log(slot: Slot, start: Position, snapshot: Snapshot, tables: Collection[TableChanges]) -> Position:
+def read_log(
+    slot: Slot, start: Position, snapshot: Snapshot, tables: Collection[TableChanges], clock: CommitClock
+) -> Position:
     """Returns the position that stands for the snapshot.
 
     Commits do not become visible in quite the order of the log. The position stops at the first that the
@@ -34,12 +37,13 @@ def read_log(slot: Slot, start: Position, snapshot: Snapshot, tables: Collection
     owners = {oid: changes for changes in tables for oid in changes.table.parts}
     parts: dict[int, PartChanges] = {}
     first_unseen, ahead, is_wanted = None, set(), False
+    time = unseen_time = 0
     with _unreadable_as_gap(), closing(_messages(slot, end, tables)) as messages:
         for event in decode(messages):
             if type(event) is tuple:
                 oid, growth, old, new, is_partial = event
                 if is_wanted and (part := parts.get(oid)):
-                    part.changes.add(part, old, new, is_partial)
+                    part.changes.add(part, old, new, is_partial, time)
                     part.changes.growth[oid] += growth
             elif isinstance(event, Begin):
                 if expected and event.commit_lsn >= expected.commit_lsn:
@@ -50,17 +54,20 @@ def read_log(slot: Slot, start: Position, snapshot: Snapshot, tables: Collection
                     marker = _marker(event)
                 is_seen = event.commit_lsn < start.lsn or snapshot.sees(event.xid)
                 is_wanted = is_seen and event.commit_lsn >= start.lsn and event.commit_lsn not in start.ahead
+                if is_wanted:
+                    time = clock.date(event.commit_time)
                 if is_seen and first_unseen:
                     ahead.add(event.commit_lsn)
                 elif not is_seen and not first_unseen:
-                    first_unseen = event.commit_lsn
+                    first_unseen, unseen_time = event.commit_lsn, event.commit_time
             elif isinstance(event, Layout) and event.oid in owners:
                 parts[event.oid] = PartChanges(owners[event.oid], event)
             elif isinstance(event, Truncate) and is_wanted:
                 for changes in {owners[oid] for oid in event.oids if oid in owners}:
-                    changes.truncate(set(event.oids))
+                    changes.truncate(set(event.oids), time)
     if expected or not (marker and first_unseen):
         raise Gap(OTHER_LOG)
+    clock.stop(unseen_time)
     return Position(first_unseen, frozenset(ahead), marker)
 
 

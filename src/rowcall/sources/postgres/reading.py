@@ -7,12 +7,13 @@ from dataclasses import replace
 from rowcall.core import progress
 from rowcall.core.names import ROW_ID, snake_case
 from rowcall.core.wording import counted
-from rowcall.ledger.postgres import SyncedTable
+from rowcall.ledger.postgres import Outline, SyncedColumn, SyncedTable
 from rowcall.sources.postgres.catalog import SourceTable
 from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.commit import TableUpdate
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.values import Unfit
+from rowcall.sources.postgres.versions import TableVersions
 from rowcall.warehouse.change import Change
 from rowcall.warehouse.local import with_row_ids
 from rowcall.warehouse.spool import Spool
@@ -28,7 +29,28 @@ def entry_of(table: SourceTable, text_columns: Collection[str] = (), fingerprint
         frozenset(text_columns),
         dict(table.excluded),
         fingerprint,
+        outline=outline_of(table.with_text(text_columns)),
     )
+
+
+def outline_of(table: SourceTable) -> Outline:
+    numbers = {name: number for number, name in table.numbers.items()}
+    columns = tuple(
+        SyncedColumn(numbers[c.name], c.name, c.raw_name, c.type, c.type_oid, c.element, c.is_generated)
+        for c in table.columns
+    )
+    return Outline(table.oid, table.key, columns, dict(table.excluded), table.files)
+
+
+def versions_of(table: SourceTable, known: SyncedTable) -> TableVersions | None:
+    """None unless the log has versions of its rows."""
+    before = known.outline or (outline_of(table) if known.shape == table.shape else None)
+    if not (table.keeps_history and table.is_logged and before and (before.oid, before.key) == (table.oid, table.key)):
+        return None
+    is_altered = known.shape != table.shape
+    # A rewrite can change values, and so can whatever the log has missed.
+    is_trusted = known.shape is not None and not known.open_writers and not (is_altered and before.files != table.files)
+    return TableVersions(table, before, is_altered=is_altered, trusts_stored_values=is_trusted)
 
 
 def kept_as_text(table: SourceTable, known: SyncedTable | None) -> set[str]:
@@ -95,6 +117,11 @@ def read_rows(source: str, snapshot: Snapshot, table: SourceTable, where: str = 
             rows = with_row_ids(without_ids, columns)
         columns[ROW_ID] = "text"
     return Change(source, table.relation, columns, rows, key=table.key or (ROW_ID,))
+
+
+def no_change(source: str, table: SourceTable) -> Change:
+    columns = table.column_types | ({} if table.key else {ROW_ID: "text"})
+    return Change(source, table.relation, columns, Spool(), table.key or (ROW_ID,))
 
 
 def _all_rows(snapshot: Snapshot, table: SourceTable, where: str) -> Spool:

@@ -7,6 +7,7 @@ sync keeps what it finished. Either way, all the raw tables that there are show 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import psycopg
 
@@ -15,20 +16,26 @@ from rowcall.core.errors import Message, RowcallError, TransientError
 from rowcall.core.names import DELETED
 from rowcall.ledger.loads import TableLoad
 from rowcall.ledger.postgres import Origin, Position, SyncedTable, SyncState
+from rowcall.raw.history.table import ByReading
 from rowcall.sources.postgres.catalog import SourceTable, left_out
 from rowcall.sources.postgres.changes import TableChanges
+from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.commit import NotWritten, TableUpdate, commit, drop_if_empty
 from rowcall.sources.postgres.connection import is_disconnection, translated
 from rowcall.sources.postgres.reading import (
     kept_as_text,
+    no_change,
+    outline_of,
     read_table,
     renamed_secret,
     shape_notes,
+    versions_of,
     why_not_followed,
     why_read,
 )
 from rowcall.sources.postgres.snapshot import Altered, Snapshot
 from rowcall.sources.postgres.values import Unfit
+from rowcall.sources.postgres.versions import TableVersions
 from rowcall.warehouse.change import Change
 from rowcall.warehouse.interface import Relation, Warehouse
 from rowcall.warehouse.spool import Spool
@@ -56,33 +63,43 @@ class Round:
     """By a table's OID, the transactions that may have written to it before it was published."""
     may_start_over: bool
     """Otherwise a table that is altered while it is read is set aside."""
+    lacking_history: Collection[Relation]
+    """The raw tables whose history is missing or behind."""
     entries: dict[Relation, SyncedTable] = field(default_factory=dict)
     _updates: list[TableUpdate] = field(default_factory=list)
     _notes: dict[Relation, list[str]] = field(default_factory=dict)
+    _versions: dict[Relation, TableVersions] = field(default_factory=dict)
     _spools: ExitStack = field(default_factory=ExitStack)
+
+    @cached_property
+    def clock(self) -> CommitClock:
+        return CommitClock(self.state.clock)
 
     def run(
         self,
         tables: Collection[SourceTable],
         again: Collection[Relation],
-        read_log: Callable[[Collection[TableChanges]], Position],
+        read_log: Callable[[Collection[TableChanges], CommitClock], Position],
     ) -> None:
         """`again` are the tables whose changes the log does not have, or that the user wants read."""
         self.entries = dict(self.state.tables)
         with self._spools:
-            self._let_go({table.relation for table in tables})
             sound = [table for table in tables if self._is_sound(table)]
             new = [table for table in sound if table.relation not in self.entries]
-            followed, unfollowed = [], []
+            followed, unfollowed, logged = [], [], []
             for table in sound:
                 if known := self.entries.get(table.relation):
-                    reason = why_read(table, known, self.snapshot)
+                    reason, changes = why_read(table, known, self.snapshot), self._collector(table, known)
                     if table.is_logged and not reason and table.relation not in again:
-                        followed.append(TableChanges(table.with_text(kept_as_text(table, known))))
-                        self._spools.callback(followed[-1].close)
+                        followed.append(changes)
                     else:
                         unfollowed.append((table, reason))
-            position = read_log(followed)
+                        changes.give_up("it is read again")
+                    logged += [changes] if changes.versions or not changes.reread_because else []
+            position = read_log(logged, self.clock)
+            self._let_go({table.relation for table in tables})
+            for changes in logged:
+                changes.flush()
             by_relation = {table.relation: table for table in sound}
             for changes in followed:
                 with self._alone(changes.table):
@@ -108,9 +125,19 @@ class Round:
             if is_wanted and f"{known.schema}.{known.name}" not in left_out(self.snapshot.connection, self.source):
                 self.entries[relation] = replace(known, shape=None, types={}, text_columns=frozenset())
                 change = Change(self.name, relation, {}, Spool(), (DELETED,), has_deletes=True, is_complete=True)
-                self._updates.append(TableUpdate(change))
+                dating = ByReading(self.clock.now) if self.source.history else None
+                self._updates.append(TableUpdate(change, dating=dating))
                 note = f"{known.schema}.{known.name} is gone, so the rows of {relation} are marked deleted."
                 self._notes[relation] = [note]
+
+    def _collector(self, table: SourceTable, known: SyncedTable) -> TableChanges:
+        table = table.with_text(kept_as_text(table, known))
+        changes = TableChanges(table, versions := versions_of(table, known))
+        self._spools.callback(changes.close)
+        if versions:
+            self._versions[table.relation] = versions
+            self._spools.callback(versions.close)
+        return changes
 
     def _is_sound(self, table: SourceTable) -> bool:
         if problem := table.problem or renamed_secret(table, self.entries.get(table.relation)):
@@ -146,23 +173,39 @@ class Round:
             return reason
         if changes.count:
             try:
-                self._add_update(TableUpdate(changes.reduce(self.name, self.snapshot), changes.count))
+                change = changes.reduce(self.name, self.snapshot)
             except Unfit:
                 return "a value does not fit its column's type"
-        self.entries[table.relation] = replace(known, parts=dict(table.parts), excluded=dict(table.excluded))
+            dating = changes.versions.finish(table, self.clock, was_read=False) if changes.versions else None
+            self._add_update(TableUpdate(change, changes.count, dating=dating))
+        else:
+            self._catch_up_history(table)
+        now = replace(known, parts=dict(table.parts), excluded=dict(table.excluded), outline=outline_of(table))
+        self.entries[table.relation] = now
         return None
 
     def _read(self, table: SourceTable, reason: str | None, *, is_forced: bool) -> None:
         known = self.entries.get(table.relation)
         fingerprint = None if table.is_logged else self.snapshot.fingerprint(table)
         if known and fingerprint == known.fingerprint and not (reason or is_forced or table.is_logged):
+            self._catch_up_history(table.with_text(kept_as_text(table, known)))
             return
         update, entry = read_table(self.name, self.snapshot, table, known, fingerprint)
+        if versions := self._versions.get(table.relation):
+            dating = versions.finish(table.with_text(entry.text_columns), self.clock, was_read=True)
+            update = replace(update, dating=dating)
+        elif table.keeps_history:
+            update = replace(update, dating=ByReading(self.clock.now))
         self._add_update(update)
         still_open = frozenset(xid for xid in self.open_writers.get(table.oid, ()) if not self.snapshot.sees(xid))
         self.entries[table.relation] = replace(entry, open_writers=still_open)
         notes = [f"{table} was read again, because {reason}."] if reason and not is_forced else []
         self._notes[table.relation] = notes + shape_notes(table, known, entry)
+
+    def _catch_up_history(self, table: SourceTable) -> None:
+        """For a table that has not changed since the last sync."""
+        if table.keeps_history and table.relation in self.lacking_history:
+            self._add_update(TableUpdate(no_change(self.name, table), dating=ByReading(self.clock.since)))
 
     def _add_update(self, update: TableUpdate) -> None:
         self._spools.enter_context(update.change.rows)
@@ -170,7 +213,9 @@ class Round:
 
     def _commit(self, position: Position, *, is_last: bool) -> None:
         while True:
-            after = replace(self.state, position=position, origin=self.origin, tables=dict(self.entries))
+            after = replace(
+                self.state, position=position, origin=self.origin, tables=dict(self.entries), clock=self.clock.now
+            )
             if is_last:
                 after = replace(after, is_first_sync_done=True, problems=tuple(dict.fromkeys(self.result.problems)))
             if after == self.state and not self._updates:

@@ -126,6 +126,8 @@ class Postgres(Source[PostgresSource]):
         return self._table_origin(table, state, "Postgres table", "Postgres")
 
     def expected_every(self, table: Relation) -> timedelta | None:
+        if table.name.endswith(HISTORY_SUFFIX):
+            return None
         named = (
             own for given, own in self.settings.tables.items() if snake_case(given.rpartition(".")[2]) == table.name
         )

@@ -6,8 +6,9 @@ the slot move on.
 """
 
 from collections.abc import Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
@@ -15,7 +16,8 @@ from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
-from rowcall.ledger.tables import external_tables, not_ours, read_tables
+from rowcall.ledger.tables import external_tables, not_ours, read_table, read_tables
+from rowcall.raw.history import history_table, lacking_history
 from rowcall.raw.move import move_tables
 from rowcall.sources.postgres import prerequisites, publication
 from rowcall.sources.postgres.catalog import SourceTable, describe, missing_tables
@@ -23,6 +25,7 @@ from rowcall.sources.postgres.commit import commit
 from rowcall.sources.postgres.connection import Connection, connect
 from rowcall.sources.postgres.continuity import Gap, find_gap, moved_problem, read_origin
 from rowcall.sources.postgres.log import read_log
+from rowcall.sources.postgres.pgoutput import DamagedMessage
 from rowcall.sources.postgres.round import Round, SyncResult
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import RestartSync, Snapshot
@@ -48,7 +51,13 @@ def sync_source(project: Project, name: str, *, resync: Collection[str] | None =
         sync = _Sync(name, source, warehouse, slot, resync)
         if misplaced_tables(name, source, synced):
             with warehouse.write() as db:
-                sync.result.notes += move_tables(db, name, misplaced_tables(name, source, ledger.read_state(db, name)))
+                moves = misplaced_tables(name, source, ledger.read_state(db, name))
+                # Histories go first: once a table has moved, nothing tells that its history has not.
+                histories = {history_table(old): history_table(new) for old, new in moves.items()}
+                histories = {old: new for old, new in histories.items() if read_table(db, old)}
+                sync.result.notes += move_tables(db, name, histories | moves)
+        if resync is not None and not resync and synced.position and source.has_history:
+            sync.empty_the_log()
         sync.run()
     result = sync.result
     return LoadReport(name, tuple(result.loads.values()), tuple(dict.fromkeys(result.problems)), tuple(result.notes))
@@ -70,6 +79,7 @@ class _Sync:
     result: SyncResult = field(default_factory=SyncResult)
     _foreign: dict[Relation, str] = field(default_factory=dict)
     """Why it may not write to each."""
+    _lacking_history: set[Relation] = field(default_factory=set)
     _gap_in_log: str | None = None
     _is_patient: bool = True
 
@@ -87,6 +97,14 @@ class _Sync:
                     raise
                 if isinstance(error, Gap):
                     self._gap_in_log = error.reason
+
+    def empty_the_log(self) -> None:
+        """Takes the versions that would go with the slot. A log that cannot be read is why one asks for a new slot."""
+        wanted, self.resync = self.resync, None
+        with suppress(DamagedMessage, RestartSync):
+            if self._round():
+                wanted = None
+        self.resync = wanted
 
     def _round(self) -> bool:
         """True if it made a new slot."""
@@ -117,12 +135,21 @@ class _Sync:
             export.close()
             tables = self._settled(self._describe(reader), tables, unpublished)
             round = Round(
-                self.name, self.source, self.warehouse, snapshot, state, origin, self.result, writers, self._is_patient
+                self.name,
+                self.source,
+                self.warehouse,
+                snapshot,
+                state,
+                origin,
+                self.result,
+                writers,
+                self._is_patient,
+                self._lacking_history,
             )
             round.run(
                 tables,
                 {table.relation for table in tables} if is_new_slot else again,
-                lambda followed: read_log(self.slot, start, snapshot, followed),
+                partial(read_log, self.slot, start, snapshot),
             )
         if gap:
             self.result.notes.append(f"Every table was read again, because {gap}.")
@@ -135,7 +162,7 @@ class _Sync:
         """A raw table that somebody dropped counts as new."""
         with self.warehouse.read() as db:
             state, existing, owners = ledger.read_state(db, self.name), db.relations(), read_tables(db)
-            watched = external_tables(db)
+            watched, self._lacking_history = external_tables(db), lacking_history(db, state.tables, existing)
         loaded = {relation: table.source for relation, table in owners.items() if relation not in watched}
         self._foreign = {relation: not_ours(relation) for relation in existing - loaded.keys()} | {
             relation: f"the source {owner} loads {relation}. Change `schema`, or leave the table out with `tables`."

@@ -14,20 +14,29 @@ from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import DELETED, ROW_ID
+from rowcall.core.names import DELETED
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
 from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows, unfit_columns
 from rowcall.raw.erased import without_erased
 from rowcall.raw.history import history_key, history_table
+from rowcall.raw.history.table import ByReading
 from rowcall.sources.postgres.catalog import SourceTable, describe, missing_tables
 from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.checksums import Suspects, find_suspects
+from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.commit import SUPERSEDED
 from rowcall.sources.postgres.connection import connect, is_disconnection, translated
 from rowcall.sources.postgres.continuity import Gap, find_gap, moved_problem, read_origin
 from rowcall.sources.postgres.log import read_log
-from rowcall.sources.postgres.reading import kept_as_text, read_rows, renamed_secret, why_not_followed, why_read
+from rowcall.sources.postgres.reading import (
+    kept_as_text,
+    no_change,
+    read_rows,
+    renamed_secret,
+    why_not_followed,
+    why_read,
+)
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import Altered, RestartSync, Snapshot
 from rowcall.sources.postgres.sync import misplaced_tables
@@ -35,7 +44,6 @@ from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.change import Change, unchanged_flag
 from rowcall.warehouse.interface import Relation, Session, Warehouse
-from rowcall.warehouse.spool import Spool
 
 
 def verify_source(project: Project, name: str, *, repair: bool = False) -> VerifyReport:
@@ -60,7 +68,8 @@ def verify_source(project: Project, name: str, *, repair: bool = False) -> Verif
         snapshots = (snapshot, snapshot.twin(helper))
         checks = [_TableCheck(name, snapshots, state, table, spools) for table in tables]
         try:
-            read_log(slot, state.position, snapshot, [check.changes for check in checks if check.is_followed])
+            followed = [check.changes for check in checks if check.is_followed]
+            read_log(slot, state.position, snapshot, followed, CommitClock())
         except Gap as error:
             raise _needs_sync(name, error.reason) from None
         found = [check.run(warehouse, repair) for check in checks]
@@ -96,6 +105,7 @@ class _TableCheck:
         self._problem = table.problem or renamed_secret(table, known)
         self._reason = why_read(table, known, self._snapshot) if known else "it is new"
         self.is_followed = table.is_logged and not (self._problem or self._reason)
+        self._dating = ByReading(state.clock) if table.keeps_history and state.clock else None
         self.changes = TableChanges(self._table)
         spools.callback(self.changes.close)
 
@@ -134,8 +144,7 @@ class _TableCheck:
         if table.is_logged and (reason := why_not_followed(changes, known, self._snapshot)):
             raise _ReadAgain(reason)
         if not changes.count:
-            columns = table.column_types | ({} if table.key else {ROW_ID: "text"})
-            return Change(self._source, table.relation, columns, Spool(), table.key or (ROW_ID,))
+            return no_change(self._source, table)
         try:
             change = changes.reduce(self._source, self._snapshot)
         except Unfit:
@@ -160,7 +169,7 @@ class _TableCheck:
                 found.differences, found.rows_read = differences, change.rows.row_count
                 found.rows = suspects.others + found.rows_read
                 if repair and differences:
-                    comparison.repair(differences)
+                    comparison.repair(differences, self._dating)
                     found.is_repaired = True
 
 

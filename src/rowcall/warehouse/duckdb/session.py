@@ -95,6 +95,9 @@ class DuckDBSession(Session):
     def cast(self, expression: str, column_type: ColumnType, *, or_null: bool = False) -> str:
         return f"{'try_cast' if or_null else 'cast'}({expression} as {self.type_sql(column_type)})"
 
+    def add_microseconds(self, time: str, count: str) -> str:
+        return f"make_timestamp(epoch_us({time}) + {count})"
+
     def sha256(self, text: str) -> str:
         return f"sha256({text})"
 
@@ -149,6 +152,16 @@ class DuckDBSession(Session):
         self._widest = max(self._widest, columns)
         limit = self.load_memory and max(self.load_memory, int(self._widest * _MB_FOR_A_COLUMN))
         self.execute(f"set memory_limit = '{limit}MB'" if limit else "reset memory_limit")
+
+    @contextmanager
+    def scratch_table(self, definition: str) -> Iterator[str]:
+        name = f"rowcall_{uuid4().hex}"
+        self.ddl(f"create temp table {name} {definition}")
+        try:
+            yield name
+        finally:
+            with suppress(duckdb.Error):
+                self.connection.execute(f"drop table {name}")
 
     def _typed(self, columns: Mapping[str, ColumnType], present: Sequence[str]) -> str:
         return ", ".join(

@@ -29,7 +29,7 @@ class Choice:
     """Those that are unloaded already."""
 
 
-class History:
+class FileRecords:
     """All that the ledger knows of one table's files."""
 
     def __init__(self, db: Session, table: Table) -> None:

@@ -6,19 +6,19 @@ from datetime import datetime
 
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.unloaded import FileVersion
-from rowcall.sources.files.unload.choice import History, seen_at
+from rowcall.sources.files.unload.choice import FileRecords, seen_at
 
 
 class Outcome:
-    def __init__(self, history: History, gone: Sequence[FileVersion], kept: Mapping[str, int]) -> None:
+    def __init__(self, records: FileRecords, gone: Sequence[FileVersion], kept: Mapping[str, int]) -> None:
         """`kept` counts, by path, the rows that are still kept of a file that `replace` has passed over."""
-        self.history, self.table, self.gone = history, history.table, gone
-        self.entries = {path: entry for path, entry in history.taken.items() if FileVersion(entry) not in gone}
+        self.records, self.table, self.gone = records, records.table, gone
+        self.entries = {path: entry for path, entry in records.taken.items() if FileVersion(entry) not in gone}
         """What the ledger will say of each path, but for refusals."""
         self.reinstated: list[FileVersion] = []
         """Those of `entries` that are not as they were."""
-        for path in sorted(history.taken.keys() - self.entries.keys()):
-            self._uncover(history.taken[path])
+        for path in sorted(records.taken.keys() - self.entries.keys()):
+            self._uncover(records.taken[path])
         if self.table.goes_by_folder and self.table.settings.on_file_deleted == "keep":
             self._revive()
         if self.table.settings.mode == "replace":
@@ -26,7 +26,7 @@ class Outcome:
         self.standing = self._standing(self.entries.values())
         """The paths whose rows are live, unless a newer file overrules them."""
         uncovered = {version.entry.file for version in self.reinstated}
-        self.returning = self.standing & uncovered | self.standing - self._standing(history.taken.values())
+        self.returning = self.standing & uncovered | self.standing - self._standing(records.taken.values())
 
     def tag_of(self, path: str) -> datetime | None:
         """That of the kept rows of the version which the path will have."""
@@ -34,7 +34,7 @@ class Outcome:
 
     def row_time(self, version: FileVersion) -> datetime:
         """`_modified` of its rows. A later version with an earlier time has put them back to that."""
-        versions = [v for v in self.history.versions(version.entry.file) if v.entry.status != "refused"]
+        versions = [v for v in self.records.versions(version.entry.file) if v.entry.status != "refused"]
         later = versions[versions.index(version) :] if self.table.goes_by_time else [version]
         return min(each.entry.content_modified for each in later)
 
@@ -46,7 +46,7 @@ class Outcome:
 
     def _uncover(self, unloaded: FileEntry) -> None:
         """The version before it takes its place, and has gone from the store only if it has."""
-        if earlier := [version for version in self.history.earlier.get(unloaded.file, ()) if version not in self.gone]:
+        if earlier := [version for version in self.records.earlier.get(unloaded.file, ()) if version not in self.gone]:
             entry = earlier[-1].entry
             status = "removed" if unloaded.status == "removed" else entry.status
             gone_at = unloaded.gone_at or (seen_at(unloaded) if status == "removed" else None)

@@ -14,7 +14,7 @@ from rowcall.sources.files.content import Contents
 from rowcall.sources.files.place import misplaced_tables, moved_problem, place_of
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.survey import open_files
-from rowcall.sources.files.unload.choice import History, name_of
+from rowcall.sources.files.unload.choice import FileRecords, name_of
 from rowcall.sources.files.unload.table_unload import FilesUnload
 from rowcall.sources.unloading import Unload
 
@@ -31,35 +31,35 @@ def plan_unload(project: Project, name: str, files: Sequence[str]) -> Iterator[U
                 raise RowcallError(problem)
             if misplaced_tables(db, name, source):
                 raise RowcallError(f"The `schema` of {name} has changed. Run `rowcall load {name}` first.")
-            histories = [History(db, table) for table in Table.all_of(name, source)]
-            paths = [_known_name(project, source, histories, given) for given in files]
-            for history in histories:
-                choices = [history.choose(path) for path in paths]
+            all_records = [FileRecords(db, table) for table in Table.all_of(name, source)]
+            paths = [_known_name(project, source, all_records, given) for given in files]
+            for records in all_records:
+                choices = [records.choose(path) for path in paths]
                 named = [version for choice in choices for version in choice.versions]
                 unload.notes += [
-                    f"{name_of(each.entry)} was unloaded from {history.table.relation} before."
-                    + "".join(f" The path has had {name_of(v.entry)} too." for v in history.versions(each.file)[-1:])
+                    f"{name_of(each.entry)} was unloaded from {records.table.relation} before."
+                    + "".join(f" The path has had {name_of(v.entry)} too." for v in records.versions(each.file)[-1:])
                     for choice in choices
                     for each in choice.done
                 ]
-                if gone := list(dict.fromkeys([*named, *history.copies_of(named)])):
-                    unload.tables.append(FilesUnload(db, history, gone, contents))
+                if gone := list(dict.fromkeys([*named, *records.copies_of(named)])):
+                    unload.tables.append(FilesUnload(db, records, gone, contents))
         for table in unload.tables:
             table.look()
         yield unload
 
 
-def _known_name(project: Project, source: FileSource, histories: Sequence[History], given: str) -> str:
+def _known_name(project: Project, source: FileSource, all_records: Sequence[FileRecords], given: str) -> str:
     """A file may also be named by its whole url, or as the shell finds it."""
     names = [given, given.removeprefix(f"{(source.url or '').rstrip('/')}/")]
     folder, path = (project.root / Path(source.url or "").expanduser()).resolve(), Path(given).resolve()
     if not source.is_bucket and path.is_relative_to(folder):
         names.append(path.relative_to(folder).as_posix())
     for name in names:
-        if any(choice.versions or choice.done for choice in (history.choose(name) for history in histories)):
+        if any(choice.versions or choice.done for choice in (records.choose(name) for records in all_records)):
             return name
-    versions = [name_of(v.entry) for history in histories for v in history.versions(names[-1].rpartition("@")[0])]
-    close = versions or get_close_matches(given, sorted({path for history in histories for path in history.paths}))
+    versions = [name_of(v.entry) for records in all_records for v in records.versions(names[-1].rpartition("@")[0])]
+    close = versions or get_close_matches(given, sorted({path for records in all_records for path in records.paths}))
     raise SettingsError(
         f"No load of this source has taken {given}, so nothing was unloaded. Name a file as `_file` does."
         + (f" Did you mean {listed(close)}?" if close else "")

@@ -42,7 +42,7 @@ def _versions(outcome: Outcome) -> list[dict[str, object]]:
     rows: list[tuple[str, str, datetime, datetime, datetime]] = []
     gone = [version for version in outcome.gone if version.entry.status != "refused"]
     for path in sorted({version.entry.file for version in gone}):
-        for version in (v for v in outcome.history.versions(path) if v.entry.status != "refused"):
+        for version in (v for v in outcome.records.versions(path) if v.entry.status != "refused"):
             tag = version.overwritten_at or NO_TAG
             role = "goes" if version in gone else "is uncovered" if tag == outcome.tag_of(path) else "stays"
             rows.append((path, role, tag, outcome.row_time(version), version.entry.content_modified))
@@ -79,6 +79,10 @@ class Rows:
         self._insert_winners(open_keys, moment)
         is_spent = f"k.{self._file} is null or not {is_delivered(db, 'k', self._columns)}"
         db.execute(f"delete from {kept.name} as k where k.{at} = {moment} and ({is_spent})")
+
+    def came_with_unloaded(self, row: str) -> str:
+        """SQL for whether a row has the path and the time of an unloaded file."""
+        return self._is(row, ["goes"], row_time=f"{row}.{self._modified}")
 
     def _keep_keys_of_unloaded_rows(self, now: datetime) -> None:
         """Marks them as open, with a row that is of no file and so never wins."""
@@ -139,7 +143,7 @@ class Rows:
     @property
     def _is_unloaded(self) -> str:
         """Outside `merge`, the live rows of a path are those of its present version, whatever their time."""
-        at_its_time = self._is("t", ["goes"], row_time=f"t.{self._modified}")
+        at_its_time = self.came_with_unloaded("t")
         if self._is_merge:
             return at_its_time
         is_present = self._is("t", ["goes"], tag=self._no_tag)

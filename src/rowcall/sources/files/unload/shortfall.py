@@ -59,13 +59,13 @@ class Holdings:
 
 def find_shortfalls(outcome: Outcome, holdings: Holdings, since: datetime | None) -> list[Shortfall]:
     """`since` is when the first of the unloaded rows came."""
-    table, history = outcome.table, outcome.history
+    table, records = outcome.table, outcome.records
     if table.settings.mode != "merge":
         needed = [FileVersion(outcome.entries[path], outcome.tag_of(path)) for path in sorted(outcome.returning)]
         held = {version: holdings.of(version, version.entry.content_modified) for version in needed}
     elif since and not (holdings.kept_since and holdings.kept_since <= since):
         newest = max(table.age(version.entry) for version in outcome.gone)
-        needed = [v for path in sorted(outcome.standing) for v in history.versions(path) if v not in outcome.gone]
+        needed = [v for path in sorted(outcome.standing) for v in records.versions(path) if v not in outcome.gone]
         needed = [v for v in needed if v.entry.status == "loaded" and table.age(v.entry) <= newest]
         held = {version: holdings.of(version, outcome.row_time(version)) for version in needed}
     else:

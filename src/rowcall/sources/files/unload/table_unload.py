@@ -11,11 +11,13 @@ from rowcall.ledger.files import FileEntry
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.ledger.unloaded import FileVersion, UnloadedFile
+from rowcall.raw.history import stored_history
 from rowcall.raw.overruled import OverruledRows
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.content import Contents, is_own
 from rowcall.sources.files.stores.interface import StoredFile
-from rowcall.sources.files.unload.choice import History, name_of, seen_at
+from rowcall.sources.files.unload.choice import FileRecords, name_of, seen_at
+from rowcall.sources.files.unload.history import prepare_history
 from rowcall.sources.files.unload.outcome import Outcome
 from rowcall.sources.files.unload.rows import prepare_rows
 from rowcall.sources.files.unload.shortfall import (
@@ -33,10 +35,10 @@ from rowcall.warehouse.interface import Session
 
 
 class FilesUnload(TableUnload):
-    def __init__(self, db: Session, history: History, gone: Sequence[FileVersion], contents: Contents) -> None:
+    def __init__(self, db: Session, records: FileRecords, gone: Sequence[FileVersion], contents: Contents) -> None:
         """It only reads, and asks nothing of the store yet."""
-        self._table, self._contents, self._columns = history.table, contents, db.columns(history.table.relation)
-        table, holdings = history.table, Holdings(db, history.table)
+        self._table, self._contents, self._columns = records.table, contents, db.columns(records.table.relation)
+        table, holdings = records.table, Holdings(db, records.table)
         self._commits = {
             version: commit
             for version in gone
@@ -44,12 +46,14 @@ class FilesUnload(TableUnload):
             and (version.entry.status != "superseded" or holdings.of(version, version.entry.content_modified))
             and (commit := first_commit(db, table, version.entry))
         }
-        self._unrecorded = {v: c for v, c in self._commits.items() if may_have_overwritten(db, history, v.entry)}
+        self._unrecorded = {v: c for v, c in self._commits.items() if may_have_overwritten(db, records, v.entry)}
         for version, commit in self._unrecorded.items() if self._columns else ():
-            history.earlier[version.entry.file] += filter(None, [version_before(db, history, version.entry, commit)])
-        self._outcome = outcome = Outcome(history, gone, holdings.of_present_versions)
+            records.earlier[version.entry.file] += filter(None, [version_before(db, records, version.entry, commit)])
+        self._outcome = outcome = Outcome(records, gone, holdings.of_present_versions)
         times = sorted({commit.at for commit in self._commits.values()})
-        self.arrival = Arrival(table.relation, tuple(times), self._came_once(db)) if times else None
+        self._history = stored_history(db, table.relation) if times else None
+        self.arrivals = [Arrival(table.relation, tuple(times), self._came_once(db))] if times else []
+        self.arrivals += [Arrival(self._history, tuple(times), came_once=False)] if self._history else []
         self._since = min(times, default=None)
         self._shortfalls = find_shortfalls(outcome, holdings, self._since) if self._columns else []
         self._stored: dict[Shortfall, StoredFile] = {}
@@ -58,7 +62,7 @@ class FilesUnload(TableUnload):
 
     def _came_once(self, db: Session) -> bool:
         """Whether no later commit can have brought its rows again, or in another form."""
-        table, history = self._table, self._outcome.history
+        table, records = self._table, self._outcome.records
         since = min(commit.at for commit in self._commits.values())
 
         def was_read_once(version: FileVersion, at: datetime) -> bool:
@@ -70,11 +74,11 @@ class FilesUnload(TableUnload):
         return (
             table.settings.on_file_deleted == "keep"
             and all(was_read_once(version, commit.at) for version, commit in self._commits.items())
-            and not any(each.unloaded_at and each.unloaded_at > since for each in history.unloaded)
+            and not any(each.unloaded_at and each.unloaded_at > since for each in records.unloaded)
         )
 
     def is_current(self, db: Session) -> bool:
-        now, then = History(db, self._table), self._outcome.history
+        now, then = FileRecords(db, self._table), self._outcome.records
         return (now.taken, now.refused, now.unloaded) == (then.taken, then.refused, then.unloaded)
 
     def look(self) -> None:
@@ -103,6 +107,8 @@ class FilesUnload(TableUnload):
             lines.append(f"The rows of {listed(back)} come back.")
         if self._table.settings.mode == "merge" and self._commits:
             lines.append("The rows that it overruled come back.")
+        if self._history:
+            lines.append(f"{self._history} loses the versions that came of it.")
         if self._stored:
             lines.append(f"Read again from the store: {listed([file.path for file in self._stored.values()])}.")
         if unread := [entry.file for entry in self._passed_over() if not entry.gone_at]:
@@ -110,7 +116,7 @@ class FilesUnload(TableUnload):
         elif self._commits and not outcome.standing:
             lines.append(f"No other file has brought rows, so {relation} will be empty.")
         for path in sorted({version.entry.file for version in outcome.gone}):
-            others = [v.entry for v in outcome.history.versions(path) if v not in outcome.gone]
+            others = [v.entry for v in outcome.records.versions(path) if v not in outcome.gone]
             lines += [f"Not unloaded, at the same path: {_described(entry)}." for entry in others[-3:]]
         return lines
 
@@ -153,6 +159,7 @@ class FilesUnload(TableUnload):
         since, kept = self._since, OverruledRows.open(db, self._table.source, self._table.relation)
         with ExitStack() as stack:
             rows = stack.enter_context(prepare_rows(db, self._outcome, kept))
+            unload_history = stack.enter_context(prepare_history(db, self._outcome, rows))
             refill = self._batch and stack.enter_context(prepare_refill(db, kept, self._batch))
 
             def apply() -> None:
@@ -162,6 +169,7 @@ class FilesUnload(TableUnload):
                 salvage(kept, self._outcome, self._lost, since, before)
                 rows.apply(now := tick(db))
                 mark_changed(db, self._table.relation, now)
+                unload_history(now)
                 self._write_ledger(db, now)
                 self._recount_overruled(db)
 
@@ -184,7 +192,7 @@ class FilesUnload(TableUnload):
 
     def _record_of(self, version: FileVersion, now: datetime) -> UnloadedFile:
         entry, table, commit = version.entry, self._table, self._commits.get(version)
-        rest = [*self._outcome.entries.values(), *self._outcome.history.refused.values()]
+        rest = [*self._outcome.entries.values(), *self._outcome.records.refused.values()]
         rest = [e for e in rest if FileVersion(e) not in self._outcome.gone and seen_at(e) == seen_at(entry)]
         return UnloadedFile(
             *(entry.file, entry.version, entry.modified, entry.size, self._checksums.get(version) or entry.checksum),

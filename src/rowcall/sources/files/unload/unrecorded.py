@@ -6,7 +6,7 @@ from rowcall.core.names import DELETED, FILE, MODIFIED, SYNCED
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.unloaded import Commit, FileVersion, commit_since, count_reads
 from rowcall.sources.files.plan import Table
-from rowcall.sources.files.unload.choice import History, seen_at
+from rowcall.sources.files.unload.choice import FileRecords, seen_at
 from rowcall.warehouse.interface import Session
 
 _LONG_AGO = datetime(1970, 1, 1)
@@ -30,16 +30,16 @@ def _is_unrecorded(db: Session, table: Table, entry: FileEntry) -> bool:
     return bool(commit and commit.at == entry.first_seen)
 
 
-def may_have_overwritten(db: Session, history: History, entry: FileEntry) -> bool:
+def may_have_overwritten(db: Session, records: FileRecords, entry: FileEntry) -> bool:
     """Whether the file is of that release, and the table's loads have read more files than it has paths."""
-    table = history.table
-    is_unrecorded = _is_unrecorded(db, table, entry) and not history.earlier.get(entry.file)
-    return is_unrecorded and count_reads(db, table.source, table.name) > len(history.taken)
+    table = records.table
+    is_unrecorded = _is_unrecorded(db, table, entry) and not records.earlier.get(entry.file)
+    return is_unrecorded and count_reads(db, table.source, table.name) > len(records.taken)
 
 
-def version_before(db: Session, history: History, entry: FileEntry, commit: Commit) -> FileVersion | None:
+def version_before(db: Session, records: FileRecords, entry: FileEntry, commit: Commit) -> FileVersion | None:
     """What the rows show of it: those that the file left behind or deleted, and those that it only repeated."""
-    table, (modified, synced) = history.table, map(db.quote, (MODIFIED, SYNCED))
+    table, (modified, synced) = records.table, map(db.quote, (MODIFIED, SYNCED))
     of_path = f"from {db.name(table.relation)} where {db.quote(FILE)} = ?"
     values = [entry.file, entry.content_modified, commit.at]
     is_live = f"not {db.quote(DELETED)}"
@@ -47,7 +47,7 @@ def version_before(db: Session, history: History, entry: FileEntry, commit: Comm
         f"select max({modified}), count(*) {of_path} and {modified} < ? and ({is_live} or {synced} >= ?)", values
     )
     repeated = db.value(f"select count(*) {of_path} and {modified} = ? and {is_live} and {synced} < ?", values)
-    others = [other for other in history.taken.values() if other.status == "loaded" and other.file != entry.file]
+    others = [other for other in records.taken.values() if other.status == "loaded" and other.file != entry.file]
     if not (left or repeated) or (table.settings.mode == "replace" and others and not left):
         return None
     counts = {"rows_read": left + repeated, "rows_loaded": left + repeated}
