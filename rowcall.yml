@@ -54,6 +54,7 @@ sources:
 
   chinook:
     url: ${CHINOOK_URL:-}                     # postgresql://user:password@host/chinook
+    history: true                             # Every version of every row, in raw_chinook.<table>__history.
 
   support:
     url: ${SUPPORT_URL:-landing/support}

@@ -40,6 +40,8 @@ def test_a_wheel_runs_the_demo_on_the_samples_and_leaves_a_project_that_works(wh
     rows = {mart: project.value(f"select count(*) from {mart}") for mart in pairs}
     assert all(rows.values())
     assert rows == {mart: project.value(f"select count(*) from {raw}") for mart, raw in pairs.items()}
+    assert project.value("select count(*) from chinook.dim_track where track_id = 1") == 3
+    assert "changed twice" in printed
 
     (project.root / "samples/ratings-late.csv").rename(project.root / "landing/movielens/ratings-late.csv")
     assert "Built 4 models" in project.cli("run").stdout

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from rowcall.demo.chinook import fill_store
-from tests.support.chinook import check_first_build, check_history, run
+from tests.support.chinook import check_first_build, check_history, check_two_prices, run
 from tests.support.postgres import postgres, postgres_cluster, sync  # noqa: F401
 from tests.support.project import TestProject
 
@@ -21,6 +21,7 @@ def test_the_store_through_changes(snowflake, postgres, tmp_path):  # noqa: F811
     run(project)
     check_first_build(project, postgres)
     check_history(project, postgres)
+    check_two_prices(project, postgres)
 
 
 def test_large_values_a_narrower_key_and_a_table_without_one(snowflake, postgres, project):  # noqa: F811

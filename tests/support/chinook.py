@@ -67,3 +67,19 @@ def check_history(project, store):
         "select t.is_current from chinook.fct_invoice_lines as f join chinook.dim_track as t"
         " on t.track_key = f.track_key where f.invoice_id = 9000"
     ) == [(True,), (True,)]
+
+
+def check_two_prices(project, store):
+    """A price changes twice between two builds, and the track is sold at each."""
+    for id, price in ((9100, 7), (9101, 8)):
+        store.run(f"update track set unit_price = {price} where track_id = 2")
+        store.run(
+            f"""insert into invoice (invoice_id, customer_id, invoice_date, total)
+            values ({id}, 1, now() at time zone 'UTC', {price});
+            insert into invoice_line values ({id}, {id}, 2, {price}, 1)"""
+        )
+    run(project)
+    assert project.rows(
+        "select f.unit_price, t.unit_price, t.is_current from chinook.fct_invoice_lines as f"
+        " join chinook.dim_track as t on t.track_key = f.track_key where f.invoice_id >= 9100 order by 1"
+    ) == [(7, 7, False), (8, 8, True)]

@@ -1,4 +1,5 @@
 # A version for each state that a build saw, dated by its sync time. A deleted row's version is closed.
+# The dimensions take from these only the time before their history tables begin.
 snapshots:
   - name: snap_artist
     description: Every version of each artist.

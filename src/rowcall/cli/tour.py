@@ -54,6 +54,10 @@ def run_demo(folder: Path, data: Path | None, *, live: bool = False) -> None:
             with showing_progress():
                 server.enter_context(connected(read_project(_TARGET)))
             with working(_TARGET) as work:
+                for example in examples:
+                    if example.after_first_load:
+                        work.load([example.name])
+                        example.after_first_load()
                 work.run()
                 _show_results(work.project, examples)
             if not (live or (root / _ADOPTED).exists()):
@@ -95,9 +99,10 @@ def _show_results(project: Project, examples: list[Example]) -> None:
     with open_warehouse(project).read() as db:
         published = {name for name, pipeline in read_pipelines(db).items() if pipeline.published_at}
         for example in examples:
-            if example.name in published and (result := db.arrow(example.query)).num_rows:
-                say(f"\n{example.title}", "bold")
-                show_result(result)
+            for title, query in {example.title: example.query, **example.more_results}.items():
+                if example.name in published and (result := db.arrow(query)).num_rows:
+                    say(f"\n{title}", "bold")
+                    show_result(result)
 
 
 def _keep_arriving(project: Project, examples: list[Example]) -> None:

@@ -25,9 +25,18 @@ join chinook.dim_track as tracks on tracks.track_key = lines.track_key
 group by tracks.artist_name
 order by revenue desc, artist limit 5
 """
+_PRICES = """
+select track_name as track, tracks.unit_price as price, start_timestamp as since, invoiced_at as sold
+from chinook.fct_invoice_lines as lines
+join chinook.dim_track as tracks on tracks.track_key = lines.track_key
+where tracks.track_id = 1 and tracks.start_timestamp > '1900-01-01'
+qualify row_number() over (order by sold desc) <= 2
+order by sold
+"""
 _NEW_INVOICE = """
 with bought as (
-    select track_id, unit_price from track order by md5(track_id || ':' || %(number)s) limit 3
+    select track_id, unit_price from track
+    order by track_id = %(track)s desc, md5(track_id || ':' || %(number)s) limit 3
 ),
 sale as (
     insert into invoice (invoice_id, customer_id, invoice_date, billing_city, billing_country, total)
@@ -60,16 +69,24 @@ def prepare(workspace: Workspace) -> Example:
 
     def drip(number: int) -> str:
         with psycopg.connect(url) as connection:
-            connection.execute(_NEW_INVOICE, {"number": number})
+            connection.execute(_NEW_INVOICE, {"number": number, "track": 0})
             if number % 3:
                 return "an invoice"
             connection.execute("update track set unit_price = unit_price + 0.1 where track_id = %s", [number])
             return "an invoice and a new price"
 
+    def change_a_price_twice() -> None:
+        with psycopg.connect(url, autocommit=True) as connection:
+            for number in (1, 2):
+                connection.execute("update track set unit_price = unit_price + 0.2 where track_id = 1")
+                connection.execute(_NEW_INVOICE, {"number": -number, "track": 1})
+
     return replace(
         off,
         description=f"{'the Chinook database' if script else 'a sample store'} in a scratch Postgres, through its log",
         environment={"CHINOOK_URL": url},
+        after_first_load=None if script else change_a_price_twice,  # The real data keep their known totals.
+        more_results={"A price that changed twice before the build, and a sale at each": _PRICES},
         drip=drip,
     )
 

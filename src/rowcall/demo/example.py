@@ -35,6 +35,10 @@ class Example:
     """Shown at the end, under `title`, if the pipeline was published."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Variables that point rowcall.yml at the emulator."""
+    after_first_load: Callable[[], None] | None = None
+    """Changes the source between a load of its own and the demo's run."""
+    more_results: Mapping[str, str] = field(default_factory=dict)
+    """Further queries, by their titles."""
     drip: Callable[[int], str] | None = None
     """Makes the n-th small arrival of a live demo, and says in a few words what it was."""
 

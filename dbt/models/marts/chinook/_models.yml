@@ -10,10 +10,10 @@ models:
               arguments: {starts: start_timestamp, ends: end_timestamp}
       - &start_timestamp
         name: start_timestamp
-        description: When the change was synced, in UTC. A first version starts in 1900.
+        description: When the change was committed, in UTC. A first version starts in 1900.
       - &end_timestamp
         name: end_timestamp
-        description: When the next version starts, or a build saw the row deleted. NULL for the current version.
+        description: When the next version starts, or the row was deleted. NULL for the current version.
 
   - name: dim_customer
     description: Every version of each customer.

@@ -8,7 +8,13 @@
 }}
 
 with customers as (
-    {{ versions_of(ref('snap_customer'), 'customer_id') }}
+    {{ versions_of(
+        ref('stg_chinook__customer_history'), ref('snap_customer'), 'customer_id',
+        [
+            'support_rep_id', 'first_name', 'last_name', 'company', 'address', 'city', 'state', 'country',
+            'postal_code', 'phone', 'fax', 'email'
+        ]
+    ) }}
 ),
 
 versions as (

@@ -8,7 +8,13 @@
 }}
 
 with employees as (
-    {{ versions_of(ref('snap_employee'), 'employee_id') }}
+    {{ versions_of(
+        ref('stg_chinook__employee_history'), ref('snap_employee'), 'employee_id',
+        [
+            'manager_id', 'first_name', 'last_name', 'title', 'birth_date', 'hire_date', 'address', 'city',
+            'state', 'country', 'postal_code', 'phone', 'fax', 'email'
+        ]
+    ) }}
 ),
 
 versions as (

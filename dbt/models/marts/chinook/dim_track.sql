@@ -10,23 +10,41 @@
 {% set parents = ['albums', 'artists', 'genres', 'media_types'] %}
 
 with tracks as (
-    {{ versions_of(ref('snap_track'), 'track_id') }}
+    {{ versions_of(
+        ref('stg_chinook__track_history'), ref('snap_track'), 'track_id',
+        [
+            'album_id', 'genre_id', 'media_type_id', 'track_name', 'composer', 'milliseconds', 'bytes',
+            'unit_price'
+        ]
+    ) }}
 ),
 
 albums as (
-    {{ versions_of(ref('snap_album'), 'album_id') }}
+    {{ versions_of(
+        ref('stg_chinook__album_history'), ref('snap_album'), 'album_id',
+        ['artist_id', 'album_title']
+    ) }}
 ),
 
 artists as (
-    {{ versions_of(ref('snap_artist'), 'artist_id') }}
+    {{ versions_of(
+        ref('stg_chinook__artist_history'), ref('snap_artist'), 'artist_id',
+        ['artist_name']
+    ) }}
 ),
 
 genres as (
-    {{ versions_of(ref('snap_genre'), 'genre_id') }}
+    {{ versions_of(
+        ref('stg_chinook__genre_history'), ref('snap_genre'), 'genre_id',
+        ['genre_name']
+    ) }}
 ),
 
 media_types as (
-    {{ versions_of(ref('snap_media_type'), 'media_type_id') }}
+    {{ versions_of(
+        ref('stg_chinook__media_type_history'), ref('snap_media_type'), 'media_type_id',
+        ['media_type_name']
+    ) }}
 ),
 
 -- A track gets a new version whenever it, or anything that it belongs to, does. Each row here is a choice of

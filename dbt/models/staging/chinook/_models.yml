@@ -64,3 +64,24 @@ models:
     columns:
       - name: invoice_line_id
         data_tests: [unique, not_null]
+
+  - name: stg_chinook__artist_history
+    description: Every version of each artist, from the log.
+
+  - name: stg_chinook__album_history
+    description: Every version of each album, from the log.
+
+  - name: stg_chinook__track_history
+    description: Every version of each track, from the log.
+
+  - name: stg_chinook__genre_history
+    description: Every version of each genre, from the log.
+
+  - name: stg_chinook__media_type_history
+    description: Every version of each file format, from the log.
+
+  - name: stg_chinook__customer_history
+    description: Every version of each customer, from the log.
+
+  - name: stg_chinook__employee_history
+    description: Every version of each employee, from the log.

@@ -6,16 +6,16 @@ sources:
       loaded_at_field: _fivetran_synced
     tables:    # `rowcall sandbox --empty` makes empty tables of these columns.
       - name: artist
-        columns:
+        columns: &artist
           - {name: artist_id, data_type: integer}
           - {name: name, data_type: text}
       - name: album
-        columns:
+        columns: &album
           - {name: album_id, data_type: integer}
           - {name: title, data_type: text}
           - {name: artist_id, data_type: integer}
       - name: track
-        columns:
+        columns: &track
           - {name: track_id, data_type: integer}
           - {name: name, data_type: text}
           - {name: album_id, data_type: integer}
@@ -26,11 +26,11 @@ sources:
           - {name: bytes, data_type: integer}
           - {name: unit_price, data_type: "decimal(10,2)"}
       - name: genre
-        columns:
+        columns: &genre
           - {name: genre_id, data_type: integer}
           - {name: name, data_type: text}
       - name: media_type
-        columns:
+        columns: &media_type
           - {name: media_type_id, data_type: integer}
           - {name: name, data_type: text}
       - name: playlist
@@ -42,7 +42,7 @@ sources:
           - {name: playlist_id, data_type: integer}
           - {name: track_id, data_type: integer}
       - name: customer
-        columns:
+        columns: &customer
           - {name: customer_id, data_type: integer}
           - {name: first_name, data_type: text}
           - {name: last_name, data_type: text}
@@ -57,7 +57,7 @@ sources:
           - {name: email, data_type: text}
           - {name: support_rep_id, data_type: integer}
       - name: employee
-        columns:
+        columns: &employee
           - {name: employee_id, data_type: integer}
           - {name: last_name, data_type: text}
           - {name: first_name, data_type: text}
@@ -91,3 +91,10 @@ sources:
           - {name: track_id, data_type: integer}
           - {name: unit_price, data_type: "decimal(10,2)"}
           - {name: quantity, data_type: integer}
+      - {name: artist__history, columns: *artist}
+      - {name: album__history, columns: *album}
+      - {name: track__history, columns: *track}
+      - {name: genre__history, columns: *genre}
+      - {name: media_type__history, columns: *media_type}
+      - {name: customer__history, columns: *customer}
+      - {name: employee__history, columns: *employee}

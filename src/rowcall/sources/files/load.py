@@ -186,6 +186,8 @@ class _SourceLoad:
                     if not db.columns(table.relation) and not _has_loaded_files(db, table):
                         shape_table(db, self.name, table.relation, column_types(table, {}, {}))
                         behind |= {table.relation} if table.keeps_history else set()
+        if behind and self.surveyor.only_if_idle:
+            raise WorkIsDue
         for table in (table for table in self.tables if table.relation in behind):
             self._catch_up_history(table)
         for table in self.tables:
