@@ -63,7 +63,7 @@ def test_snowflake_has_no_file_to_repair(project):
 
 @pytest.mark.parametrize("where", ["value", "header"])
 def test_metadata_comes_back_exactly_from_its_copy(project, where):
-    project.warehouse.query("create table t as select 123456789 as n from range(10)")
+    project.rows("create table t as select 123456789 as n from range(10)")
     change_number(project, 123456789) if where == "value" else flip(file_of(project), 4200)
     damaged = file_of(project).read_bytes()
     report = repair(project.settings)
@@ -99,13 +99,13 @@ def test_history_that_is_damaged_with_its_kept_version_is_named_as_lost(shop):
 
 def test_metadata_with_no_copy_is_not_vouched_for(shop):
     wanted = scenes.outcome(shop)
-    shop.warehouse.query("create table mine as select 123456789 as n from range(10)")
-    shop.warehouse.query("update raw_shop.items set v = 'wrong' where id = 2000; update out.items set v = 'wrong'")
+    shop.rows("create table mine as select 123456789 as n from range(10)")
+    shop.rows("update raw_shop.items set v = 'wrong' where id = 2000; update out.items set v = 'wrong'")
     change_number(shop, 123456789)
     file_of(shop, ".metadata").unlink()
     report = repair(shop.settings)
     assert all(name in report.doubts[-1] for name in ("main.mine", "rowcall.*"))
-    shop.warehouse.query("drop table mine")
+    shop.rows("drop table mine")
     scenes.finish(shop)
     assert scenes.outcome(shop) == wanted
 
@@ -132,7 +132,7 @@ def test_a_postgres_source_is_read_again_through_its_one_slot(postgres_cluster, 
         assert live(shop) == wanted
         assert len(list(shortfalls(shop.settings, report))) == 1  # Its deleted rows.
 
-        shop.warehouse.query("update raw_shop.items set v = 'wrong'")
+        shop.rows("update raw_shop.items set v = 'wrong'")
         flip(file_of(shop), metadata_places(shop)[0])
         file_of(shop, ".metadata").unlink()
         repair(shop.settings)
@@ -141,7 +141,7 @@ def test_a_postgres_source_is_read_again_through_its_one_slot(postgres_cluster, 
 
 
 def test_a_damaged_log_loses_its_last_commits_whole_and_says_so(project):
-    project.warehouse.query("create table t (n int)")
+    project.rows("create table t (n int)")
     with duckdb.connect(file_of(project)) as connection:
         connection.execute(
             "pragma disable_checkpoint_on_shutdown; insert into t values (1); insert into t values (123456789)"
@@ -157,7 +157,7 @@ def test_a_damaged_log_loses_its_last_commits_whole_and_says_so(project):
 
 
 def test_a_damaged_index_is_made_anew_and_all_else_is_kept(project):
-    project.warehouse.query(
+    project.rows(
         "create sequence ids; create table t (id bigint primary key default nextval('ids'), twice bigint as (id * 2));"
         "insert into t select nextval('ids') from range(100000); comment on table t is 'kept';"
         "create view v as from warehouse.main.t"
@@ -171,7 +171,7 @@ def test_a_damaged_index_is_made_anew_and_all_else_is_kept(project):
     blocks = project.value("select total_blocks from pragma_database_size()")
     flip(file_of(project), 12_288 + max(set(range(blocks)) - used) * 262_144 + 100)
     assert not repair(project.settings).doubts
-    project.warehouse.query("insert into t default values")
+    project.rows("insert into t default values")
     assert project.rows("select count(*), max(twice) from v") == [(100_001, 200_002)]
     assert project.value("select comment from duckdb_tables() where table_name = 't'") == "kept"
     assert repair(project.settings) is None
@@ -187,8 +187,8 @@ def test_a_file_that_cannot_be_repaired_is_left_as_it_is(project):
 
 @pytest.mark.parametrize("step", [(salvage, "_copy_tables"), (salvage, "_swap"), (Path, "replace")])
 def test_a_repair_that_is_cut_short_passes_nothing_and_can_be_repeated(project, monkeypatch, step):
-    project.warehouse.query("create table t as select random() as n from range(200000)")
-    project.warehouse.query("create table kept as select 1 as n")
+    project.rows("create table t as select random() as n from range(200000)")
+    project.rows("create table kept as select 1 as n")
     damage_data(project, "t")
     with duckdb.connect(file_of(project)) as connection:
         connection.execute("pragma disable_checkpoint_on_shutdown; insert into kept values (2)")

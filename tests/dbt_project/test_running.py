@@ -139,7 +139,7 @@ def test_a_file_may_have_the_name_of_a_schema(tmp_path):
     project.configure(sources={"shop": {"url": "landing", "schema": "shop", "tables": tables}})
     project.write("landing/1.csv", "id\n1\n")
     assert not project.load("shop").failures and not project.build().failures
-    project.warehouse.query("create table shop.shop.big as select random() as n from range(200000)")
+    project.rows("create table shop.shop.big as select random() as n from range(200000)")
     damage_data(project, "shop.shop.big")
     assert set(salvage_warehouse(project.settings, lambda db, found: None).lost) == {Relation("shop", "big")}
     assert project.rows("from shop.shop.joined") == [("1",)]

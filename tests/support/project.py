@@ -1,6 +1,7 @@
 """A project in a temporary folder, driven through the engine or through the command."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -82,7 +83,10 @@ class TestProject:
         return build(self.settings, **options)
 
     def rows(self, sql):
-        with self.warehouse.read() as db:
+        """What it writes counts as another program's."""
+        is_query = re.match(r"[\s(]*(select|from|with|describe|show)\b", sql, re.IGNORECASE)
+        warehouse = self.warehouse
+        with warehouse.read() if is_query else warehouse.write_by_hand() as db:
             return db.rows(sql)
 
     def value(self, sql):

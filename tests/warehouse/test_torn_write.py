@@ -53,7 +53,7 @@ def test_a_block_that_a_kill_tore_is_mended(project, tmp_path):
 
 @pytest.mark.parametrize("has_copy", [True, False])
 def test_a_changed_value_is_not_taken_for_a_torn_write(project, has_copy):
-    project.warehouse.query("create table t as select 123456789 as n")
+    project.rows("create table t as select 123456789 as n")
     change_number(project, 123456789)
     file_of(project, ".in-use").touch()
     if not has_copy:
@@ -66,14 +66,14 @@ def test_a_changed_value_is_not_taken_for_a_torn_write(project, has_copy):
 
 
 def test_damage_that_no_kill_explains_is_reported(project):
-    project.warehouse.query("create table t as select 1 as n")
+    project.rows("create table t as select 1 as n")
     flip(file_of(project), metadata_places(project)[0])
     with pytest.raises(WarehouseError, match=r"checksum.*`rowcall repair`"):
         project.value("select 1")
 
 
 def test_damage_that_a_query_or_dbt_meets_names_the_repair(project):
-    project.warehouse.query("create table t as select random() as n from range(200000)")
+    project.rows("create table t as select random() as n from range(200000)")
     damage_data(project, "t")
     with pytest.raises(WarehouseError, match="`rowcall repair`"):
         project.value("select sum(n) from t")

@@ -6,6 +6,7 @@ from contextlib import suppress
 import duckdb
 import pytest
 
+from rowcall.operations.query import run_query
 from tests.support.damage import file_of
 
 
@@ -46,7 +47,7 @@ def by_a_copy(project):
     [
         by_another_program,
         lambda project: by_another_program(project, "pragma disable_checkpoint_on_shutdown;"),
-        lambda project: project.warehouse.query("update t set n = 2"),
+        lambda project: run_query(project.settings, "update t set n = 2", may_write=True),
         lambda project: project.rows("update t set n = 2"),
         by_a_session_that_fails,
         by_a_copy,

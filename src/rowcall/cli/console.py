@@ -106,7 +106,7 @@ def showing_progress() -> Iterator[None]:
             activity = harmless(record.getMessage())
             if spinner:
                 spinner.update(Text(activity, no_wrap=True, overflow="ellipsis"))
-            elif time.monotonic() - last >= _QUIET_SECONDS:
+            elif record.levelno > logging.INFO or time.monotonic() - last >= _QUIET_SECONDS:
                 last = time.monotonic()
                 err.print(f"... {activity}", soft_wrap=True)
 

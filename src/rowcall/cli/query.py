@@ -16,21 +16,22 @@ _CELLS_AT_ONCE = 200_000
 
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL")],
+    write: Annotated[bool, typer.Option("--write", help="Let it change things. The ledger records that.")] = False,
     as_json: Json = False,
     sandbox: Sandbox = None,
     target: Target = None,
 ) -> None:
-    """Run SQL in the warehouse and print the result."""
-    from rowcall.ledger.connect import open_warehouse
+    """Run SQL in the warehouse and print the result. It changes nothing without --write."""
+    from rowcall.operations.query import run_query
     from rowcall.warehouse.first_rows import with_limit
 
     if not sql.strip():
         raise typer.BadParameter("The query is empty.")
-    warehouse = open_warehouse(project_for(target, sandbox))
+    project = project_for(target, sandbox)
     if as_json:
-        _show_all(warehouse.query(sql))
+        _show_all(run_query(project, sql, may_write=write))
     else:
-        show_result(warehouse.query(with_limit(sql, _SHOWN_ROWS + 1)))
+        show_result(run_query(project, with_limit(sql, _SHOWN_ROWS + 1), may_write=write))
 
 
 def _show_all(result: "pa.Table") -> None:

@@ -17,7 +17,7 @@ def file_lock(file: Path, waiting: str) -> Iterator[None]:
     try:
         lock.acquire(timeout=1)
     except Timeout:
-        progress.say(waiting)
+        progress.say_waiting(waiting)
         lock.acquire()
     try:
         yield

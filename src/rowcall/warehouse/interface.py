@@ -301,7 +301,7 @@ class Warehouse(ABC):
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Session]:
-        """A session for reading. The ledger exists in it."""
+        """A session for reading, beside other readers. The ledger exists in it."""
 
     @abstractmethod
     def write(self) -> AbstractContextManager[Session]:
@@ -310,9 +310,17 @@ class Warehouse(ABC):
         Do not open another session inside it: on DuckDB that would wait for this one.
         """
 
+    def write_by_hand(self) -> AbstractContextManager[Session]:
+        """As `write`, for a user's own statements. What they change counts as changed by another program."""
+        return self.write()
+
+    @abstractmethod
+    def only_reads(self, sql: str) -> bool:
+        """Whether a user's statements can change nothing, in the warehouse or outside it."""
+
     @abstractmethod
     def query(self, sql: str) -> pa.Table:
-        """Runs a user's own statement."""
+        """Runs a user's own statements that `only_reads`."""
 
     @abstractmethod
     def check(self) -> list[str]:

@@ -8,6 +8,7 @@ import zipfile
 import pytest
 
 from rowcall.ledger import quarantine
+from rowcall.operations.query import run_query
 from rowcall.sources.files.formats import block, fields, sheet
 from rowcall.warehouse import merge
 from rowcall.warehouse.first_rows import with_limit
@@ -106,7 +107,7 @@ def test_a_query_that_is_shown_fetches_only_its_first_rows(project, sql, first):
 
 def test_a_statement_that_writes_gets_no_limit(project):
     for sql in ("create table t as from range(50)", "with n as (from range(50)) insert into t from n"):
-        project.warehouse.query(with_limit(sql, 10))
+        run_query(project.settings, with_limit(sql, 10), may_write=True)
     assert project.value("select count(*) from t") == 100
 
 

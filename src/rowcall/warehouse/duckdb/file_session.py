@@ -1,7 +1,5 @@
 """A session on a DuckDB file, whose database instance dbt shares."""
 
-import re
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
@@ -9,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from rowcall.core import progress
-from rowcall.core.errors import TransientError
 from rowcall.warehouse.damage import WarehouseDamaged
+from rowcall.warehouse.duckdb.file_locks import take_lock, wait_after
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
 from rowcall.warehouse.duckdb.write_mark import WriteMark, wal_of
@@ -23,8 +20,6 @@ if TYPE_CHECKING:
 
 _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
 _SETTINGS = "set TimeZone = 'UTC'; set enable_progress_bar = false; set preserve_insertion_order = false"
-_OTHER_PROGRAM_SECONDS = 120
-_LOCKED = re.compile(r"(set|conflicting) lock", re.IGNORECASE)
 _SET_UP_BY_DBT = ("attach", "extensions", "filesystems", "plugins", "secrets", "use_credential_provider")
 _NEVER = "1000TB"
 
@@ -36,11 +31,21 @@ class FileSession(DuckDBSession):
     """Stays the same for as long as only Rowcall's write sessions change the file."""
 
     def __init__(
-        self, output: Mapping[str, Any], dbt_dir: Path, copy: MetadataCopy, mark: WriteMark, *, after_kill: bool
+        self,
+        output: Mapping[str, Any],
+        dbt_dir: Path,
+        copy: MetadataCopy,
+        mark: WriteMark,
+        *,
+        after_kill: bool,
+        read_only: bool,
     ) -> None:
         """`output` is the dbt profile's. Its relative paths start at `dbt_dir`."""
         self._output = {**output, "config_options": _CONFIG | (output.get("config_options") or {})}
-        self._dbt_dir, self._copy, self._mark = dbt_dir, copy, mark
+        if read_only:
+            self._output["config_options"]["access_mode"] = "READ_ONLY"
+            self._output["attach"] = [_beside_a_reader(given, dbt_dir) for given in output.get("attach") or ()]
+        self._dbt_dir, self._copy, self._mark, self._read_only = dbt_dir, copy, mark, read_only
         self._may_install = (output.get("config_options") or {}).get("autoinstall_known_extensions", True)
         self._path = Path(output["path"])
         self._environment: SessionEnvironment | None = None
@@ -95,8 +100,12 @@ class FileSession(DuckDBSession):
             self._disconnect()
 
     def _open(self, *, after_kill: bool) -> None:
+        def prepare() -> None:
+            take_lock(self._copy.file, shared=self._read_only)
+            self._copy.check(after_kill=after_kill)
+
         given = self._output["config_options"]
-        self.connection = connect(self._path, config=given, before=lambda: self._copy.check(after_kill=after_kill))
+        self.connection = connect(self._path, config=given, before=prepare)
         try:
             self._dbt_settings = {
                 "memory_limit": self._setting("memory_limit"),
@@ -118,15 +127,15 @@ class FileSession(DuckDBSession):
     def _dbt_environment(self) -> "SessionEnvironment":
         from rowcall.warehouse.duckdb.dbt_environment import SessionEnvironment
 
-        if not self._environment:
+        while not self._environment:
             self.before_statement()
             try:
                 with chdir(self._dbt_dir):
                     self._environment = SessionEnvironment(self._output)
             except Exception as error:  # A plugin may raise anything.
-                if _LOCKED.search(str(error)):
-                    what = "Another program keeps an attached database open. Close it."
-                    raise TransientError(what, f"{what} ({error})") from None
+                with chdir(self._dbt_dir):
+                    if wait_after(error, shared=self._read_only):
+                        continue
                 message = with_detail(str(error), "The warehouse's `profile` in rowcall.yml cannot be applied. ")
                 raise WarehouseError(message, message.detail) from None
         return self._environment
@@ -141,7 +150,7 @@ class FileSession(DuckDBSession):
 
     def _checkpoint(self) -> None:
         self.before_statement()
-        if wal_of(self._path).exists():
+        if not self._read_only and wal_of(self._path).exists():
             # The log keeps what a checkpoint could not write.
             with suppress(duckdb.TransactionException, duckdb.IOException):
                 self.connection.execute("checkpoint")
@@ -153,6 +162,15 @@ class FileSession(DuckDBSession):
     def _set(self, settings: Mapping[str, object]) -> None:
         for name, value in settings.items():
             self.execute(f"set {self.quote(name)} = {_literal(value)}")
+
+
+def _beside_a_reader(attachment: Mapping[str, Any], dbt_dir: Path) -> Mapping[str, Any]:
+    """A read-only instance attaches as it is opened, and cannot make a database that is in memory or not there yet."""
+    path = str(attachment.get("path", ""))
+    is_new = path.startswith(":memory:") or (":" not in path and not (dbt_dir / Path(path).expanduser()).exists())
+    if not is_new or attachment.get("read_only"):
+        return attachment
+    return {**attachment, "options": {"read_write": True, **(attachment.get("options") or {})}}
 
 
 def _literal(value: object) -> str:
@@ -167,7 +185,6 @@ def connect(
     before: Callable[[], None] = lambda: None,
 ) -> duckdb.DuckDBPyConnection:
     """Waits for another program that has the file open. `before` is called ahead of each try."""
-    deadline = time.monotonic() + _OTHER_PROGRAM_SECONDS
     while True:
         before()
         try:
@@ -175,14 +192,9 @@ def connect(
         except duckdb.Error as error:
             if shows_damage(str(error)):
                 raise WarehouseDamaged(str(error)) from None
-            if not _LOCKED.search(str(error)):
+            if not wait_after(error, shared=read_only or config.get("access_mode") == "READ_ONLY"):
                 message = with_detail(str(error), f"Cannot open the warehouse {path}. Check `path`. ")
                 raise WarehouseError(message, message.detail) from None
-            if time.monotonic() > deadline:
-                what = f"Another program keeps {path} open. Close it."
-                raise TransientError(what, f"{what} ({error})") from None
-            progress.say(f"Waiting for another program to close {path.name}")
-            time.sleep(0.5)
         else:
             connection.execute(_SETTINGS)
             return connection

@@ -1,6 +1,5 @@
 """Makes a sound DuckDB file out of a damaged one. It works on a copy, and the result takes its place in one step."""
 
-import fcntl
 import filecmp
 import glob
 import os
@@ -17,6 +16,7 @@ from rowcall.core import progress
 from rowcall.core.errors import RowcallError, TransientError
 from rowcall.warehouse.damage import Salvage, WarehouseDamaged
 from rowcall.warehouse.duckdb import blocks
+from rowcall.warehouse.duckdb.file_locks import take_lock, wait_after
 from rowcall.warehouse.duckdb.file_session import connect
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy, copy_path
@@ -94,10 +94,7 @@ def _swap(warehouse: DuckDBWarehouse) -> None:
 def _exclusive(place: Path) -> Iterator[BinaryIO]:
     """Takes the lock that DuckDB does, which keeps other programs out as long as no other handle is closed."""
     with place.open("r+b") as file:
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise TransientError(f"Another program keeps {place} open. Close it.") from None
+        take_lock(file)
         yield file
 
 
@@ -234,7 +231,13 @@ def _copy_tables(path: Path, folder: Path, without: set[Relation]) -> Path:
         db = DuckDBSession(connection)
         db.keep_order()
         own, literal = db.quote(db.value("select current_database()")), str(path).replace("'", "''")
-        db.execute(f"attach '{literal}' as rowcall_damaged (read_only)")
+        while True:
+            try:
+                db.execute(f"attach '{literal}' as rowcall_damaged (read_only)")
+                break
+            except WarehouseError as error:
+                if not wait_after(error.detail, shared=True):
+                    raise
         db.execute(f"copy from database rowcall_damaged to {own} (schema)")
         for table in tables:
             if table not in without:

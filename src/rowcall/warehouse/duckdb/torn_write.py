@@ -45,7 +45,7 @@ class MetadataCopy:
     """`file` must stay open while this process uses the warehouse: closing any handle of it drops DuckDB's lock."""
 
     def __init__(self, path: Path, file: BinaryIO, place: Path | None = None) -> None:
-        self._warehouse, self._path, self._file = path, place or copy_path(path), file
+        self._warehouse, self._path, self.file = path, place or copy_path(path), file
         self._copied_headers = b""
 
     def check(self, *, after_kill: bool) -> None:
@@ -58,7 +58,7 @@ class MetadataCopy:
             self._copied_headers = kept.headers
             return
         try:
-            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # The lock that DuckDB takes.
+            fcntl.lockf(self.file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # The lock that DuckDB takes.
         except (BlockingIOError, PermissionError):  # Another program is writing. DuckDB will not open the file either.
             return
         try:
@@ -66,9 +66,9 @@ class MetadataCopy:
             if broken and not (after_kill and all(block.is_used_alike_in(found) for block, found in broken)):
                 raise WarehouseDamaged(f"The metadata at byte {broken[0][0].place} of {self._warehouse} has changed.")
             for block, _ in broken:
-                blocks.write(self._file, block.place, block.content)
+                blocks.write(self.file, block.place, block.content)
         finally:
-            fcntl.lockf(self._file, fcntl.LOCK_UN)
+            fcntl.lockf(self.file, fcntl.LOCK_UN)
 
     def refresh(self, connection: duckdb.DuckDBPyConnection) -> None:
         """Call it before anything that may checkpoint. It copies only if there has been a checkpoint since."""
@@ -77,7 +77,7 @@ class MetadataCopy:
         query = "select block_id, free_list, block_size from pragma_metadata_info(), pragma_database_size()"
         found = connection.execute(f"{query} where database_name = current_database()").fetchall()
         copies = [
-            _Block(place := FIRST_BLOCK + id * size, frozenset(free), blocks.read(self._file, place, size))
+            _Block(place := FIRST_BLOCK + id * size, frozenset(free), blocks.read(self.file, place, size))
             for id, free, size in found
         ]
         self._copied_headers, new = headers, Path(f"{self._path}.new")
@@ -106,11 +106,11 @@ class MetadataCopy:
         right = {place: own for place, own, found in pages if own != found}
         right |= {block.place: block.content for block, _ in self._broken(kept)}
         for place, content in right.items():
-            blocks.write(self._file, place, content)
+            blocks.write(self.file, place, content)
         return len(right)
 
     def _headers(self) -> bytes:
-        return blocks.read(self._file, 0, FIRST_BLOCK)
+        return blocks.read(self.file, 0, FIRST_BLOCK)
 
     def _read(self) -> _Checkpoint:
         try:
@@ -120,7 +120,7 @@ class MetadataCopy:
 
     def _changed(self, kept: _Checkpoint) -> Iterator[tuple[_Block, bytes]]:
         for block in kept.blocks:
-            if (found := blocks.read(self._file, block.place, len(block.content))) != block.content:
+            if (found := blocks.read(self.file, block.place, len(block.content))) != block.content:
                 yield block, found
 
     def _broken(self, kept: _Checkpoint) -> Iterator[tuple[_Block, bytes]]:

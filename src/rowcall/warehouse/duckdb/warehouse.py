@@ -1,8 +1,8 @@
-"""Hands out sessions on a DuckDB file. One process at a time may open it, so readers take turns too."""
+"""Hands out sessions on a DuckDB file. One process may have it open to write, or any number to read."""
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,7 +14,9 @@ from rowcall.core.digest import digest
 from rowcall.core.errors import Message, RowcallError
 from rowcall.core.locks import file_lock
 from rowcall.warehouse.dbt_profile import without_secrets
+from rowcall.warehouse.duckdb.file_locks import take_lock, thread_lock
 from rowcall.warehouse.duckdb.file_session import FileSession, connect
+from rowcall.warehouse.duckdb.statements import only_reads
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
 from rowcall.warehouse.duckdb.write_mark import WriteMark, wal_of
 from rowcall.warehouse.interface import DbtProfile, LedgerHooks, Session, Warehouse, WarehouseError
@@ -51,15 +53,41 @@ class DuckDBWarehouse(Warehouse):
             place = project.state_dir / "duckdb" / f"{digest(os.path.relpath(place, project.root))[:8]}-{place.name}"
         return Path(f"{place}.{ending}")
 
-    def lock(self) -> AbstractContextManager[None]:
-        return file_lock(self._own_file("lock"), "Waiting for another run to finish with the warehouse")
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """The write lock. Readers of other processes do not take it, and so never wait for a run that itself waits."""
+        waiting = "Waiting for another run to finish with the warehouse"
+        with file_lock(self._own_file("lock"), waiting), thread_lock(self.path):
+            yield
 
-    def read(self) -> AbstractContextManager[FileSession]:
-        """What is written through it counts as another program's."""
-        return self._session(is_recorded=False)
+    @contextmanager
+    def read(self) -> Iterator[FileSession]:
+        """A read-only connection. A write session comes first only if the ledger must be made or migrated."""
+        while True:
+            if self.path.exists():
+                with (
+                    thread_lock(self.path),
+                    self._file(shared=True) as file,
+                    closing(self._connect(file, read_only=True)) as session,
+                ):
+                    if self._ledger.is_current(session, session.relations()):
+                        yield session
+                        return
+            with self.write():
+                pass
 
     def write(self) -> AbstractContextManager[FileSession]:
-        return self._session(is_recorded=True)
+        return self._write(is_recorded=True)
+
+    @contextmanager
+    def write_by_hand(self) -> Iterator[FileSession]:
+        with self._write(is_recorded=False) as session:
+            session.keep_order()
+            session.read_as_dbt()
+            yield session
+
+    def only_reads(self, sql: str) -> bool:
+        return only_reads(sql)
 
     def query(self, sql: str) -> pa.Table:
         with self.read() as session:
@@ -97,15 +125,17 @@ class DuckDBWarehouse(Warehouse):
             "settings": zone | (settings.profile.get("settings") or {}),
         }
 
-    @contextmanager
-    def _session(self, *, is_recorded: bool) -> Iterator[FileSession]:
+    def _connect(self, file: BinaryIO, *, read_only: bool) -> FileSession:
         dbt_dir = self._project.dbt_dir if self._project and self._project.dbt_dir.is_dir() else self.path.parent
+        place = self.path.resolve()
+        copy, mark = MetadataCopy(place, file, self.metadata_copy), WriteMark(place, self._own_file("mark"))
+        after_kill = self._own_file("in-use").exists()  # It is still there if the last writer's process died.
+        return FileSession(self._output(), dbt_dir, copy, mark, after_kill=after_kill, read_only=read_only)
+
+    @contextmanager
+    def _write(self, *, is_recorded: bool) -> Iterator[FileSession]:
         with self.lock(), self._file() as file:
-            place = self.path.resolve()
-            copy, mark = MetadataCopy(place, file, self.metadata_copy), WriteMark(place, self._own_file("mark"))
-            in_use = self._own_file("in-use")  # It is still there if the last session's process died.
-            session = FileSession(self._output(), dbt_dir, copy, mark, after_kill=in_use.exists())
-            is_clean = False
+            session, in_use, is_clean = self._connect(file, read_only=False), self._own_file("in-use"), False
             try:
                 in_use.touch()
                 self._ledger.open(session)
@@ -115,11 +145,21 @@ class DuckDBWarehouse(Warehouse):
                 session.close(is_recorded=is_recorded and is_clean)
                 in_use.unlink(missing_ok=True)
 
-    def _file(self) -> BinaryIO:
-        if self.repaired.exists():
-            raise WarehouseError("A repair of the warehouse was cut short. Run `rowcall repair` again.")
-        if not self.path.exists():
+    @contextmanager
+    def _file(self, *, shared: bool = False) -> Iterator[BinaryIO]:
+        """Opens and locks it. `erase` or `repair` may put another file in its place during the wait."""
+        if not (shared or self.path.exists()):
             self._create()
+        while True:
+            with self._open() as file:
+                take_lock(file, shared=shared)
+                if self.repaired.exists():
+                    raise WarehouseError("A repair of the warehouse was cut short. Run `rowcall repair` again.")
+                if os.path.samestat(os.fstat(file.fileno()), self.path.stat()):
+                    yield file
+                    return
+
+    def _open(self) -> BinaryIO:
         try:
             return self.path.open("r+b")
         except OSError as error:

@@ -24,6 +24,7 @@ from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.lease import CREATE_LEASE, LEASE, Lease
 from rowcall.warehouse.snowflake.session import SnowflakeSession
 from rowcall.warehouse.snowflake.sign_in import SignIn, read_sign_in, require_package
+from rowcall.warehouse.snowflake.statements import only_reads
 from rowcall.warehouse.snowflake.swap import Swapper
 
 _IDLE_SECONDS = 60
@@ -51,6 +52,9 @@ class SnowflakeWarehouse(Warehouse):
         with self._leased() as session:
             self._ledger.check_format(session)
             yield session
+
+    def only_reads(self, sql: str) -> bool:
+        return only_reads(sql)
 
     def query(self, sql: str) -> pa.Table:
         with self.read() as session:

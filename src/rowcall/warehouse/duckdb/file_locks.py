@@ -1,0 +1,82 @@
+"""Waits for the programs that have a DuckDB file open, and names them.
+
+DuckDB takes a POSIX lock on the whole file: shared to read, exclusive to write. Such a lock belongs to a process, and
+closing any handle of the file drops it.
+"""
+
+import fcntl
+import os
+import re
+import struct
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from rowcall.core import progress
+
+_QUIET_SECONDS = 1
+_CONFLICT = re.compile(r'Could not set lock on file "(.+?)": (?:Conflicting lock|Resource temporarily|Permission)')
+_LAYOUT = struct.Struct("qqihh" if sys.platform == "darwin" else "hhqqi4x")
+"""Of the system's `struct flock`."""
+_thread_locks: dict[Path, threading.Lock] = {}
+
+
+def thread_lock(path: Path) -> threading.Lock:
+    """Keeps apart the threads of this process, which the file's lock does not."""
+    return _thread_locks.setdefault(path.resolve(), threading.Lock())
+
+
+def take_lock(file: BinaryIO, *, shared: bool = False) -> None:
+    """Takes DuckDB's lock, however long that needs. The system hands it over the moment that it is free."""
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    with suppress(BlockingIOError, PermissionError):
+        fcntl.lockf(file, mode | fcntl.LOCK_NB)
+        return
+    notice = threading.Timer(_QUIET_SECONDS, _say_who, [file, shared])
+    notice.start()
+    try:
+        fcntl.lockf(file, mode)
+    finally:
+        notice.cancel()
+        notice.join()
+
+
+def wait_after(error: Exception | str, *, shared: bool = False) -> bool:
+    """Whether DuckDB's error is about another program's lock. If so, that has gone by the time this returns."""
+    if not (conflict := _CONFLICT.search(str(error))):
+        return False
+    with Path(conflict[1]).open("rb" if shared else "r+b") as file:
+        take_lock(file, shared=shared)
+    return True
+
+
+def holder(file: BinaryIO, *, shared: bool = False) -> str | None:
+    """Another process that has the file open, by name and number. With `shared`, only one that may write counts."""
+    kind = fcntl.F_RDLCK if shared else fcntl.F_WRLCK
+    if sys.platform == "darwin":
+        *_, pid, kind, _ = _LAYOUT.unpack(fcntl.fcntl(file, fcntl.F_GETLK, _LAYOUT.pack(0, 0, 0, kind, os.SEEK_SET)))
+    else:
+        kind, *_, pid = _LAYOUT.unpack(fcntl.fcntl(file, fcntl.F_GETLK, _LAYOUT.pack(kind, os.SEEK_SET, 0, 0, 0)))
+    if kind == fcntl.F_UNLCK:
+        return None
+    return f"{_program(pid)} (PID {pid})" if pid > 0 else "a program of another container or machine"
+
+
+def _program(pid: int) -> str:
+    """Its name alone, since its arguments may hold a secret."""
+    name = ""
+    with suppress(OSError):
+        if Path("/proc").is_dir():
+            name = Path(f"/proc/{pid}/comm").read_text(encoding="utf-8", errors="replace")
+        else:
+            name = subprocess.run(["ps", "-co", "comm=", str(pid)], capture_output=True, text=True, check=False).stdout
+    return "".join(filter(str.isprintable, name)) or "another program"
+
+
+def _say_who(file: BinaryIO, shared: bool) -> None:
+    progress.say_waiting(
+        f"Waiting for {holder(file, shared=shared) or 'another program'} to close {Path(file.name).name}"
+    )
