@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, postgres, runs
+from benchmarks import files, marts, postgres, runs
 from benchmarks.measure import Bench
 from rowcall.core.processes import free_port
 from rowcall.core.telemetry import OFFLINE
@@ -21,6 +21,7 @@ BENCHMARKS = {
         postgres.history,
         postgres.first_sync,
         postgres.verify,
+        marts.large_mart,
         runs.nothing_to_do,
         runs.while_developing,
         runs.put_to_published,

@@ -20,7 +20,7 @@ _WATCH = """
 import os, subprocess, sys, time
 started = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
-print(time.perf_counter() - started, usage.ru_maxrss)
+print(time.perf_counter() - started, usage.ru_maxrss, usage.ru_oublock)
 sys.exit(status != 0)
 """
 
@@ -29,9 +29,12 @@ sys.exit(status != 0)
 class Timing:
     seconds: float
     megabytes: float = 0
+    written: float = 0
+    """In MB, by the process and its children. Linux counts it in blocks of 512 bytes."""
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s" + (f", {self.megabytes:,.0f} MB" if self.megabytes else "")
+        memory = f", {self.megabytes:,.0f} MB" if self.megabytes else ""
+        return f"{self.seconds:.2f} s{memory}" + (f", {self.written:,.1f} MB written" if self.written else "")
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,9 @@ class Bench:
     folder: Path
     rounds: int
 
-    def in_turn(self, work: str, contenders: Mapping[str, Callable[[Path], Timing]]) -> dict[str, Timing]:
+    def in_turn(
+        self, work: str, contenders: Mapping[str, Callable[[Path], Timing]], *, shows_writes: bool = False
+    ) -> dict[str, Timing]:
         """Prints each one's median time and greatest memory, and Rowcall's time as a multiple of the others'."""
         runs: dict[str, list[Timing]] = {name: [] for name in contenders}
         for _ in range(self.rounds):
@@ -49,7 +54,11 @@ class Bench:
                 with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
                     runs[name].append(contender(Path(scratch)))
         results = {
-            name: Timing(median(t.seconds for t in timings), max(t.megabytes for t in timings))
+            name: Timing(
+                median(t.seconds for t in timings),
+                max(t.megabytes for t in timings),
+                max(t.written for t in timings) if shows_writes else 0,
+            )
             for name, timings in runs.items()
         }
         ours, *others = results
@@ -62,8 +71,8 @@ def timed(command: Sequence[str | Path], cwd: Path, *, exits: int = 0, prints: s
     done = subprocess.run([sys.executable, "-S", "-c", _WATCH, *command], cwd=cwd, capture_output=True, text=True)
     if done.returncode != exits or prints not in done.stderr:
         raise SystemExit(f"{command} failed:\n{done.stderr[-3000:]}")
-    seconds, peak = done.stdout.split()
-    return Timing(float(seconds), int(peak) / (1 << 20 if sys.platform == "darwin" else 1 << 10))
+    seconds, peak, blocks = done.stdout.split()
+    return Timing(float(seconds), int(peak) / (1 << 20 if sys.platform == "darwin" else 1 << 10), int(blocks) / 2048)
 
 
 def project_with(root: Path, name: str, source: Mapping[str, object]) -> Path:

@@ -102,7 +102,8 @@ def model(dbt, session):
 
 
 def test_a_warehouse_that_could_be_only_half_made_is_made_anew(project):
-    limited = ["bash", "-c", 'ulimit -f 6; exec "$@"', "-", *ROWCALL, "query", "select 1"]
+    """Python would leave a module's bytecode cut short."""
+    limited = ["bash", "-c", 'ulimit -f 6; PYTHONDONTWRITEBYTECODE=1 exec "$@"', "-", *ROWCALL, "query", "select 1"]
     done = subprocess.run(limited, cwd=project.root, capture_output=True, text=True)
     assert (done.returncode, "File too large" in done.stderr) == (1, True)
     assert project.value("select count(*) from rowcall.loads") == 0

@@ -17,6 +17,7 @@ from rowcall.ledger.tables import external_key, read_tables
 from rowcall.raw.history import stored_history
 from rowcall.raw.overruled import overruled_table
 from rowcall.sources.kinds import open_sources
+from rowcall.transform.readers import update_readers_file
 from rowcall.transform.seals import Seals
 from rowcall.transform.settled import unsettle
 from rowcall.transform.versions import Versions
@@ -71,6 +72,7 @@ def drop_leftovers(project: Project, name: str, *, keep_tables: bool) -> str:
             versions.save()
             _forget(db, project, found, {entry.pipeline for entry in versions.addresses.values()})
             record_command(db, f"drop {name}", outcome)
+        update_readers_file(db, versions)
         versions.prune(project.keep_publications)
         return outcome
 

@@ -130,13 +130,15 @@ class _Reconciliation:
     def _verify_versions(self) -> None:
         """A version is known by its stamp, so one that may be damaged is either proved whole or dropped."""
         lost = {table for table in self.found.lost if table.schema == KEPT}
+        lost |= {version for version, parts in self.versions.parts.items() if parts & lost}
         for version in list(self.versions.versions.values()):
-            if version.rows and version.rows in self.touched and self.seals.look(version.rows)[1] != version.stamp:
-                self.db.ddl(f"drop table {self.db.name(version.rows)}")
+            is_in_doubt = self.touched & self.versions.storage(version)
+            if version.rows and is_in_doubt and self.seals.look(version.rows)[1] != version.stamp:
                 del self.versions.versions[version.id]
                 lost.add(version.rows)
         self.versions.save()
         if lost:
+            self.versions.drop_unused()
             self.report.doubts.append(
                 f"These kept versions were damaged, and are lost: {listed(sorted(map(str, lost)))}."
             )

@@ -16,6 +16,7 @@ from rowcall.ledger.publications import Address, Publication
 from rowcall.ledger.state import get_state, set_state
 from rowcall.operations.history import require_pipeline
 from rowcall.transform.delivery import deliver
+from rowcall.transform.readers import update_readers_file
 from rowcall.transform.seals import Seals
 from rowcall.transform.settled import unsettle
 from rowcall.transform.versions import Versions
@@ -59,6 +60,7 @@ def roll_back(project: Project, pipeline: str, to: int | None = None) -> Rollbac
             address, reason = next(iter(errors.items()))
             what = f"{pipeline} is paused, but {address} was not rolled back: "
             raise RowcallError(f"{what}{reason}.", f"{what}{whole(reason)}.")
+        update_readers_file(db, versions)
         with db.transaction():
             _record(db, versions, plan)
             set_state(db, UNDER_WAY.format(pipeline), "")

@@ -15,6 +15,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.sources.kinds import KINDS
 from rowcall.transform.layer import LayerRunner, run_layer
 from rowcall.transform.override import standing_failures
+from rowcall.transform.readers import update_readers_file
 from rowcall.transform.report import BuildReport, PipelineResult, Problem, standing_notes
 from rowcall.transform.settled import is_settled, settle, unsettle
 from rowcall.transform.takeover import is_taken_over, require_own_ledger, take_over_again
@@ -52,6 +53,7 @@ def build(
         require_own_ledger(db, project)
         shape_enriched_tables(db, project)
         if not (full_refresh or select or publish) and is_taken_over(db) and is_settled(db, project, dbt.digest()):
+            update_readers_file(db)
             pipelines = tuple(PipelineResult(p.name, p.status, p.reason) for p in read_pipelines(db).values())
             return BuildReport(warnings=tuple(warnings), pipelines=pipelines, notes=standing_notes(db))
         unsettle(db)

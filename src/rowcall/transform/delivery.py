@@ -1,6 +1,6 @@
 """Makes addresses hold the versions that the ledger gives them. It needs no dbt project."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from rowcall.core import progress
@@ -14,9 +14,10 @@ from rowcall.warehouse.interface import Relation, Session
 class Delivery:
     """Its addresses are marked as outdated first, so the next build finishes one that is cut off."""
 
-    def __init__(self, db: Session, versions: Versions, addresses: Collection[Relation]) -> None:
-        self._db, self._versions = db, versions
-        entries = [versions.addresses[address] for address in sorted(addresses)]
+    def __init__(self, db: Session, versions: Versions, stamps: Mapping[Relation, str | None]) -> None:
+        """`stamps` has each address, with what it held when it was last sealed."""
+        self._db, self._versions, self._stamps = db, versions, stamps
+        entries = [versions.addresses[address] for address in sorted(stamps)]
         of_node = {entry.node_id: entry for entry in entries}
         self._inputs = {entry: [of_node[id] for id in entry.read_ids if id in of_node] for entry in entries}
         try:
@@ -60,7 +61,8 @@ class Delivery:
         inputs = (parent.relation for entry in entries for parent in self._inputs[entry])
         if failed := [relation for relation in inputs if relation in self.errors]:
             return self.errors[failed[0]]
-        placements = [placement(e.relation, version) for e in entries if (version := self._versions.at(e.relation))]
+        versions = {entry.relation: self._versions.at(entry.relation) for entry in entries}
+        placements = [placement(at, version, self._stamps[at]) for at, version in versions.items() if version]
         try:
             if placements or dropped:
                 self._db.publish(placements, dropped, together=together)
@@ -87,12 +89,15 @@ def deliver(
         seals.open(outdated, is_outdated=True)
     if not (outdated or dropped):
         return {}
-    delivery = Delivery(db, versions, outdated)
+    delivery = Delivery(db, versions, stamps)
     delivery.run(dropped)
     for address in (*delivery.errors, *delivery.dropped):
         del versions.addresses[address]
     versions.addresses |= {address: before[address] for address in delivery.errors if address in before}
     seals.refresh()
+    for address in outdated if db.has_file else ():  # It has no policies, so a copy reads as its version does.
+        if address not in delivery.errors and (version := versions.at(address)) and version.rows:
+            seals.know(address, version.row_count, version.stamp)
     with db.transaction():
         versions.save()
         seals.reopen({address: stamps[address] for address in delivery.errors})

@@ -8,7 +8,7 @@ from rowcall.audit.declared import read_declared
 from rowcall.audit.run import Audit
 from rowcall.audit.status import AUDITED_CODE
 from rowcall.config.project import Project
-from rowcall.core.errors import RowcallError
+from rowcall.core.errors import RowcallError, TransientError
 from rowcall.core.wording import listed
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.builds import NodeState, read_nodes, record_build, write_nodes
@@ -25,6 +25,7 @@ from rowcall.transform.override import Override
 from rowcall.transform.pipelines import record_pipelines, record_publications
 from rowcall.transform.plan import make_plan
 from rowcall.transform.publish import Gate
+from rowcall.transform.readers import update_readers_file
 from rowcall.transform.report import BuildReport, Problem, standing_notes
 from rowcall.transform.row_wise import note_code
 from rowcall.transform.seals import Seals
@@ -33,6 +34,7 @@ from rowcall.transform.takeover import take_over
 from rowcall.transform.undo import keep_baselines, put_back, to_undo
 from rowcall.transform.versions import Versions
 from rowcall.transform.workbench import Workbench
+from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.redact import HIDDEN
 
 _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` builds them anew"
@@ -104,7 +106,7 @@ class Build:
             notes[self.override.pipeline] = f"published over {listed(passed_over)}: {self.override.reason}"
         record_publications(db, graph, self.versions, self.plan.watched, self.bench.dbt.folder, notes)
         pipelines = record_pipelines(db, graph, gate)
-        self.errors += gate.run_hooks()
+        self.errors += [*self._update_readers_file(), *gate.run_hooks()]
         self.versions.prune(self.project.keep_publications)
         published = (address for node in gate.nodes for address in node.addresses if self.versions.at(address))
         self.seals.keep_only({*(r for r, node in graph.built.items() if self._is_sealed(node)), *published})
@@ -129,6 +131,15 @@ class Build:
         counts = {"models_built": len(report.built), "tests_passed": report.tests_passed}
         record_build(db, self.started_at, **counts, failures=len(report.failures))
         return report
+
+    def _update_readers_file(self) -> list[Problem]:
+        try:
+            update_readers_file(self.db, self.versions)
+        except (TransientError, WarehouseDamaged):
+            raise
+        except RowcallError as error:
+            return [Problem("file", "for readers", str(error), error.detail)]
+        return []
 
     def _record_override(self) -> tuple[str, ...]:
         """Gives the failures that were passed over, unless something else held the whole pipeline back."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from rowcall.core.digest import digest
+from rowcall.core.names import KEPT
 from rowcall.ledger.stamps import Stamp, read_stamps, write_stamps
 from rowcall.warehouse.interface import Relation, Session
 
@@ -23,11 +24,15 @@ class Seals:
         self._seen: dict[Relation, tuple[int | None, str]] = {}
 
     def look(self, relation: Relation) -> tuple[int | None, str]:
-        """A table's row count and its stamp. A view is known by its definition."""
+        """A table's row count and its stamp. A view is known by its definition, unless it is a version."""
         if relation not in self._seen:
-            db, is_view = self._db, self.catalog[relation].is_view
+            db, is_view = self._db, self.catalog[relation].is_view and relation.schema != KEPT
             self._seen[relation] = (None, digest(db.describe(relation))) if is_view else db.stamp(db.name(relation))
         return self._seen[relation]
+
+    def know(self, relation: Relation, row_count: int | None, stamp: str) -> None:
+        """Spares `look` the reading of a table that was just copied."""
+        self._seen[relation] = row_count, stamp
 
     def stamp(self, relation: Relation) -> str | None:
         """As Rowcall left it."""

@@ -10,7 +10,7 @@ from rowcall.dbt_project.graph import Node
 from rowcall.ledger.publications import Origin, Publication, PublicationLedger, Version
 from rowcall.ledger.state import tick, utc_now
 from rowcall.transform.seals import Seals
-from rowcall.warehouse.interface import Placement, Relation, Session
+from rowcall.warehouse.interface import Placement, Relation, Session, Succession
 
 _LONGEST_NAME = 200
 
@@ -24,7 +24,13 @@ class Versions(PublicationLedger):
         """`schemas` says what each schema of working copies stands for."""
         super().__init__(db)
         self.seals, self._schemas = seals, schemas
-        self.versions = {id: v for id, v in self.versions.items() if not v.rows or v.rows in seals.catalog}
+        shares = any(relation.schema == KEPT and entry.is_view for relation, entry in seals.catalog.items())
+        self.parts = db.kept_parts() if shares else {}
+        self.versions = {id: v for id, v in self.versions.items() if self.storage(v) <= seals.catalog.keys()}
+
+    def storage(self, version: Version) -> set[Relation]:
+        """All that its rows are read from."""
+        return {version.rows, *self.parts.get(version.rows, ())} if version.rows else set()
 
     def at(self, address: Relation) -> Version | None:
         """What readers should have there."""
@@ -40,14 +46,27 @@ class Versions(PublicationLedger):
         if version:
             self.versions[version.id] = replace(version, baseline_of=str(working_copy))
 
-    def keep(self, relation: Relation, origin: Origin, *, code: str | None = None, as_table: bool = False) -> Version:
-        db, id = self._db, max(self.versions, default=0) + 1
+    def keep(
+        self,
+        relation: Relation,
+        origin: Origin,
+        *,
+        code: str | None = None,
+        as_table: bool = False,
+        after: Version | None = None,
+    ) -> Version:
+        """`after` is a version that the table has grown from, so that the two may share their storage."""
+        db, id = self._db, self._next_id()
         is_view = self.seals.catalog[relation].is_view
         copy = None if is_view and not as_table else Relation(KEPT, f"{relation.name[:_LONGEST_NAME]}_{id}")
-        if copy:
-            db.keep(copy, relation)
-        rows, stamp = db.stamp(db.name(copy)) if copy and is_view else self.seals.look(relation)
         definition = db.describe(relation, self._schemas if origin == "built" else None, as_table=is_view and as_table)
+        since = None
+        if after and after.rows and after.definition == definition and not is_view:
+            rows, stamp = self.seals.look(relation)
+            since = Succession(after.rows, after.stamp, stamp, rows or 0)
+        if copy:
+            db.keep(copy, relation, since)
+        rows, stamp = db.stamp(db.name(copy)) if copy and is_view else self.seals.look(relation)
         kept_as = str(copy) if copy else None
         self.versions[id] = Version(id, str(relation), kept_as, definition, stamp, rows, origin, code, None, utc_now())
         return self.versions[id]
@@ -55,7 +74,7 @@ class Versions(PublicationLedger):
     def keep_changed(self, last: Version, origin: Origin, change: Callable[[Relation], None] | None = None) -> Version:
         """A copy of a version that has rows, as `change` leaves it."""
         assert last.rows
-        db, id = self._db, max(self.versions, default=0) + 1
+        db, id = self._db, self._next_id()
         copy = Relation(KEPT, f"{Relation.parse(last.name).name[:_LONGEST_NAME]}_{id}")
         db.keep(copy, last.rows)
         if change:
@@ -65,18 +84,24 @@ class Versions(PublicationLedger):
         self.versions[id] = Version(id, last.name, str(copy), *facts)
         return self.versions[id]
 
+    def _next_id(self) -> int:
+        """Also above those that a kill left without an entry, and those whose rows later versions still share."""
+        numbers = (table.name.rpartition("_")[2] for table in self.seals.catalog if table.schema == KEPT)
+        return max([0, *self.versions, *(int(number) for number in numbers if number.isdecimal())]) + 1
+
     def keep_built(self, node: Node, *, may_be_the_last: bool) -> Version:
         """The version of its working copy. One that came out as it was needs no other."""
         relation = node.relation
         assert relation
-        last = self.baseline(relation) if node.has_history else node.address and self.at(node.address)
+        last = self.baseline(relation) if node.has_history else self.at(node.address) if node.address else None
         is_view = self.seals.catalog[relation].is_view
         as_table = is_view and node.delivery == "copy" and node.materialized == "view"
         if may_be_the_last and last and (last.origin, last.code) == ("built", code_of(node)):
             stamp = self._db.stamp(self._db.name(relation))[1] if as_table else self.seals.look(relation)[1]
             if last.stamp == stamp and last.definition == self._db.describe(relation, self._schemas, as_table=as_table):
                 return last
-        return self.keep(relation, "built", code=code_of(node), as_table=as_table)
+        after = last if may_be_the_last and node.has_history else None
+        return self.keep(relation, "built", code=code_of(node), as_table=as_table, after=after)
 
     def is_held_by(self, relation: Relation, version: Version | None) -> bool:
         """Compares the two tables as they are now, since another release of the warehouse may hash in another way."""
@@ -130,11 +155,20 @@ class Versions(PublicationLedger):
         }
         self.versions = {id: version for id, version in self.versions.items() if id in needed}
         self.save()
-        tables = {version.rows for version in self.versions.values()}
-        for table in sorted(self._db.relations() - tables):  # Also those that a kill left without an entry.
-            if table.schema == KEPT:
-                self._db.ddl(f"drop table if exists {self._db.name(table)}")
+        self.drop_unused()
+
+    def drop_unused(self) -> None:
+        """Also what a kill left without an entry."""
+        self._db.prune_kept({version.rows for version in self.versions.values() if version.rows})
+
+    def make_whole(self) -> None:
+        """Gives each version a table of its own, and leaves no other."""
+        self.drop_unused()
+        self._db.make_kept_whole()
+        self.drop_unused()
+        self.parts = {}
+        self.seals.refresh()
 
 
-def placement(target: Relation, version: Version) -> Placement:
-    return Placement(target, version.rows, version.definition)
+def placement(target: Relation, version: Version, target_stamp: str | None = None) -> Placement:
+    return Placement(target, version.rows, version.definition, version.stamp, target_stamp)

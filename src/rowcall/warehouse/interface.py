@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
+from rowcall.core.names import KEPT
 from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.spool import Spool
 
@@ -64,6 +65,32 @@ class Placement:
     `Session.keep` made in the warehouse's own. None makes the view that `definition` describes."""
     definition: str | None = None
     """From `Session.describe`. None for a plain table."""
+    stamp: str | None = None
+    """Of `rows`."""
+    target_stamp: str | None = None
+    """What the target is thought to have. Given both, the warehouse may write only the rows that differ."""
+
+
+@dataclass(frozen=True)
+class Succession:
+    """Says that a table is a later state of one that is kept, and that the order of its rows does not count."""
+
+    last: Relation
+    last_stamp: str
+    stamp: str
+    row_count: int
+
+
+@dataclass(frozen=True)
+class Published:
+    """What readers have at an address."""
+
+    address: Relation
+    rows: Relation | None
+    """What `Session.keep` made. None for a view, and for whatever else is known only at its address."""
+    definition: str | None
+    stamp: str
+    """Of `rows`. Without them, any word that changes when its rows may have."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +106,8 @@ class Session(ABC):
 
     dialect: ClassVar[str]
     """sqlglot's name for this warehouse's SQL."""
+    has_file: ClassVar[bool] = False
+    """Whether the warehouse is a file, whose readers and writers keep each other out."""
     in_transaction = False
 
     @abstractmethod
@@ -157,11 +186,32 @@ class Session(ABC):
         """
 
     @abstractmethod
-    def keep(self, copy: Relation, origin: Relation) -> None:
+    def keep(self, copy: Relation, origin: Relation, since: Succession | None = None) -> None:
         """Makes or replaces a table that nobody else reads, and its schema, with the rows of a table or view.
 
         It raises if a policy would hide any of them. The copy is as safe from a disaster as the origin. Runs DDL.
+        With `since`, it may be a view that shares its storage with earlier copies, and can then only be read.
         """
+
+    def kept_parts(self) -> dict[Relation, set[Relation]]:
+        """The copies that are views, each with the tables that hold its rows."""
+        return {}
+
+    def make_kept_whole(self) -> None:  # noqa: B027
+        """Makes each copy a table that shares nothing, so that it can be changed or dropped alone. Runs DDL."""
+
+    def prune_kept(self, copies: Collection[Relation]) -> None:
+        """Drops all that `keep` has made but these, and what they need. Runs DDL."""
+        for table in sorted(self.relations().difference(copies)):
+            if table.schema == KEPT:
+                self.ddl(f"drop table if exists {self.name(table)}")
+
+    def update_readers_file(self, published: Sequence[Published], *, anew: bool) -> list[str]:
+        """Gives just these to the readers' file of a warehouse that `has_file`. A view comes after what it reads.
+
+        With `anew` no byte of an earlier state is left, and it gives the programs that still have one open.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def publish(self, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool) -> None:

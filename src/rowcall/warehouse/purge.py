@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rowcall.core.wording import counted
 from rowcall.warehouse.duckdb import DuckDBWarehouse
+from rowcall.warehouse.duckdb.generations import Generations
 from rowcall.warehouse.duckdb.salvage import rewrite
 from rowcall.warehouse.interface import Relation, Warehouse
 
@@ -34,7 +35,8 @@ def storage_files(warehouse: Warehouse) -> set[Path]:
     """Those whose content is known by reading the tables."""
     if not isinstance(warehouse, DuckDBWarehouse):
         return set()
-    return {warehouse.path.resolve(), warehouse.metadata_copy.resolve()}
+    readers = (generation.file for generation in Generations(warehouse.path.resolve()).all())
+    return {warehouse.path.resolve(), warehouse.metadata_copy.resolve(), *readers}
 
 
 def purge(warehouse: Warehouse, changed: Collection[Relation]) -> Purge:

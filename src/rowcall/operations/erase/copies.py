@@ -102,12 +102,17 @@ def _place(put: Callable[[list[Placement]], None], placements: list[Placement], 
 class Copies:
     """`families` has parents before their children."""
 
-    def __init__(self, db: Session, project: Project, models: Mapping[str, ModelEntry], trails: Trails) -> None:
+    def __init__(
+        self, db: Session, project: Project, models: Mapping[str, ModelEntry], trails: Trails, *, may_write: bool = True
+    ) -> None:
+        """Versions that share their storage are first parted, unless it only looks."""
         self.db, self.trails = db, trails
         homes: dict[Relation, ModelEntry | None] = {Relation(ENRICHED, name): None for name in project.enrichments}
         homes |= {model.table: model for model in models.values() if model.table and model.kind != "source"}
         self.seals = Seals(db, {home.database for home in homes})
         self.versions = Versions(db, self.seals, {})
+        if may_write:
+            self.versions.make_whole()
         self.owned = {table for home, model in homes.items() for table in self._tables(home, model)}
         self.owned |= {model.table for model in models.values() if model.table}
         """The tables of all sources, models and enrichments, reached or not."""
@@ -131,7 +136,7 @@ class Copies:
         addresses = (at for at, entry in versions.addresses.items() if model and entry.node_id == model.node_id)
         places = list(dict.fromkeys([home, *addresses]))
         kept = [v.rows for v in versions.versions.values() if v.rows and Relation.parse(v.name) in places]
-        return tuple(table for table in (*kept, *places) if table in catalog and not catalog[table].is_view)
+        return (*kept, *(table for table in places if table in catalog and not catalog[table].is_view))
 
     def clear(self, cleanings: Mapping[Relation, Cleaning], left: list[str]) -> None:
         """Versions are changed, and then copied as in any publication. So a build finishes what a kill cuts off."""

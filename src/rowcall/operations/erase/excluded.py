@@ -19,7 +19,7 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
     with warehouse.read() as db:
         if not excluded_columns(db):
             return [], []
-    from rowcall.operations.erase.traces import clear_files
+    from rowcall.operations.erase.traces import clear_files, renew_readers_file
     from rowcall.warehouse.purge import purge
 
     done: list[str] = []
@@ -28,8 +28,9 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
         noted = excluded_columns(db)
         gone = {table: names for table, names in noted.items() if db.columns(table).keys().isdisjoint(names)}
         changed = [each for table, names in gone.items() for each in _blank(db, project, table, names, done, left)]
-    if not gone:
-        return [], []
+        if not gone:
+            return [], []
+        done += renew_readers_file(db)
     done += clear_files(project, warehouse, left)
     purged = purge(warehouse, changed)
     done, left = done + purged.done, left + purged.left

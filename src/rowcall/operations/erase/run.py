@@ -25,7 +25,7 @@ from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.erase.lakehouse import clear_lakehouse
 from rowcall.operations.erase.matching import Matcher, identifiers_in
 from rowcall.operations.erase.subject import Request, Subject, read_request
-from rowcall.operations.erase.traces import clear_files, clear_samples
+from rowcall.operations.erase.traces import clear_files, clear_samples, renew_readers_file
 from rowcall.operations.erase.trails import Trails, followed_columns
 from rowcall.raw.erased import ErasedRecords
 from rowcall.raw.history import mark_history_edited
@@ -73,7 +73,7 @@ def prepare(project: Project, name: str, where: str) -> Request:
 def preview(project: Project, request: Request) -> Preview:
     warehouse = open_warehouse(project)
     with warehouse.read() as db, ExitStack() as stack:
-        found = _Found(db, stack, project, request)
+        found = _Found(db, stack, project, request, may_write=False)
         unsure = [
             family.name
             for family in found.copies.families
@@ -111,6 +111,7 @@ def _erase(project: Project, request: Request) -> Record:
             review.compare_with_new_builds(since, found.matcher.unmatched)
         review.search(value, texts)
         request_purge(db)
+        record.done += renew_readers_file(db)
     if found.answers:
         record.done.append(f"Deleted {counted(found.answers, 'cached answer')}.")
     purged = purge(warehouse, found.cleanings)
@@ -137,19 +138,21 @@ def _build(project: Project, record: Record) -> None:
         record.done.append(f"No model could be built anew: {error}")
 
 
-def _copies(db: Session, project: Project, table: Relation, subject: Subject) -> Copies:
+def _copies(db: Session, project: Project, table: Relation, subject: Subject, *, may_write: bool = True) -> Copies:
     models = read_models(db)
     trails = Trails(db, project, models, table, followed_columns(subject.columns), subject.keys)
-    return Copies(db, project, models, trails)
+    return Copies(db, project, models, trails, may_write=may_write)
 
 
 class _Found:
     """Where the rows are. Finding that changes nothing."""
 
-    def __init__(self, db: Session, stack: ExitStack, project: Project, request: Request) -> None:
+    def __init__(
+        self, db: Session, stack: ExitStack, project: Project, request: Request, *, may_write: bool = True
+    ) -> None:
         self._db, self._project, self._request = db, project, request
         self.subject = subject = Subject(db, stack, request)
-        self.copies = _copies(db, project, request.table, subject)
+        self.copies = _copies(db, project, request.table, subject, may_write=may_write)
         self.matcher = Matcher(db, stack, subject)
         self.texts, self.answers = self.matcher.texts, 0
         self.cleanings: dict[Relation, Cleaning] = {}

@@ -9,6 +9,7 @@ from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.erasures import forget_samples
 from rowcall.operations.erase.copies import Copies, noting_failure
 from rowcall.operations.report.page import write_report
+from rowcall.transform.readers import update_readers_file
 from rowcall.warehouse.interface import Session, Warehouse
 from rowcall.warehouse.sandbox import drop_sandbox, list_sandboxes, sandbox_of
 
@@ -30,6 +31,19 @@ def clear_samples(db: Session, nodes: Mapping[str, ModelEntry], copies: Copies, 
         if relation.schema.endswith(_STORED_FAILURES) and not entry.is_view and tests.get(relation.name, True):
             with noting_failure(left, relation):
                 db.execute(f"delete from {db.name(relation)}")
+
+
+def renew_readers_file(db: Session) -> list[str]:
+    """Writes it anew, and deletes those before it. Gives what it did."""
+    if not db.has_file:
+        return []
+    return [
+        "The readers' file was written anew.",
+        *(
+            f"{program} still has an earlier one open, which is deleted. It sees the rows until it connects again."
+            for program in update_readers_file(db, anew=True)
+        ),
+    ]
 
 
 def drop_sandboxes(project: Project, names: Collection[str], left: list[str]) -> list[str]:

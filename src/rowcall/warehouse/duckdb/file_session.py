@@ -1,6 +1,6 @@
 """A session on a DuckDB file, whose database instance dbt shares."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from rowcall.warehouse.damage import WarehouseDamaged
+from rowcall.warehouse.duckdb import readers_file
 from rowcall.warehouse.duckdb.file_locks import take_lock, wait_after
+from rowcall.warehouse.duckdb.generations import Generations
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
 from rowcall.warehouse.duckdb.write_mark import WriteMark, wal_of
-from rowcall.warehouse.interface import Relation, WarehouseError
+from rowcall.warehouse.interface import Published, Relation, WarehouseError
 from rowcall.warehouse.redact import shows_damage, with_detail
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ _NEVER = "1000TB"
 class FileSession(DuckDBSession):
     """Any statement may end in a checkpoint, so the copy of the metadata is brought up to date before each."""
 
+    has_file = True
     write_mark: str
     """Stays the same for as long as only Rowcall's write sessions change the file."""
 
@@ -63,6 +66,9 @@ class FileSession(DuckDBSession):
             self.execute(f"create schema if not exists {self.schema_name(to)}")
             self.execute(f"create table {self.name(to)} as from {self.name(table)}")
             self.execute(f"drop table {self.name(table)}")
+
+    def update_readers_file(self, published: Sequence[Published], *, anew: bool) -> list[str]:
+        return readers_file.update(self, Generations(self._path), published, anew=anew)
 
     def read_as_dbt(self) -> None:
         """Takes the time zone that models are built in. Loads need UTC, so a session does not begin with it."""

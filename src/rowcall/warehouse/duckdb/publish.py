@@ -1,14 +1,15 @@
 """Copies a table or view to another name with all that was declared on it, from the catalog's own DDL."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from msgspec import json
 
-from rowcall.warehouse.interface import Placement, Relation
+from rowcall.warehouse.duckdb import kept
+from rowcall.warehouse.interface import CatalogEntry, Placement, Relation
 
 if TYPE_CHECKING:
     from rowcall.warehouse.duckdb.session import DuckDBSession
@@ -25,7 +26,7 @@ _IN_DATABASE = "lower(database_name) = coalesce(nullif(?, ''), lower(current_dat
 
 
 @dataclass(frozen=True)
-class _Definition:
+class Definition:
     """The ledger keeps it as JSON."""
 
     name: str
@@ -48,7 +49,7 @@ def describe(db: "DuckDBSession", relation: Relation, schemas: Mapping[str, str]
     return json.encode(definition).decode()
 
 
-def _read(db: "DuckDBSession", relation: Relation) -> _Definition:
+def _read(db: "DuckDBSession", relation: Relation) -> Definition:
     def rows(columns: str, function: str, name: str = "table_name") -> list[tuple[Any, ...]]:
         where = f"{_IN_DATABASE} and lower(schema_name) = ? and lower({name}) = ?"
         names = [relation.database, relation.schema, relation.name]
@@ -59,7 +60,7 @@ def _read(db: "DuckDBSession", relation: Relation) -> _Definition:
     )
     columns = rows("column_name, comment, is_generated", "duckdb_columns")
     create, indexes = _CREATE.match(sql), [_INDEX.match(sql) for (sql,) in rows("sql", "duckdb_indexes")]
-    return _Definition(
+    return Definition(
         name,
         _SUSPENDED.sub(lambda key: bytes.fromhex(key[1]).decode(), create[1]) if create else None,
         [column for column, _, is_generated in columns if is_generated],
@@ -85,9 +86,13 @@ def _place_in(
 ) -> None:
     """DuckDB drops no table that a foreign key points at, so the tables that hold such keys are made again too."""
     catalog = db.catalog([database])
-    new = {placement.target: (placement.rows, _definition_of(placement)) for placement in placements}
-    replaced = {*new, *dropped}
     referrers = _referrers(db, database)
+    new = {
+        each.target: (each.rows, read_definition(each.target, each.definition))
+        for each in placements
+        if each.target in referrers or not _patch(db, each, catalog)
+    }
+    replaced = {*new, *dropped}
     going = [relation for relation in replaced if relation in catalog]
     aside: list[Relation] = []
     for relation in going:
@@ -102,14 +107,29 @@ def _place_in(
     present = {relation for relation, entry in catalog.items() if not entry.is_view} - replaced | tables.keys()
     parents = {target: _parents(target, definition) & tables.keys() - {target} for target, definition in tables.items()}
     for target in (*TopologicalSorter(parents).static_order(), *(view for view in new if view not in tables)):
-        _create(db, target, *new[target], present if keeps_references else set())
+        create(db, target, *new[target], present if keeps_references else set())
     for copy in aside:
         db.execute(f"drop table {db.name(copy)}")
 
 
-def _definition_of(placement: Placement) -> _Definition:
-    text = placement.definition
-    return json.decode(text, type=_Definition) if text else _Definition(placement.target.name)
+def _patch(db: "DuckDBSession", placement: Placement, catalog: Mapping[Relation, CatalogEntry]) -> bool:
+    """Writes only the rows that differ, and proves the result. False if the table must be replaced."""
+    target, rows, stamp = placement.target, placement.rows, placement.target_stamp
+    if not (rows and stamp and kept.has_log(rows, catalog) and target in catalog and not catalog[target].is_view):
+        return False
+    definition = read_definition(target, placement.definition)
+    if definition.generated or _parents(target, definition) or definition != _read(db, target):
+        return False
+    return kept.patch(db, target, stamp, rows) and db.stamp(db.name(target))[1] == placement.stamp
+
+
+def read_definition(target: Relation, text: str | None) -> Definition:
+    return json.decode(text, type=Definition) if text else Definition(target.name)
+
+
+def rows_alone(definition: Definition) -> Definition:
+    """A table with its comments, and without constraints, defaults and indexes."""
+    return replace(definition, body=None, generated=[], indexes=[])
 
 
 def _referrers(db: "DuckDBSession", database: str) -> dict[Relation, set[Relation]]:
@@ -130,12 +150,16 @@ def _parent(table: Relation, key: re.Match[str]) -> Relation:
     return replace(table, name=(name[1:-1].replace('""', '"') if name[0] == '"' else name).lower())
 
 
-def _parents(table: Relation, definition: _Definition) -> set[Relation]:
+def _parents(table: Relation, definition: Definition) -> set[Relation]:
     return {_parent(table, key) for key in _FOREIGN_KEY.finditer(definition.body or "")}
 
 
-def _create(
-    db: "DuckDBSession", target: Relation, rows: Relation | None, definition: _Definition, parents: set[Relation]
+def create(
+    db: "DuckDBSession",
+    target: Relation,
+    rows: Relation | None,
+    definition: Definition,
+    parents: Collection[Relation] = (),
 ) -> None:
     """Only the foreign keys to `parents` are in force."""
 

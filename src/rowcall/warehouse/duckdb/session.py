@@ -10,18 +10,28 @@ import duckdb
 import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType
-from rowcall.core.digest import digest
 from rowcall.core.errors import TransientError
 from rowcall.core.names import DELETED, MODIFIED, SYNCED
 from rowcall.warehouse.damage import WarehouseDamaged
+from rowcall.warehouse.duckdb import changes, kept
 from rowcall.warehouse.duckdb.publish import describe, place
-from rowcall.warehouse.interface import CatalogEntry, Parameters, Placement, Relation, Session, WarehouseError
+from rowcall.warehouse.duckdb.row_hashes import Summary, summarise
+from rowcall.warehouse.interface import (
+    CatalogEntry,
+    Parameters,
+    Placement,
+    Relation,
+    Session,
+    Succession,
+    WarehouseError,
+)
 from rowcall.warehouse.redact import shows_damage, without_values
 from rowcall.warehouse.spool import Spool
 
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "binary": "BLOB"}
 _COLUMN_TYPES = {sql: ours for ours, sql in _SQL_TYPES.items()} | {"TIMESTAMP WITH TIME ZONE": "timestamptz"}
 _MB_FOR_A_COLUMN = 0.55  # An insert holds two blocks of each, which cannot spill.
+_SUMMARIES_KEPT = 50
 
 
 class DuckDBSession(Session):
@@ -31,6 +41,7 @@ class DuckDBSession(Session):
     _widest = 0
     write_mark: str | None = None
     """For a session on a file."""
+    _summaries: Mapping[str, Summary] = {}
     _spellings: Mapping[str, str] = {}
     """Of the names that `catalog` has seen. DuckDB ignores the case of a to z alone."""
 
@@ -189,18 +200,31 @@ class DuckDBSession(Session):
         }
 
     def stamp(self, rows: str) -> tuple[int, str]:
-        columns = [row[:2] for row in self.rows(f"describe from {rows}")]
-        # Hashed twice: the first only combines the columns' hashes, which a sum could undo.
-        [(count, total)] = self.rows(f"select count(*), sum(hash(hash(*columns(*)))) from {rows}")
-        return count, digest(columns, count, total)
+        summary = self.summary(rows)
+        return summary.count, summary.stamp
+
+    def summary(self, rows: str, stamp: str | None = None) -> Summary:
+        """Given their stamp, large tables that the session has read are not read again."""
+        summary = self._summaries.get(stamp or "") or summarise(self, rows)
+        if summary.count >= changes.FEWEST_ROWS:
+            self._summaries = {**dict(list(self._summaries.items())[-_SUMMARIES_KEPT:]), summary.stamp: summary}
+        return summary
 
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
         return describe(self, relation, schemas or {}, as_table=as_table)
 
-    def keep(self, copy: Relation, origin: Relation) -> None:
-        self.keep_order()  # A mart may be sorted on purpose.
-        self.ddl(f"create schema if not exists {self.schema_name(copy)}")
-        self.ddl(f"create or replace table {self.name(copy)} as from {self.name(origin)}")
+    def keep(self, copy: Relation, origin: Relation, since: Succession | None = None) -> None:
+        if not (since and kept.keep_changes(self, copy, origin, since)):
+            kept.keep_whole(self, copy, origin)
+
+    def kept_parts(self) -> dict[Relation, set[Relation]]:
+        return kept.parts(self)
+
+    def make_kept_whole(self) -> None:
+        kept.make_whole(self)
+
+    def prune_kept(self, copies: Collection[Relation]) -> None:
+        kept.drop_others(self, copies)
 
     def publish(self, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool) -> None:
         place(self, placements, dropped, keeps_references=True)

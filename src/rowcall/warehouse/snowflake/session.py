@@ -24,6 +24,7 @@ from rowcall.warehouse.interface import (
     Placement,
     Relation,
     Session,
+    Succession,
     WarehouseError,
 )
 from rowcall.warehouse.snowflake import dialect
@@ -316,7 +317,7 @@ class SnowflakeSession(Session):
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
         return describe(self, relation, schemas, as_table=as_table)
 
-    def keep(self, copy: Relation, origin: Relation) -> None:
+    def keep(self, copy: Relation, origin: Relation, since: Succession | None = None) -> None:
         keep(self, copy, origin)
 
     def publish(self, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool) -> None:

@@ -1,0 +1,200 @@
+"""Keeps a DuckDB file of what is published, for BI tools and notebooks to hold open.
+
+It has tables of its own, so it needs nothing beside it. A spare generation is brought up to date, by the changes alone
+where a table is large, and then takes the current one's place.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from rowcall.core import progress
+from rowcall.core.digest import digest
+from rowcall.core.errors import RowcallError
+from rowcall.warehouse.damage import WarehouseDamaged
+from rowcall.warehouse.duckdb import changes, kept
+from rowcall.warehouse.duckdb.generations import Generation, Generations
+from rowcall.warehouse.duckdb.publish import create, read_definition, rows_alone
+from rowcall.warehouse.duckdb.session import DuckDBSession
+from rowcall.warehouse.duckdb.write_mark import wal_of
+from rowcall.warehouse.interface import Published, Relation, WarehouseError
+
+_ALIAS = "rowcall_readers"
+_SPARE_FROM_BYTES = 4 << 20
+"""A smaller file is written anew as fast as it is patched."""
+_GENERATORS = ("range", "generate_series", "unnest", "json_each", "json_tree")
+
+
+def update(db: DuckDBSession, generations: Generations, published: Sequence[Published], *, anew: bool) -> list[str]:
+    """With `anew`, no earlier file is used or left. It then gives the programs that still have one open."""
+    published = [each for each in published if not each.address.database]
+    wanted = {str(each.address): f"{each.stamp} {digest(each.definition)}" for each in published}
+    current, spare = generations.current(), None if anew else generations.spare()
+    has = current and current.contents()
+    if has == wanted and not anew:
+        return []
+    progress.say(f"Writing {generations.link.name}")
+    earlier = generations.all()
+    try:
+        generation = _bring_up_to_date(db, spare, published, wanted) if spare else None
+        if not generation:
+            _write(db, generation := generations.new(), published, wanted)
+        if (anew or not has) and generation.file.stat().st_size >= _SPARE_FROM_BYTES:
+            generations.copy(generation, wanted)
+        shutil.copymode(generations.warehouse, generation.file)
+        generations.switch_to(generation)
+    except WarehouseDamaged:
+        raise
+    except (OSError, WarehouseError) as error:
+        what = f"{generations.link} could not be brought up to date, and the next build tries again: "
+        why, detail = (error.strerror, error) if isinstance(error, OSError) else (error, error.detail)
+        raise RowcallError(f"{what}{why}", f"{what}{detail}") from None
+    finally:
+        generations.tidy()
+    holders = [program for each in earlier if anew and (program := each.holder())]
+    for each in earlier if anew else ():
+        each.delete()
+    return holders
+
+
+def _bring_up_to_date(
+    db: DuckDBSession, spare: Generation, published: Sequence[Published], wanted: dict[str, str]
+) -> Generation | None:
+    """None if it cannot be used, as when this very process has it open."""
+    try:
+        _write(db, spare, published, wanted)
+    except WarehouseError:
+        db.value("select 1")  # Damage in the spare may have ended the session.
+        return None
+    return spare
+
+
+def _write(db: DuckDBSession, generation: Generation, published: Sequence[Published], wanted: dict[str, str]) -> None:
+    has = generation.contents() or {}
+    generation.unseal()
+    with _attached(db, generation):
+        db.keep_order()
+        writer = _Writer(db, {each.address for each in published})
+        gone = [Relation.parse(address) for address in has.keys() - wanted.keys()]
+        for address in gone:
+            writer.drop(address)
+        for each in published:
+            if (held := has.get(str(each.address), "")) != wanted[str(each.address)]:
+                stamp, _, definition = held.partition(" ")
+                writer.put(each, stamp if definition == digest(each.definition) else None)
+        for schema in {address.schema for address in gone} - {each.address.schema for each in published} - {"main"}:
+            db.execute(f"drop schema {db.schema_name(Relation(schema, '', _ALIAS))}")
+    if wal_of(generation.file).exists():
+        raise WarehouseError("Its checkpoint failed. Is the disk full?")
+    generation.seal(wanted)
+
+
+@contextmanager
+def _attached(db: DuckDBSession, generation: Generation) -> Iterator[None]:
+    path = str(generation.file).replace("'", "''")
+    db.ddl(f"attach '{path}' as {_ALIAS} (type duckdb)")
+    try:
+        yield
+    except BaseException:
+        with suppress(RowcallError):
+            db.execute(f"detach {_ALIAS}")
+        raise
+    db.execute(f"detach {_ALIAS}")
+
+
+class _Writer:
+    """Changes the generation that is attached. It needs no transaction: only a finished one is sealed."""
+
+    def __init__(self, db: DuckDBSession, addresses: set[Relation]) -> None:
+        self._db, self._addresses = db, addresses
+        self._catalog = db.catalog([_ALIAS])
+
+    def drop(self, address: Relation) -> None:
+        if entry := self._catalog.pop(target := replace(address, database=_ALIAS), None):
+            self._db.execute(f"drop {'view' if entry.is_view else 'table'} {self._db.name(target)}")
+
+    def put(self, published: Published, stamp: str | None) -> None:
+        """`stamp` is that of the rows that it has there, if its definition is the same."""
+        db, address, target = self._db, published.address, replace(published.address, database=_ALIAS)
+        definition = read_definition(address, published.definition)
+        if published.rows:
+            if not (
+                stamp and kept.has_log(published.rows, self._catalog) and kept.patch(db, target, stamp, published.rows)
+            ):
+                self.drop(address)
+                create(db, target, published.rows, rows_alone(definition))
+            return
+        try:
+            if definition.body and self._reads_only_addresses(address, definition.body):
+                self.drop(address)
+                create(db, target, None, definition)
+            elif not self._patch_from_view(target, address):
+                self.drop(address)
+                create(db, target, address, rows_alone(definition))
+        except WarehouseDamaged:
+            raise
+        except WarehouseError:
+            if self._can_be_read(address):
+                raise
+            # It fails the warehouse's readers too, and must not keep all else from these.
+            self.drop(address)
+            why = f"{address} cannot be read in the warehouse. Query it there to see why.".replace("'", "''")
+            db.execute(f"create schema if not exists {db.schema_name(target)}")
+            db.execute(f"create view {db.name(target)} as select 1 where error('{why}')")
+
+    def _can_be_read(self, address: Relation) -> bool:
+        with suppress(WarehouseError):
+            return bool(self._db.stamp(self._db.name(address)))
+        return False
+
+    def _patch_from_view(self, target: Relation, view: Relation) -> bool:
+        """No log is kept of a view's rows, so the two are compared."""
+        db, entry = self._db, self._catalog.get(target)
+        old, new = db.name(target), db.name(view)
+        if not entry or entry.is_view or db.value(f"select count(*) from {old}") < changes.FEWEST_ROWS:
+            return False
+        before, after = db.summary(old), db.summary(new)
+        if not changes.are_comparable(before, after):
+            return False
+        with changes.finding_changes(db, old, new, before, after, after.count * changes.LARGEST_SHARE) as found:
+            return bool(found and changes.apply_changes(db, old, found, after.columns))
+
+    def _reads_only_addresses(self, view: Relation, body: str) -> bool:
+        """Whether its query works in the readers' file: it reads no source, file, macro, type or other database."""
+        query = _query_of(body)
+        tree = json.loads(self._db.value("select json_serialize_sql(?, skip_empty := true)", [query]))
+        nodes = list(_nodes(tree))
+        ctes = {each["key"].lower() for node in nodes for each in node.get("cte_map", {}).get("map", ())}
+        for node in nodes:
+            if node.get("type") == "BASE_TABLE":
+                schema, name = node.get("schema_name", "").lower(), node["table_name"].lower()
+                is_known = Relation(schema or view.schema, name) in self._addresses or (not schema and name in ctes)
+                if node.get("catalog_name") or not is_known:
+                    return False
+            elif node.get("type") == "TABLE_FUNCTION" and node["function"].get("function_name") not in _GENERATORS:
+                return False
+        return not tree["error"] and not any(name in query.lower() for name in self._own_names)
+
+    @cached_property
+    def _own_names(self) -> list[str]:
+        """Of the macros, types and sequences that the warehouse or the session defines."""
+        kinds = {"function": "not internal", "type": "not internal", "sequence": "true"}
+        query = " union ".join(f"select lower({k}_name) from duckdb_{k}s() where {test}" for k, test in kinds.items())
+        return [name for (name,) in self._db.rows(query)]
+
+
+def _query_of(body: str) -> str:
+    """A view's body may begin with the names of its columns."""
+    return re.sub(r'\A\s*(\((?:"[^"]*"|[^")])*\))?\s*AS\s', "", body)
+
+
+def _nodes(tree: Any) -> Iterator[Mapping[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _nodes(child)
