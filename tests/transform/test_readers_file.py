@@ -104,7 +104,7 @@ def test_an_update_that_is_cut_off_leaves_the_last_publication(project, monkeypa
     assert (read(project, "from shop.t"), len(stored(project))) == ([(3,)], 2)
 
 
-def test_a_large_mart_through_a_failure_a_rollback_an_erasure_and_a_repair(project):
+def test_a_large_mart_through_a_failure_a_rollback_and_an_erasure(project):
     shop, rest = Shop(project, log=incremental(RECIPE)), [f"{id},1,n{id}" for id in range(3, 40)]
     project.write("dbt/tests/good.sql", "select * from {{ ref('log') }} where note = 'bad'")
 
