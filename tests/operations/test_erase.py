@@ -230,7 +230,8 @@ def test_the_file_that_is_written_anew_has_all_else_that_the_old_one_had(loaded)
     before = loaded.rows(catalog)
     assert loaded.erase().left == []
     assert loaded.rows(catalog) == before
-    assert loaded.rows("select twice(id), nextval('ids'), (from outer_one) from a") == [(10, 6, 5)]
+    with loaded.warehouse.write() as db:
+        assert db.rows("select twice(id), nextval('ids'), (from outer_one) from a") == [(10, 6, 5)]
 
 
 def test_another_table_that_has_the_value_is_named(loaded):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,6 +13,7 @@ from rowcall.config.warehouse import DuckDBSettings
 from rowcall.core.digest import digest
 from rowcall.core.errors import Message, RowcallError
 from rowcall.core.locks import file_lock
+from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.dbt_profile import without_secrets
 from rowcall.warehouse.duckdb.file_locks import take_lock, thread_lock
 from rowcall.warehouse.duckdb.file_session import FileSession, connect
@@ -62,19 +63,20 @@ class DuckDBWarehouse(Warehouse):
 
     @contextmanager
     def read(self) -> Iterator[FileSession]:
-        """A read-only connection. A write session comes first only if the ledger must be made or migrated."""
-        while True:
-            if self.path.exists():
-                with (
-                    thread_lock(self.path),
-                    self._file(shared=True) as file,
-                    closing(self._connect(file, read_only=True)) as session,
-                ):
+        """A read-only connection, unless the ledger must be made or migrated, or a profile's plugin must write."""
+        if self.path.exists():
+            with thread_lock(self.path), self._file(shared=True) as file, ExitStack() as stack:
+                try:
+                    session = stack.enter_context(closing(self._connect(file, read_only=True)))
+                except WarehouseError as error:
+                    if isinstance(error, WarehouseDamaged) or not self._output().get("plugins"):
+                        raise
+                else:
                     if self._ledger.is_current(session, session.relations()):
                         yield session
                         return
-            with self.write():
-                pass
+        with self._write(is_recorded=False) as session:
+            yield session
 
     def write(self) -> AbstractContextManager[FileSession]:
         return self._write(is_recorded=True)
