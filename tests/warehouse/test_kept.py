@@ -154,9 +154,17 @@ def test_a_large_change_a_new_type_or_a_copy_that_was_tampered_with_gives_a_whol
     history.publish(1)
 
 
-def test_changes_in_most_buckets_are_still_kept_as_changes(history):
-    history.db.execute("create table work as from range(8000) t(n)")
+@pytest.mark.parametrize(
+    "change",
+    [
+        "delete from work where n = 5; insert into work values (5, 1)",
+        "update work set v = 1 where n = 5; insert into work values (8000, 1)",
+        "update work set v = 1 where n % 10 = 1",
+    ],
+)
+def test_changes_are_found_at_the_end_far_from_it_and_in_most_buckets(history, change):
+    history.db.execute("create table work as select n, 0 as v from range(8000) t(n)")
     history.keep()
-    history.db.execute("update work set n = -n where n % 10 = 1")
+    history.db.execute(change)
     assert history.keep()
     assert [history.publish(number) for number in (0, 1)] == [False, True]

@@ -46,7 +46,7 @@ def run_dbt(project: Project, arguments: Sequence[str]) -> int:
 
     with ExitStack() as stack:
         if list(arguments[:2]) != ["docs", "serve"]:  # It stays up, and needs no warehouse.
-            forget_write_marks(db := stack.enter_context(warehouse.write()))
+            forget_write_marks(db := stack.enter_context(warehouse.write_by_hand()))
             stack.enter_context(warehouse.lend_to_dbt(db))
         stack.enter_context(chdir(dbt.folder))
         stack.enter_context(patch.dict(os.environ, {**defaults, **os.environ, "DBT_PROFILES_DIR": str(dbt.work_dir)}))

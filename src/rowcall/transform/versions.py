@@ -1,7 +1,7 @@
 """Keeps states of tables and views. Publishing, undoing a build and mending what was changed by hand all copy one."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from rowcall.core.digest import digest
@@ -54,6 +54,7 @@ class Versions(PublicationLedger):
         code: str | None = None,
         as_table: bool = False,
         after: Version | None = None,
+        key: Collection[str] = (),
     ) -> Version:
         """`after` is a version that the table has grown from, so that the two may share their storage."""
         db, id = self._db, self._next_id()
@@ -63,7 +64,7 @@ class Versions(PublicationLedger):
         since = None
         if after and after.rows and after.definition == definition and not is_view:
             rows, stamp = self.seals.look(relation)
-            since = Succession(after.rows, after.stamp, stamp, rows or 0)
+            since = Succession(after.rows, after.stamp, stamp, rows or 0, {column.strip('"').lower() for column in key})
         if copy:
             db.keep(copy, relation, since)
         rows, stamp = db.stamp(db.name(copy)) if copy and is_view else self.seals.look(relation)
@@ -101,7 +102,7 @@ class Versions(PublicationLedger):
             if last.stamp == stamp and last.definition == self._db.describe(relation, self._schemas, as_table=as_table):
                 return last
         after = last if may_be_the_last and node.has_history else None
-        return self.keep(relation, "built", code=code_of(node), as_table=as_table, after=after)
+        return self.keep(relation, "built", code=code_of(node), as_table=as_table, after=after, key=node.unique_key)
 
     def is_held_by(self, relation: Relation, version: Version | None) -> bool:
         """Compares the two tables as they are now, since another release of the warehouse may hash in another way."""

@@ -79,6 +79,8 @@ class Succession:
     last_stamp: str
     stamp: str
     row_count: int
+    key: Collection[str] = ()
+    """Columns that a changed row probably keeps, in lower case. It only helps to find the changes."""
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 A change is a row with the number of copies of it that there were, and that there are to be.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from rowcall.warehouse.duckdb.row_hashes import BUCKETS, Columns, Summary, bucket, is_plain, row_hash
+from rowcall.warehouse.duckdb.row_hashes import Columns, Summary, columns_of, is_plain, row_hash
 from rowcall.warehouse.interface import WarehouseError
 
 if TYPE_CHECKING:
@@ -21,43 +21,80 @@ FEWEST_ROWS = 100_000
 """A smaller table is copied faster than it is compared."""
 LARGEST_SHARE = 0.25
 """Of a table's rows. Beyond it, changes cost more than a copy."""
+_BUCKETS = 4096
+_NEWEST_ROWS, _MOST_CANDIDATES = 2048, 200_000
 
 
-def are_comparable(old: Summary, new: Summary) -> bool:
-    names_are_free = not any(name.lower().startswith(OWN) for name in new.columns)
-    return names_are_free and list(old.columns.items()) == list(new.columns.items())
+class Comparison(ExitStack):
+    """Of two tables or views. What it gives are temporary tables, which last until it is closed."""
 
+    def __init__(self, db: "DuckDBSession", old: str, new: str) -> None:
+        super().__init__()
+        self._db, self._old, self._new = db, old, new
+        self.columns = columns_of(db, new)
+        names_are_free = not any(name.lower().startswith(OWN) for name in self.columns)
+        self.is_possible = names_are_free and list(columns_of(db, old).items()) == list(self.columns.items())
+        self._names, self._hashed = names_of(db, self.columns), row_hash(db, self.columns)
 
-@contextmanager
-def finding_changes(
-    db: "DuckDBSession", old: str, new: str, before: Summary, after: Summary, most: float
-) -> Iterator[str | None]:
-    """Gives a table of the changes for the length of the block, or None if they are more than `most`."""
-    names, hashed = names_of(db, after.columns), row_hash(db, after.columns)
-    differing = [number for number in range(BUCKETS) if before.buckets.get(number) != after.buckets.get(number)]
-    with ExitStack() as stack:
+    def among_newest(self, key: Collection[str]) -> str | None:
+        """The changes to rows that share their key with the new table's last rows, which is where dbt puts its own.
 
-        def candidates(rows: str) -> str:
-            select = f"select {names}, {hashed} as {_HASH} from {rows}"
-            if len(differing) > BUCKETS // 8:
-                return f"({select})"
-            where = f"{bucket(_HASH)} in (select unnest({differing}::smallint[]))"
-            return stack.enter_context(_temporary(db, f"from ({select}) where {where}"))
+        It reads little, and may miss changes: `before` tells.
+        """
+        plain = [name for name, kind in self.columns.items() if is_plain(kind)]
+        names = [name for name in plain if name.lower() in key] or plain[:1]
+        if not names or "rowid" in map(str.lower, self.columns):
+            return None
+        db, by = self._db, ", ".join(map(self._db.quote, names))
+        last = db.value(f"select coalesce(max(rowid), 0) from {self._new}")
+        keys = self._table(f"select distinct {by} from {self._new} where rowid > {last - _NEWEST_ROWS}")
+        old, new = (
+            self._table(f"from {self._hashed_rows(f'{rows} semi join {keys} using ({by})')} limit {_MOST_CANDIDATES}")
+            for rows in (self._old, self._new)
+        )
+        is_cut_short = any(db.value(f"select count(*) from {rows}") == _MOST_CANDIDATES for rows in (old, new))
+        return None if is_cut_short else self._changes(old, new, _MOST_CANDIDATES)
 
-        old, new = candidates(old), candidates(new)
+    def in_full(self, most: float) -> str | None:
+        """All changes, or None if they are more than `most`. Sums of hashes tell in which buckets they are."""
+        old, new, bucket = self._hashed_rows(self._old), self._hashed_rows(self._new), f"({_HASH} & {_BUCKETS - 1})"
+        sums = [f"(select {bucket}::smallint, count(*), sum({_HASH}) from {rows} group by 1)" for rows in (old, new)]
+        differing = sorted({row[0] for row in set(self._db.rows(sums[0])) ^ set(self._db.rows(sums[1]))})
+        if len(differing) <= _BUCKETS // 8:
+            where = f"{bucket} in (select unnest({differing}::ubigint[]))"
+            old, new = (self._table(f"from {rows} where {where}") for rows in (old, new))
+        return self._changes(old, new, most)
+
+    def before(self, after: Summary, changes: str) -> Summary:
+        """What these changes start from, if they end in `after`."""
+        gain = f"({HAS} - {HAD})::hugeint"
+        [(count, total)] = self._db.rows(f"select sum({gain}), sum({gain} * {self._hashed}) from {changes}")
+        return Summary(after.columns, after.count - (count or 0), after.total - (total or 0))
+
+    def _hashed_rows(self, rows: str) -> str:
+        return f"(select {self._names}, {self._hashed} as {_HASH} from {rows})"
+
+    def _changes(self, old: str, new: str, most: float) -> str | None:
         sides = f"select {_HASH}, 1 as was, 0 as now from {old} union all select {_HASH}, 0, 1 from {new}"
         numbers = f"sum(was)::bigint as {HAD}, sum(now)::bigint as {HAS}"
-        counts = stack.enter_context(
-            _temporary(db, f"select {_HASH}, {numbers} from ({sides}) group by 1 having {HAD} <> {HAS}")
-        )
-        if db.value(f"select count(*) from {counts}") > most:
-            yield None
-            return
+        counts = self._table(f"select {_HASH}, {numbers} from ({sides}) group by 1 having {HAD} <> {HAS}")
+        if self._db.value(f"select count(*) from {counts}") > most:
+            return None
         found = " union all ".join(
             f"from {rows} join (from {counts} where {HAS} {test}) using ({_HASH})"
             for rows, test in ((new, "> 0"), (old, "= 0"))
         )
-        yield stack.enter_context(_temporary(db, f"select distinct on ({_HASH}) {names}, {HAD}, {HAS} from ({found})"))
+        return self._table(f"select distinct on ({_HASH}) {self._names}, {HAD}, {HAS} from ({found})")
+
+    def _table(self, select: str) -> str:
+        name = f"rowcall_{uuid4().hex}"
+        self._db.execute(f"create temp table {name} as {select}")
+        self.callback(self._drop, name)
+        return name
+
+    def _drop(self, name: str) -> None:
+        with suppress(WarehouseError):  # After an error, that one is the one to report.
+            self._db.execute(f"drop table {name}")
 
 
 def apply_changes(db: "DuckDBSession", table: str, changes: str, columns: Columns) -> bool:
@@ -82,14 +119,3 @@ def copies_of(db: "DuckDBSession", changes: str, columns: Columns) -> str:
 
 def names_of(db: "DuckDBSession", columns: Columns) -> str:
     return ", ".join(map(db.quote, columns))
-
-
-@contextmanager
-def _temporary(db: "DuckDBSession", select: str) -> Iterator[str]:
-    name = f"rowcall_{uuid4().hex}"
-    db.execute(f"create temp table {name} as {select}")
-    try:
-        yield name
-    finally:
-        with suppress(WarehouseError):  # After an error, that one is the one to report.
-            db.execute(f"drop table {name}")

@@ -24,6 +24,7 @@ _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
 _SETTINGS = "set TimeZone = 'UTC'; set enable_progress_bar = false; set preserve_insertion_order = false"
 _SET_UP_BY_DBT = ("attach", "extensions", "filesystems", "plugins", "secrets", "use_credential_provider")
 _NEVER = "1000TB"
+_WORTH_A_CHECKPOINT = 1 << 20
 
 
 class FileSession(DuckDBSession):
@@ -77,18 +78,23 @@ class FileSession(DuckDBSession):
 
     @contextmanager
     def lend(self) -> Iterator[None]:
-        """dbt gets the instance's settings as it last left them, and no checkpoint is made while it works."""
-        environment, threshold = self._dbt_environment(), self._setting("checkpoint_threshold")
-        self._set({name: value for name, value in self._dbt_settings.items() if value != self._setting(name)})
+        """dbt gets the instance's settings as it last left them, and no checkpoint is made while it works.
+
+        One follows if it has written much, which frees the blocks of the tables that it replaced.
+        """
+        stored = self._stored_bytes()
+        environment, now = self._dbt_environment(), self._settings("checkpoint_threshold", *self._dbt_settings)
+        self._set({name: value for name, value in self._dbt_settings.items() if value != now[name]})
         self._set({"checkpoint_threshold": _NEVER})
         try:
             with environment.in_use():
                 yield
         finally:
             try:
-                self._dbt_settings = {name: self._setting(name) for name in self._dbt_settings}
-                self._set({"checkpoint_threshold": threshold})
-                self._checkpoint()
+                self._dbt_settings = self._settings(*self._dbt_settings)
+                self._set({"checkpoint_threshold": now["checkpoint_threshold"]})
+                if self._stored_bytes() - stored >= _WORTH_A_CHECKPOINT:
+                    self._checkpoint()
             except (duckdb.FatalException, WarehouseError):  # An instance that has met damage takes no more statements.
                 self._disconnect()
                 self._open(after_kill=True)
@@ -114,7 +120,7 @@ class FileSession(DuckDBSession):
         self.connection = connect(self._path, config=given, before=prepare)
         try:
             self._dbt_settings = {
-                "memory_limit": self._setting("memory_limit"),
+                **self._settings("memory_limit"),
                 "preserve_insertion_order": str(given.get("preserve_insertion_order", True)).lower(),
                 "autoinstall_known_extensions": str(self._may_install).lower(),
             }
@@ -162,8 +168,15 @@ class FileSession(DuckDBSession):
                 self.connection.execute("checkpoint")
             self.before_statement()
 
-    def _setting(self, name: str) -> str:
-        return str(self.value(f"select current_setting('{name}')::varchar"))
+    def _stored_bytes(self) -> int:
+        """Large tables go straight to the file, and all else to the log."""
+        query = "select used_blocks * block_size from pragma_database_size() where database_name = current_database()"
+        wal = wal_of(self._path)
+        return int(self.value(query)) + (wal.stat().st_size if wal.exists() else 0)
+
+    def _settings(self, *names: str) -> dict[str, str]:
+        [values] = self.rows("select " + ", ".join(f"current_setting('{name}')::varchar" for name in names))
+        return dict(zip(names, map(str, values), strict=True))
 
     def _set(self, settings: Mapping[str, object]) -> None:
         for name, value in settings.items():

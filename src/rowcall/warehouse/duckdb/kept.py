@@ -6,56 +6,66 @@ table's stamp can bring it to any version of the log, forwards or back.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from rowcall.core.names import KEPT
 from rowcall.warehouse.duckdb import changes
-from rowcall.warehouse.duckdb.changes import HAD, HAS, OWN, apply_changes, are_comparable, copies_of, names_of
-from rowcall.warehouse.duckdb.row_hashes import Columns, columns_of, row_hash
+from rowcall.warehouse.duckdb.changes import HAD, HAS, OWN, Comparison, apply_changes, copies_of, names_of
+from rowcall.warehouse.duckdb.row_hashes import Columns, Summary, columns_of, row_hash
 from rowcall.warehouse.interface import CatalogEntry, Relation, Succession
 
 if TYPE_CHECKING:
     from rowcall.warehouse.duckdb.session import DuckDBSession
 
 _STEP, _FROM, _TO = f"{OWN}step", f"{OWN}from", f"{OWN}to"
+_KINDS = ("table", "view")
 
 
-@dataclass(frozen=True)
-class _Place:
-    base: Relation
+class _Place(msgspec.Struct, frozen=True):
+    """A large version's comment has it as JSON."""
+
+    copy: str
     step: int = 0
+    write_mark: str | None = None
+    """While the warehouse has the same, no other program has changed the version."""
+
+    @property
+    def base(self) -> Relation:
+        return Relation(KEPT, self.copy)
 
     @property
     def log(self) -> Relation:
         """A version's own name ends in a number, so this one is free."""
-        return replace(self.base, name=f"{self.base.name}_changes")
+        return Relation(KEPT, f"{self.copy}_changes")
 
 
 def keep_whole(db: "DuckDBSession", copy: Relation, origin: Relation) -> None:
     db.keep_order()  # A mart may be sorted on purpose.
     db.ddl(f"create schema if not exists {db.schema_name(copy)}")
-    db.ddl(f"create or replace table {db.name(copy)} as from {db.name(origin)}")
+    if db.execute(f"create or replace table {db.name(copy)} as from {db.name(origin)}") >= changes.FEWEST_ROWS:
+        _note(db, f"table {db.name(copy)}", _Place(copy.name, 0, db.write_mark))
 
 
 def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: Succession) -> bool:
     """False if only a whole copy will do: the table is small, much has changed, or the log has gone another way."""
     if since.row_count < changes.FEWEST_ROWS:
         return False
-    last = _places(db).get(since.last, _Place(since.last))
+    last = _place_of(_places(db), since.last)
     log, has_log = db.name(last.log), last.log in db.relations()
     [(step, logged)] = db.rows(f"select coalesce(max({_STEP}), 0), count(*) from {log}") if has_log else [(0, 0)]
-    if step != last.step:
+    is_trusted = bool(last.write_mark) and last.write_mark == db.write_mark
+    if step != last.step or not (is_trusted or db.stamp(db.name(since.last))[1] == since.last_stamp):
         return False
-    old, new = db.name(since.last), db.name(origin)
-    before, after = db.summary(old), db.summary(new, since.stamp)
-    if before.stamp != since.last_stamp or not are_comparable(before, after):
-        return False
-    with changes.finding_changes(db, old, new, before, after, after.count * changes.LARGEST_SHARE - logged) as found:
-        if not found:
+    with Comparison(db, db.name(since.last), db.name(origin)) as comparison:
+        after = db.summary(db.name(origin), since.stamp)
+        if not (found := _find(db, comparison, since, after, after.count * changes.LARGEST_SHARE - logged)):
             return False
-        step += before.stamp != after.stamp
-        entries = f"select *, {step} as {_STEP}, '{before.stamp}' as {_FROM}, '{after.stamp}' as {_TO} from {found}"
+        step += since.last_stamp != since.stamp
+        entries = f"select *, {step} as {_STEP}, '{since.last_stamp}' as {_FROM}, '{since.stamp}' as {_TO} from {found}"
         hashed, columns = row_hash(db, after.columns), after.columns
         with db.transaction():
             db.execute(f"insert into {log} {entries}" if has_log else f"create table {log} as {entries}")
@@ -64,19 +74,27 @@ def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: S
                 f" where {hashed} not in (select {hashed} from {log} where {_STEP} <= {step} and {HAD} > 0)"
                 f" union all {copies_of(db, _between(db, log, columns, 0, step), columns)}"
             )
-            place = f"{step} {last.base.name}".replace("'", "''")
-            db.execute(f"comment on view {db.name(copy)} is '{place}'")
+            _note(db, f"view {db.name(copy)}", _Place(last.copy, step, db.write_mark))
     return True
+
+
+def _find(db: "DuckDBSession", comparison: Comparison, since: Succession, after: Summary, most: float) -> str | None:
+    """Changes count only if they account for the whole difference between the two stamps."""
+    searches = (partial(comparison.among_newest, since.key), partial(comparison.in_full, most))
+    for search in searches if comparison.is_possible else ():
+        if (found := search()) and comparison.before(after, found).stamp == since.last_stamp:
+            return found if db.value(f"select count(*) from {found}") <= most else None
+    return None
 
 
 def has_log(version: Relation, catalog: Mapping[Relation, CatalogEntry]) -> bool:
     entry = catalog.get(version)
-    return bool(entry and version.schema == KEPT and (entry.is_view or _Place(version).log in catalog))
+    return bool(entry and version.schema == KEPT and (entry.is_view or _Place(version.name).log in catalog))
 
 
 def patch(db: "DuckDBSession", table: Relation, stamp: str, version: Relation) -> bool:
     """Brings a table that has this stamp to a version that `has_log`. False if it must be replaced instead."""
-    place = _places(db).get(version, _Place(version))
+    place = _place_of(_places(db), version)
     log = db.name(place.log)
     steps = f"select {_STEP} as step from {log} where {_TO} = ? union select {_STEP} - 1 from {log} where {_FROM} = ?"
     start = db.value(f"{steps} order by 1 desc", [stamp, stamp])
@@ -87,46 +105,51 @@ def patch(db: "DuckDBSession", table: Relation, stamp: str, version: Relation) -
 
 
 def parts(db: "DuckDBSession") -> dict[Relation, set[Relation]]:
-    return {version: {place.base, place.log} for version, place in _places(db).items()}
+    return {version: {place.base, place.log} for version, place in _places(db).items() if version != place.base}
 
 
 def make_whole(db: "DuckDBSession") -> None:
     """Each in one step. The logs go last."""
     db.keep_order()
-    for version in _places(db):
+    for version in parts(db):
         whole = db.name(replace(version, name=f"{version.name}_whole"))
         with db.transaction():
             db.execute(f"create table {whole} as from {db.name(version)}")
             db.execute(f"drop view {db.name(version)}")
             db.execute(f"alter table {whole} rename to {db.quote(version.name)}")
     tables = db.relations()
-    _drop(db, [log for table in tables if table.schema == KEPT and (log := _Place(table).log) in tables])
+    _drop(db, [log for table in tables if table.schema == KEPT and (log := _Place(table.name).log) in tables])
 
 
 def drop_others(db: "DuckDBSession", versions: Collection[Relation]) -> None:
     places = _places(db)
-    needed = {part for v in versions for place in [places.get(v, _Place(v))] for part in (v, place.base, place.log)}
+    needed = {part for v in versions for place in [_place_of(places, v)] for part in (v, place.base, place.log)}
     _drop(db, [relation for relation in db.relations() - needed if relation.schema == KEPT])
 
 
 def _drop(db: "DuckDBSession", relations: Collection[Relation]) -> None:
     """Views go before what they read."""
-    views = _places(db) if relations else {}
+    views = parts(db) if relations else {}
     for relation in sorted(relations, key=lambda each: each not in views):
         db.execute(f"drop {'view' if relation in views else 'table'} if exists {db.name(relation)}")
 
 
+def _note(db: "DuckDBSession", what: str, place: _Place) -> None:
+    text = msgspec.json.encode(place).decode().replace("'", "''")
+    db.execute(f"comment on {what} is '{text}'")
+
+
 def _places(db: "DuckDBSession") -> dict[Relation, _Place]:
-    """Of the versions that are views."""
-    rows = db.rows(
-        "select lower(view_name), comment from duckdb_views() where database_name = current_database()"
-        f" and schema_name = '{KEPT}' and regexp_matches(comment, '^[0-9]+ ')"
+    """Of the versions that have one noted."""
+    where = (
+        f"where database_name = current_database() and schema_name = '{KEPT}' and starts_with(comment, '{{\"copy\"')"
     )
-    return {
-        Relation(KEPT, name): _Place(Relation(KEPT, base), int(step))
-        for name, comment in rows
-        for step, base in [comment.split(" ", 1)]
-    }
+    rows = db.rows(" union all ".join(f"select lower({k}_name), comment from duckdb_{k}s() {where}" for k in _KINDS))
+    return {Relation(KEPT, name): msgspec.json.decode(comment, type=_Place) for name, comment in rows}
+
+
+def _place_of(places: Mapping[Relation, _Place], version: Relation) -> _Place:
+    return places.get(version) or _Place(version.name)
 
 
 def _between(db: "DuckDBSession", log: str, columns: Columns, start: int, end: int) -> str:

@@ -156,13 +156,11 @@ class _Writer:
         """No log is kept of a view's rows, so the two are compared."""
         db, entry = self._db, self._catalog.get(target)
         old, new = db.name(target), db.name(view)
-        if not entry or entry.is_view or db.value(f"select count(*) from {old}") < changes.FEWEST_ROWS:
+        if not entry or entry.is_view or (count := db.value(f"select count(*) from {old}")) < changes.FEWEST_ROWS:
             return False
-        before, after = db.summary(old), db.summary(new)
-        if not changes.are_comparable(before, after):
-            return False
-        with changes.finding_changes(db, old, new, before, after, after.count * changes.LARGEST_SHARE) as found:
-            return bool(found and changes.apply_changes(db, old, found, after.columns))
+        with changes.Comparison(db, old, new) as comparison:
+            found = comparison.is_possible and comparison.in_full(count * changes.LARGEST_SHARE)
+            return bool(found and changes.apply_changes(db, old, found, comparison.columns))
 
     def _reads_only_addresses(self, view: Relation, body: str) -> bool:
         """Whether its query works in the readers' file: it reads no source, file, macro, type or other database."""

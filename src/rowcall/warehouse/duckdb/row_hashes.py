@@ -1,4 +1,4 @@
-"""Knows rows by a hash. Sums of the hashes tell whether two tables differ, and in which buckets."""
+"""Knows rows by a hash. The sum of the hashes tells whether two tables differ."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,6 @@ from rowcall.core.digest import digest
 if TYPE_CHECKING:
     from rowcall.warehouse.duckdb.session import DuckDBSession
 
-BUCKETS = 4096
 _PLAIN = re.compile(
     r"BOOLEAN|U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL\((\d|1[0-8]),\d+\)|DATE|TIME|TIMESTAMP( WITH TIME ZONE|_\w+)?"
     r"|UUID|BLOB|JSON|ENUM\(.*\)"
@@ -24,25 +23,20 @@ Columns = Mapping[str, str]
 @dataclass(frozen=True)
 class Summary:
     columns: Columns
-    buckets: Mapping[int, tuple[int, int]]
-    """The number of rows and the sum of their hashes."""
-
-    @property
-    def count(self) -> int:
-        return sum(count for count, _ in self.buckets.values())
+    count: int
+    total: int
+    """The sum of the rows' hashes."""
 
     @property
     def stamp(self) -> str:
-        total = sum(total for _, total in self.buckets.values()) if self.buckets else None
-        return digest(list(self.columns.items()), self.count, total)
+        return digest(list(self.columns.items()), self.count, self.total if self.count else None)
 
 
 def summarise(db: "DuckDBSession", rows: str) -> Summary:
     """Of what follows FROM. It reads every row once."""
     columns = columns_of(db, rows)
-    hashes = f"select {row_hash(db, columns)} as h from {rows}"
-    found = db.rows(f"select {bucket('h')}, count(*), sum(h) from ({hashes}) group by 1")
-    return Summary(columns, {number: (count, total) for number, count, total in found})
+    [(count, total)] = db.rows(f"select count(*), sum({row_hash(db, columns)}) from {rows}")
+    return Summary(columns, count, total or 0)
 
 
 def columns_of(db: "DuckDBSession", rows: str) -> Columns:
@@ -52,10 +46,6 @@ def columns_of(db: "DuckDBSession", rows: str) -> Columns:
 def row_hash(db: "DuckDBSession", columns: Columns) -> str:
     """SQL. Hashed twice: the first only combines the columns' hashes, which a sum could undo."""
     return f"hash(hash({', '.join(_exactly(db.quote(name), kind) for name, kind in columns.items())}))"
-
-
-def bucket(hashed: str) -> str:
-    return f"({hashed} & {BUCKETS - 1})::smallint"
 
 
 def is_plain(kind: str) -> bool:

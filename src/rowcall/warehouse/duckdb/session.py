@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any, ClassVar
 from uuid import uuid4
 
@@ -13,7 +14,7 @@ from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import TransientError
 from rowcall.core.names import DELETED, MODIFIED, SYNCED
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.duckdb import changes, kept
+from rowcall.warehouse.duckdb import kept
 from rowcall.warehouse.duckdb.publish import describe, place
 from rowcall.warehouse.duckdb.row_hashes import Summary, summarise
 from rowcall.warehouse.interface import (
@@ -31,7 +32,10 @@ from rowcall.warehouse.spool import Spool
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "binary": "BLOB"}
 _COLUMN_TYPES = {sql: ours for ours, sql in _SQL_TYPES.items()} | {"TIMESTAMP WITH TIME ZONE": "timestamptz"}
 _MB_FOR_A_COLUMN = 0.55  # An insert holds two blocks of each, which cannot spill.
-_SUMMARIES_KEPT = 50
+_RELATIONS = (
+    "select database_name as db, schema_name as sc, table_name as name, false as is_view from duckdb_tables()"
+    " union all select database_name, schema_name, view_name, true from duckdb_views() where not internal"
+)
 
 
 class DuckDBSession(Session):
@@ -41,13 +45,16 @@ class DuckDBSession(Session):
     _widest = 0
     write_mark: str | None = None
     """For a session on a file."""
-    _summaries: Mapping[str, Summary] = {}
     _spellings: Mapping[str, str] = {}
     """Of the names that `catalog` has seen. DuckDB ignores the case of a to z alone."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
         self._list_databases()
+
+    @cached_property
+    def _summaries(self) -> dict[str, Summary]:
+        return {}
 
     def _list_databases(self) -> None:
         """The session's own comes first."""
@@ -113,9 +120,7 @@ class DuckDBSession(Session):
         return f"sha256({text})"
 
     def relations(self) -> set[Relation]:
-        rows = self.rows(
-            "select table_schema, table_name from information_schema.tables where table_catalog = current_database()"
-        )
+        rows = self.rows(f"select sc, name from ({_RELATIONS}) where db = current_database()")
         return {Relation(schema.lower(), name.lower()) for schema, name in rows}
 
     def columns(self, table: Relation) -> dict[str, ColumnType]:
@@ -184,19 +189,17 @@ class DuckDBSession(Session):
         self.ddl(f"create or replace table {self.name(table)} as {select}")
 
     def catalog(self, databases: Collection[str] = ()) -> dict[Relation, CatalogEntry]:
+        schemas = "select database_name, schema_name, null, null from duckdb_schemas()"
         rows = self.rows(
-            "select lower(table_schema), lower(table_name),"
-            " if(table_catalog = current_database(), '', lower(table_catalog)) as other, table_type = 'VIEW'"
-            " from information_schema.tables where other = '' or list_contains(?::varchar[], other)",
-            [list(databases)],
+            "select if(db = current_database(), '', lower(db)), lower(sc), lower(name), sc, name, is_view"
+            f" from ({_RELATIONS} union all {schemas})"
         )
-        names = (
-            "select table_name as name from information_schema.tables union select schema_name from duckdb_schemas()"
-        )
-        self._spellings = dict(self.rows(f"select lower(name), name from ({names}) where strlen(name) > length(name)"))
+        names = (pair for _, *lower, schema, name, _ in rows for pair in zip(lower, (schema, name), strict=True))
+        self._spellings = {lower: name for lower, name in names if name and not name.isascii()}
         return {
             Relation(schema, name, other): CatalogEntry(is_view, None if other else self.write_mark)
-            for schema, name, other, is_view in rows
+            for other, schema, name, _, _, is_view in rows
+            if name is not None and (not other or other in databases)
         }
 
     def stamp(self, rows: str) -> tuple[int, str]:
@@ -204,10 +207,9 @@ class DuckDBSession(Session):
         return summary.count, summary.stamp
 
     def summary(self, rows: str, stamp: str | None = None) -> Summary:
-        """Given their stamp, large tables that the session has read are not read again."""
+        """Given their stamp, rows that the session has read are not read again."""
         summary = self._summaries.get(stamp or "") or summarise(self, rows)
-        if summary.count >= changes.FEWEST_ROWS:
-            self._summaries = {**dict(list(self._summaries.items())[-_SUMMARIES_KEPT:]), summary.stamp: summary}
+        self._summaries[summary.stamp] = summary
         return summary
 
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
