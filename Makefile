@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 UV := VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
 AZURITE := azurite@3.35.0
 
-.PHONY: setup demo test test-slow lint lock schema bench chaos
+.PHONY: setup demo test test-slow lint lock schema bench chaos soak
 
 # An installed wheel is compiled. An editable one is not, where PYTHONDONTWRITEBYTECODE is set.
 setup: $(VENV)/.installed
@@ -52,6 +52,9 @@ bench: setup $(VENV)/dlt/.installed
 
 chaos: setup
 	CHAOS_ROUNDS=$${CHAOS_ROUNDS:-200} $(BIN)/pytest --numprocesses 2 -q tests/chaos/test_kills.py $(ARGS)
+
+soak: setup
+	$(BIN)/pytest -q --capture=no tests/serving/soak.py $(ARGS)
 
 # Pins every dependency by version alone.
 lock: | $(BIN)/uv

@@ -6,6 +6,7 @@ name: rowcall
 x-image: &image
   build: {context: .., dockerfile: deployments/Dockerfile}
   init: true
+  logging: {driver: local}              # Which rotates its files.
 
 x-client: &client
   <<: *image
@@ -19,13 +20,15 @@ x-client: &client
 services:
   server:
     <<: *image
-    command: prefect server start --host 0.0.0.0
+    # Prefect's own server, as `rowcall serve` starts it.
+    command: uvicorn --factory rowcall.serving.server_app:create_app --host 0.0.0.0 --port 4200 --no-access-log
     restart: unless-stopped
     environment:
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /home/rowcall/ui
       PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
-      PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED: events,flow_runs    # Runs are kept for 90 days.
+      PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED: events,flow_runs    # Runs are kept for 90 days,
+      ROWCALL_HISTORY_MB: "500"                                       # or until they take this much.
     ports: ["127.0.0.1:4200:4200"]      # The API has no sign-in, so it stays on loopback.
     volumes: ["prefect:/home/rowcall"]
     healthcheck:
@@ -41,7 +44,7 @@ services:
 
   worker:
     <<: *client
-    command: prefect worker start --pool rowcall --limit 4
+    command: prefect worker start --pool rowcall --limit 8
     restart: unless-stopped
     depends_on:
       deploy: {condition: service_completed_successfully}

@@ -1,6 +1,15 @@
 """Does everything that is due, on a schedule and when the listener starts. It catches whatever events missed."""
 
-from rowcall.api import flow, load_flows, raise_alerts, read_project, request_drift_check, require_success, run_subflow
+from rowcall.api import (
+    flow,
+    load_flows,
+    raise_alerts,
+    read_project,
+    request_drift_check,
+    require_success,
+    run_subflow,
+    trim_ledger,
+)
 
 
 @flow(name="sweep", flow_run_name="sweep")
@@ -16,6 +25,7 @@ def sweep(target: str | None = None) -> None:
     if project.lakehouse:
         reports.append(run_subflow(project, "lakehouse", check=True))
     raise_alerts(project)
+    trim_ledger(project)
     require_success(*reports)
 
 

@@ -84,8 +84,13 @@ def azure(azurite_variables):
 
 
 @pytest.fixture(scope="session")
-def prefect_url(tmp_path_factory):
-    with local_server(tmp_path_factory.mktemp("prefect"), free_port()) as server:
+def prefect_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("prefect")
+
+
+@pytest.fixture(scope="session")
+def prefect_url(prefect_home):
+    with local_server(prefect_home, free_port()) as server:
         yield server.url
 
 

@@ -12,6 +12,7 @@ from rowcall.orchestration.steps import (
     load_source,
     raise_alerts,
     request_drift_check,
+    trim_ledger,
     verify_sources,
     write_lakehouse,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "request_drift_check",
     "require_success",
     "run_subflow",
+    "trim_ledger",
     "verify_sources",
     "write_lakehouse",
 ]

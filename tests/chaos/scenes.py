@@ -4,6 +4,8 @@ import re
 import shutil
 from contextlib import contextmanager
 
+from rowcall.warehouse.local import local_session
+from tests.support.lakehouse import Lake
 from tests.support.postgres import new_database, sync
 from tests.support.project import TestProject
 
@@ -31,8 +33,14 @@ CONTENTS = {
 ROWS = 20_000
 
 
-def digest(db, table):
-    return db.rows(f"select count(*), sum(hash({CONTENTS[table]})) from {table}")
+def digest(db, table, rows=None):
+    return db.rows(f"select count(*), sum(hash({CONTENTS[table]})) from {rows or table}")
+
+
+def in_lakehouse(project, tables):
+    """By the files that each table's log names."""
+    with local_session() as db:
+        return [digest(db, table, f"read_parquet({Lake(project).delta(table).file_uris()})") for table in tables]
 
 
 def outcome(project):

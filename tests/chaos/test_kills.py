@@ -1,23 +1,24 @@
 """SIGKILL at seeded moments. After the next run, all is as if nothing had happened.
 
-CHAOS_ROUNDS sets the number of kills.
+CHAOS_ROUNDS sets the number of kills. The first five are of loads and builds; then come the commands.
 """
 
+import multiprocessing
 import os
 import random
+import shutil
 import signal
-import subprocess
-import sys
 import time
-from contextlib import nullcontext
+from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
 
 import pytest
 
-from tests.chaos import scenes
+from tests.chaos import scenes, victim
+from tests.chaos.commands import COMMANDS
+from tests.support.lakehouse import Lake
 
-# The stage that is killed, and what it prints when the moments of interest begin.
+# The stage that is killed, and what it says when the moments of interest begin.
 MOMENTS = {
     "file load": ("load", "Starting"),
     "first sync": ("sync", "Starting"),
@@ -25,22 +26,49 @@ MOMENTS = {
     "dbt build": ("build", "Building"),
     "publish": ("build", "Publishing"),
 }
-ROUNDS = [(list(MOMENTS)[seed % len(MOMENTS)], seed) for seed in range(int(os.environ.get("CHAOS_ROUNDS", 5)))]
+KINDS = [*MOMENTS, *COMMANDS]
+ROUNDS = [(KINDS[seed % len(KINDS)], seed) for seed in range(int(os.environ.get("CHAOS_ROUNDS", len(MOMENTS))))]
+LAYERS = [table for table in scenes.CONTENTS if not table.startswith("rowcall.")]
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["tests.chaos.victim"])
 
 
 def run(project, moment, kill_after=None):
     """The seconds from the moment's beginning to the process's end, and whether the kill came first."""
-    stage, cue = MOMENTS[moment]
-    command = [sys.executable, Path(__file__).with_name("victim.py"), stage]
-    with subprocess.Popen(command, cwd=project.root, stdout=subprocess.PIPE, text=True) as victim:
-        assert any(line.startswith(cue) for line in victim.stdout)
-        began = time.monotonic()
-        if kill_after is not None:
-            time.sleep(kill_after)
-            victim.kill()
-        printed = victim.stdout.read()
-    assert victim.returncode in (0, -signal.SIGKILL), printed
-    return time.monotonic() - began, victim.returncode != 0
+    stage, cue = MOMENTS.get(moment, (moment, "Starting"))
+    reader, writer = FORKS.Pipe(duplex=False)
+    process = FORKS.Process(target=victim.work, args=(project.root, stage, writer))
+    process.start()
+    writer.close()
+    while not reader.recv().startswith(cue):
+        pass
+    began, said = time.monotonic(), []
+    if kill_after is not None:
+        time.sleep(kill_after)
+        process.kill()
+    with reader, suppress(EOFError, OSError):
+        while True:
+            said.append(reader.recv())
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL), said
+    return time.monotonic() - began, process.exitcode != 0
+
+
+@contextmanager
+def removed_after(project):
+    yield project
+    shutil.rmtree(project.root)
+
+
+def finish(project, moment):
+    """After a kill, a command is run again. Gives the outcome."""
+    if moment not in COMMANDS:
+        scenes.finish(project)
+        return scenes.outcome(project)
+    COMMANDS[moment].run(project)
+    outcome = scenes.outcome(project)
+    assert scenes.in_lakehouse(project, LAYERS) == [outcome[table] for table in LAYERS]
+    return outcome | {"also": COMMANDS[moment].observe(project), "lakehouse": Lake(project).tables()}
 
 
 @pytest.fixture(scope="module")
@@ -48,14 +76,26 @@ def scene(tmp_path_factory, postgres_cluster):
     """Gives, for a moment, a new project that is about to reach it."""
     base = scenes.built_from_files(tmp_path_factory.mktemp("files"))
 
+    @cache
+    def before(command):
+        project = scenes.copy_of(before(None) if command else base, tmp_path_factory.mktemp("before") / "project")
+        if command:
+            COMMANDS[command].prepare(project)
+        else:
+            scenes.finish(project)
+            Lake(project).update()
+        return project
+
     def make(moment):
         root = tmp_path_factory.mktemp("round") / "project"
-        if "sync" in moment:
+        if moment in COMMANDS:
+            return removed_after(scenes.copy_of(before(moment), root))
+        if moment.endswith(" sync"):
             return scenes.on_postgres(postgres_cluster, root, with_changes=moment == "change sync")
         project = scenes.copy_of(base, root)
         if moment != "file load":
             project.load("shop")
-        return nullcontext(project)
+        return removed_after(project)
 
     return make
 
@@ -66,8 +106,7 @@ def undisturbed(scene):
     def of(moment):
         with scene(moment) as project:
             seconds, _ = run(project, moment)
-            scenes.finish(project)
-            return seconds, scenes.outcome(project)
+            return seconds, finish(project, moment)
 
     return of
 
@@ -78,10 +117,14 @@ def test_a_kill_loses_nothing_doubles_nothing_and_leaves_nothing(scene, undistur
     delay, was_killed = random.Random(seed).random() * seconds, False
     while not was_killed:  # A process that ends before its kill proves nothing.
         with scene(moment) as project:
-            before = scenes.marts(project) if "sync" not in moment else None
+            before = scenes.marts(project) if moment not in ("first sync", "change sync", "repair") else None
+            in_lakehouse = scenes.in_lakehouse(project, ["out.items", "out.events"]) if moment in COMMANDS else ()
             _, was_killed = run(project, moment, kill_after=delay)
             if before:  # Readers see all the old marts, or all the new.
                 assert scenes.marts(project) in (before, [wanted["out.items"], wanted["out.events"]])
-            scenes.finish(project)
-            assert scenes.outcome(project) == wanted
+            if before and moment in COMMANDS:  # Delta commits one table at a time.
+                marts = ["out.items", "out.events"]
+                for table, found, old in zip(marts, scenes.in_lakehouse(project, marts), in_lakehouse, strict=True):
+                    assert found in (old, wanted[table])
+            assert finish(project, moment) == wanted
         delay *= 0.6

@@ -1,24 +1,36 @@
-"""One stage of the engine, as a process to kill. It prints what it is doing."""
+"""One stage of the engine, or one command, as a process to kill. It is forked from one that has imported them."""
 
 import logging
 import os
-import sys
 
-from rowcall.config.read import read_project
+import dbt.adapters.duckdb
+import dbt.cli.main
+import dbt.task.build  # noqa: F401
+
+import rowcall.lakehouse.writer
+import rowcall.transform.run  # noqa: F401
 from rowcall.core import progress
-from rowcall.sources.files.load import load_files
 from rowcall.sources.postgres.sync import sync_source
-from rowcall.transform.build import build
+from tests.chaos.commands import COMMANDS
+from tests.support.project import TestProject
 
-progress.logger.addHandler(logging.StreamHandler(sys.stdout))
-progress.logger.setLevel(logging.INFO)
-project = read_project()
-progress.say("Starting")
-stages = {
-    "load": lambda: load_files(project, "shop"),
-    "sync": lambda: sync_source(project, "shop"),
-    "build": lambda: build(project),
-}
-failures = stages[sys.argv[1]]().failures
-print(failures, flush=True)
-os._exit(bool(failures))
+
+def work(root, stage, pipe):
+    """It says through the pipe what it is doing."""
+
+    class Handler(logging.Handler):
+        def emit(self, record):
+            pipe.send(record.getMessage())
+
+    progress.logger.addHandler(Handler())
+    progress.logger.setLevel(logging.INFO)
+    project = TestProject(root)
+    stages = {
+        "load": lambda: project.load("shop"),
+        "sync": lambda: sync_source(project.settings, "shop"),
+        "build": project.build,
+    }
+    progress.say("Starting")
+    failures = stages[stage]().failures if stage in stages else COMMANDS[stage].run(project)
+    pipe.send(str(failures))
+    os._exit(bool(failures))

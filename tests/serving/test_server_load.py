@@ -3,18 +3,20 @@
 import re
 import select
 import socket
+import sqlite3
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from urllib.parse import urlsplit
 
 import yaml
 from prefect.utilities.schema_tools.hydration import HydrationContext, hydrate
 
-from rowcall.core.processes import LOOPBACK, child
+from rowcall.core.processes import LOG_BYTES, LOOPBACK, child
 from rowcall.scaffold.template import template_root
+from rowcall.serving.history import prune
 from tests.support.project import eventually
 
 PRUNED = "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED"
@@ -58,6 +60,36 @@ def test_an_idle_serve_makes_under_100_requests_a_minute_of_a_configured_server(
 def test_the_local_server_and_that_of_compose_prune_flow_runs(prefect):
     assert "flow_runs" in prefect.get("/admin/settings").json()["server"]["services"]["db_vacuum"]["enabled"]
     assert compose_services()["server"]["environment"][PRUNED] == "events,flow_runs"
+
+
+def test_the_oldest_runs_go_until_the_history_fits_and_failures_stay(prefect, prefect_home, tmp_path):
+    flow = prefect.post("/flows/", json={"name": "pruned"}).json()["id"]
+    for number in range(45):
+        ended = f"2020-01-01T00:00:{number:02}Z"
+        state = {"type": "COMPLETED" if number else "FAILED", "timestamp": ended}
+        run = prefect.post("/flow_runs/", json={"flow_id": flow, "name": str(number), "state": state}).json()["id"]
+        task = {"flow_run_id": run, "task_key": "t", "dynamic_key": "0", "state": state}
+        prefect.post("/task_runs/", json=task).raise_for_status()
+        log = {"name": "n", "level": 20, "message": "x" * 50_000, "timestamp": ended, "flow_run_id": run}
+        prefect.post("/logs/", json=[log]).raise_for_status()
+    with closing(sqlite3.connect(prefect_home / "prefect.db")) as live, closing(sqlite3.connect(tmp_path / "db")) as db:
+        live.execute("vacuum into ?", [str(tmp_path / "db")])
+        prune(tmp_path / "db", (tmp_path / "db").stat().st_size - 500_000)
+        names = db.execute("select name from flow_run where flow_id = ? order by end_time", [flow]).fetchall()
+        assert [int(name) for (name,) in names] == [0, *range(21, 45)]
+        for table in ("log", "task_run", "flow_run_state"):
+            assert not db.execute(
+                f"select 1 from {table} where flow_run_id not in (select id from flow_run)"
+            ).fetchall()
+        assert db.execute("select count(*) from log where length(message) = 50000").fetchone() == (25,)
+
+
+def test_a_log_that_grows_keeps_its_end(tmp_path):
+    script = f"for n in range({LOG_BYTES // 500}): print(str(n).rjust(999), flush=True)\nimport time; time.sleep(120)"
+    log, last = tmp_path / "log", f" {LOG_BYTES // 500 - 1}\n"
+    with child([sys.executable, "-c", script], log):
+        text = eventually(lambda: (text := log.read_text()).endswith(last) and len(text) <= LOG_BYTES and text)
+    assert {len(line) for line in text.splitlines()} == {999}
 
 
 def compose_services():

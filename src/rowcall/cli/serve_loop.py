@@ -30,7 +30,7 @@ _SHARED_SERVER_SECONDS = 5  # A configured server may limit the rate of requests
 
 def serve_project(project: Project, port: int | None = None, each_second: Callable[[], None] | None = None) -> None:
     require_current(project.root)
-    run_log_seconds = _SHARED_SERVER_SECONDS if configured_api() else 1
+    run_log_seconds = _SHARED_SERVER_SECONDS if configured_api() else 2
     with _until_stopped(), ExitStack() as stack:
         with showing_progress():
             served = stack.enter_context(serving(project, port))

@@ -17,6 +17,7 @@ from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 15
+LOG_BYTES = 8 << 20
 
 
 def free_port() -> int:
@@ -41,7 +42,8 @@ def child(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Runs a command, and all that it starts, for the length of the block. `environment` adds to ours."""
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("wb") as output:
+    with log.open("a+b") as output:
+        output.truncate(0)
         process = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, str(stop_signal.value), *command],
             stdin=subprocess.PIPE,
@@ -69,6 +71,17 @@ def wait_until(is_ready: Callable[[], bool], process: "subprocess.Popen[bytes]",
     return False
 
 
+def _keep_log_short(log: int = 1) -> None:
+    """Past its limit, the log keeps only its last quarter. Every writer appends, so none has to open it again."""
+    while True:
+        time.sleep(1)
+        with suppress(OSError):
+            if (size := os.fstat(log).st_size) > LOG_BYTES:
+                end = os.pread(log, LOG_BYTES, size - LOG_BYTES // 4)
+                os.ftruncate(log, 0)
+                os.write(log, end.partition(b"\n")[2])
+
+
 def _tether(stop_signal: int, command: list[str]) -> int:
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
 
@@ -79,7 +92,8 @@ def _tether(stop_signal: int, command: list[str]) -> int:
         process.kill()
 
     signal.signal(signal.SIGTERM, lambda *_: process.send_signal(stop_signal))
-    threading.Thread(target=stop_when_let_go, daemon=True).start()
+    for job in (stop_when_let_go, _keep_log_short):
+        threading.Thread(target=job, daemon=True).start()
     code = process.wait()
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)

@@ -23,6 +23,7 @@ from rowcall.events.announce import (
 from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
+from rowcall.ledger.retention import has_old_entries, sum_up_old_entries
 from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.load import load
 from rowcall.orchestration.boundary import flow, guarded
@@ -68,17 +69,21 @@ def build(
     """Builds and tests the models that are due, a subflow for each layer, audits them, and publishes what passes."""
     from rowcall.transform.build import build as build_models
 
-    for problem in retried(clear_excluded_columns)(project)[1]:  # Of a sync that was cut off.
-        get_run_logger().warning(problem)
-    return retried(build_models)(
-        project,
-        full_refresh=full_refresh,
-        select=select,
-        take_over=take_over,
-        publish=publish,
-        reason=reason,
-        runner=_build_layer,
-    )
+    is_special = full_refresh or select or take_over or publish
+    with nullcontext(True) if is_special else coalesced(project, "transform") as is_needed:
+        if not is_needed:
+            return BuildReport()
+        for problem in retried(clear_excluded_columns)(project)[1]:  # Of a sync that was cut off.
+            get_run_logger().warning(problem)
+        return retried(build_models)(
+            project,
+            full_refresh=full_refresh,
+            select=select,
+            take_over=take_over,
+            publish=publish,
+            reason=reason,
+            runner=_build_layer,
+        )
 
 
 @flow(name="dbt-layer", flow_run_name="dbt {layer.name}", validate_parameters=False)
@@ -101,7 +106,9 @@ def enrich_rows(project: Project, names: list[str] | None = None, *, retry_faile
     if not has_model(project):
         get_run_logger().info("The target has no language model, so nothing is asked.")
         return EnrichReport()
-    return EnrichReport(tuple(_enrich(name, project.target, retry_failed) for name in names))
+    is_special = retry_failed or set(names) != project.enrichments.keys()
+    with nullcontext(True) if is_special else coalesced(project, "enrichment") as is_needed:
+        return EnrichReport(tuple(_enrich(name, project.target, retry_failed) for name in names if is_needed))
 
 
 @task(name="enrich-rows", task_run_name="enrich {name}", **RETRIED)
@@ -182,6 +189,18 @@ def request_drift_check(project: Project) -> bool:
     from rowcall.operations.drift import request_comparison
 
     return retried(request_comparison)(project)
+
+
+@guarded
+@retried
+def trim_ledger(project: Project) -> None:
+    """Sums up the ledger's entries of syncs, builds and model calls that are over 30 days old."""
+    warehouse = open_warehouse(project)
+    with warehouse.read() as db:
+        if not has_old_entries(db):
+            return
+    with warehouse.write() as db:
+        sum_up_old_entries(db)
 
 
 def choose_target() -> dict[str, str]:

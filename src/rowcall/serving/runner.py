@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from rowcall.serving.warm_start import use_warm_starts
 
 _TARGET = "{{ project.target }}"
-_RUNS_AT_ONCE = 6  # A lakehouse that is down can take two.
+_RUNS_AT_ONCE = 8  # The transform, the enrichment and the lakehouse can each take two, of which one only waits.
 
 
 def read_deployments(path: Path, target: str) -> list[RunnerDeployment]:

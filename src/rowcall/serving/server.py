@@ -17,6 +17,7 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.garbage_collection import preload
 from rowcall.core.processes import LOOPBACK, child, wait_until
 from rowcall.core.telemetry import NO_TELEMETRY
+from rowcall.serving.history import most_bytes
 
 _LEAST_FREE_BYTES = 1 << 20
 _PRUNED = "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED"  # By default Prefect keeps every flow run for good.
@@ -85,6 +86,7 @@ class LocalServer:
 @contextmanager
 def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalServer]:
     """A Prefect server on loopback, with its history in `home`."""
+    most_bytes()  # A wrong value is told here, and not in the server's log.
     url, log = api_url(port), home / "server.log"
     environment = NO_TELEMETRY | {
         "PREFECT_HOME": str(home),

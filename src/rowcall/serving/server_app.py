@@ -1,26 +1,58 @@
-"""Prefect's server, as uvicorn loads it, with less delay between an event and its run."""
+"""Prefect's server, as uvicorn loads it, with less delay between an event and its run, and a bounded history."""
 
 import asyncio
 import gc
+import time
 from dataclasses import dataclass
 from http import HTTPStatus
+from pathlib import Path
 
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rowcall.core.garbage_collection import reduce_gc
+from rowcall.serving.history import keep_pruned
 
 _PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+_HOLD_SECONDS, _AWAKE_SECONDS, _STEP_SECONDS = 3, 5, 0.05
 
 
 def create_app() -> ASGIApp:
     reduce_gc()
     from prefect.server.api import server
+    from prefect.settings import get_current_settings
 
     app = server.create_app()
     app.add_middleware(RetryWhenBusy)
+    app.add_middleware(HoldIdlePolls)
+    url = get_current_settings().server.database.connection_url
+    scheme, _, path = (url.get_secret_value() if url else "").partition(":///")
+    if scheme.startswith("sqlite"):
+        keep_pruned(Path(path))
     gc.freeze()  # What it has loaded stays for good, so the collector need not walk it.
     return app
+
+
+@dataclass
+class HoldIdlePolls:
+    """The runner asks for runs four times a second. While nothing happens, each answer waits for an event."""
+
+    app: ASGIApp
+    _awake_until: float = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, deadline = scope.get("path", ""), time.monotonic() + _HOLD_SECONDS
+
+        async def receive_and_wake() -> Message:
+            message = await receive()
+            self._awake_until = time.monotonic() + _AWAKE_SECONDS
+            return message
+
+        if path.endswith("/deployments/get_scheduled_flow_runs"):
+            while self._awake_until < time.monotonic() < deadline:
+                await asyncio.sleep(_STEP_SECONDS)
+        may_start_a_run = path.endswith(("/events/in", "/events", "/create_flow_run"))
+        await self.app(scope, receive_and_wake if may_start_a_run else receive, send)
 
 
 @dataclass

@@ -1,0 +1,64 @@
+"""Bounds the tables of the ledger that grow with time rather than with the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from rowcall.ledger.state import utc_now
+from rowcall.warehouse.interface import Relation, Session
+
+KEPT_FOR = timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class _History:
+    table: str
+    by: Sequence[str]
+    times: Sequence[str]
+    counts: Sequence[str]
+    condition: str = "true"
+
+    def old(self) -> str:
+        return f"from rowcall.{self.table} where {self.times[0]} < ? and {self.condition}"
+
+
+_ROWS = ("read", "loaded", "quarantined", "inserted", "updated", "deleted", "overruled", "erased")
+_HISTORIES = (
+    _History(
+        "loads",
+        ("source", "schema_name", "table_name"),
+        ("loaded_at",),
+        ("files", *(f"rows_{what}" for what in _ROWS)),
+        # `unload` goes by each commit of a table of files, however old.
+        "source in (select source from rowcall.postgres_positions except select source from rowcall.files)",
+    ),
+    _History("builds", (), ("finished_at", "started_at"), ("models_built", "tests_passed", "failures")),
+    _History("calls", ("enrichment",), ("ended_at", "reserved_at"), ("calls", "tokens")),
+)
+
+
+def has_old_entries(db: Session) -> bool:
+    """Only once a day has gathered, so that the hourly sweep seldom writes."""
+    before = utc_now() - KEPT_FOR - timedelta(days=1)
+    return any(_has_several(db, history, before) for history in _HISTORIES)
+
+
+def sum_up_old_entries(db: Session) -> None:
+    """Those of each table or enrichment become one, with the last one's times, so that every total stays as it is."""
+    before = utc_now() - KEPT_FOR
+    for history in (history for history in _HISTORIES if _has_several(db, history, before)):
+        names = [*history.by, *history.times, *history.counts]
+        sums = (db.cast(f"sum({name})", "integer") for name in history.counts)
+        values = ", ".join([*history.by, *(f"max({name})" for name in history.times), *sums])
+        with db.transaction():
+            rows = db.rows(f"select {values} {history.old()}{_grouped(history)}", [before])
+            db.execute(f"delete {history.old()}", [before])
+            db.insert(Relation("rowcall", history.table), [dict(zip(names, row, strict=True)) for row in rows])
+
+
+def _has_several(db: Session, history: _History, before: datetime) -> bool:
+    return bool(db.rows(f"select count(*) {history.old()}{_grouped(history)} having count(*) > 1 limit 1", [before]))
+
+
+def _grouped(history: _History) -> str:
+    return f" group by {', '.join(history.by)}" if history.by else ""
