@@ -11,6 +11,7 @@ from rowcall.lakehouse.update import update_lakehouse
 from rowcall.operations.drop import drop_leftovers
 from rowcall.operations.erase import run as engine
 from rowcall.operations.erase.lakehouse import forget_lakehouse
+from rowcall.operations.load import load
 from rowcall.operations.unload import unload
 from rowcall.orchestration.idle import idle_report
 from rowcall.transform.run import Build
@@ -30,7 +31,7 @@ FILES = {
     "dbt/tests/has_at.sql": "select * from {{ ref('people') }} where email not like '%@%'",
     "landing/1.csv": f"id,email\n1,{ANN}\n2,bob@example.org\n",
 }
-LAYERS = ["crm.people", "history.past", "raw_shop.people"]
+LAYERS = ["crm.people", "history.past", "raw_shop.people", "raw_shop.people__history"]
 
 
 class Killed(BaseException):
@@ -38,7 +39,7 @@ class Killed(BaseException):
 
 
 def set_up(project, files=FILES):
-    people = {"files": "*.csv", "key": ["id"], "columns": {"id": "integer"}}
+    people = {"files": "*.csv", "key": ["id"], "columns": {"id": "integer"}, "history": True}
     project.configure(sources={"shop": {"url": "landing", "tables": {"people": people}}})
     for path, text in files.items():
         project.write(path, text)
@@ -108,7 +109,9 @@ def test_erase_names_a_lakehouse_that_it_could_not_clear(project):
     away = lake.root.rename(project.root.parent / "away")
     lake.root.write_text("Something is in the way.")
     [left] = erase(project).left
-    assert left.startswith("lake/raw_shop/people may have the rows. Cannot use the folder")
+    assert left.startswith(
+        "lake/raw_shop/people, lake/raw_shop/people__history may have the rows. Cannot use the folder"
+    )
     lake.root.unlink()
     away.rename(lake.root)
 
@@ -117,7 +120,7 @@ def test_erase_names_a_lakehouse_that_it_could_not_clear(project):
     assert "rowcall lakehouse --forget lake" in left
     Lake(project).update()  # Any run finishes it.
     assert lake.holding(ANN) == []
-    assert "Forgot 1 Delta table at new" in forget_lakehouse(project.settings, "new/")
+    assert "Forgot 2 Delta tables at new" in forget_lakehouse(project.settings, "new/")
     assert erase(project).left == []
 
 
@@ -162,7 +165,7 @@ def test_of_an_adopted_project_the_gated_views_go_out_too(project):
     project.configure(dbt={"path": "own"})
     lake = set_up(project, files)
     assert (lake.tables(), lake.status().lakehouse.left_out) == (
-        ["main.kept", "main.shown", "raw_shop.people"],
+        ["main.kept", "main.shown", *LAYERS[2:]],
         ["main.stg"],
     )
     deliver(project, "2", "3,cy@example.org")
@@ -172,6 +175,18 @@ def test_of_an_adopted_project_the_gated_views_go_out_too(project):
     project.build()
     lake.update()
     assert lake.rows("main.shown") == [(3,)]
+
+
+@pytest.mark.slow
+def test_a_column_that_is_excluded_later_leaves_the_old_files_too(project, postgres):
+    postgres.run(f"create table t (id int primary key, email text); insert into t values (1, '{ANN}')")
+    lake = Lake(project)
+    for settings in ({}, {"exclude_columns": ["email"]}):
+        project.configure(sources={"app": {"url": postgres.url, "history": True, "tables": {"t": settings}}})
+        assert not load(project.settings, "app").failures
+        lake.update()
+        lake.require_equal()
+        assert len(lake.holding(ANN)) == (0 if settings else 2)
 
 
 @pytest.mark.slow

@@ -44,7 +44,8 @@ def feed(project, postgres, stop):
             if second % 20 == 0:
                 project.write(f"landing/{second // 20}.csv", f"id\n{second // 20}\n")
             if stop.wait(1):
-                return second, second // 20
+                break
+    return second, second // 20
 
 
 def be_on_call(project):

@@ -65,8 +65,7 @@ def test_the_local_server_and_that_of_compose_prune_flow_runs(prefect):
 def test_the_oldest_runs_go_until_the_history_fits_and_failures_stay(prefect, prefect_home, tmp_path):
     flow = prefect.post("/flows/", json={"name": "pruned"}).json()["id"]
     for number in range(45):
-        ended = f"2020-01-01T00:00:{number:02}Z"
-        state = {"type": "COMPLETED" if number else "FAILED", "timestamp": ended}
+        ended, state = "2020-01-01T00:00:00Z", {"type": "COMPLETED" if number else "FAILED"}
         run = prefect.post("/flow_runs/", json={"flow_id": flow, "name": str(number), "state": state}).json()["id"]
         task = {"flow_run_id": run, "task_key": "t", "dynamic_key": "0", "state": state}
         prefect.post("/task_runs/", json=task).raise_for_status()
@@ -74,6 +73,10 @@ def test_the_oldest_runs_go_until_the_history_fits_and_failures_stay(prefect, pr
         prefect.post("/logs/", json=[log]).raise_for_status()
     with closing(sqlite3.connect(prefect_home / "prefect.db")) as live, closing(sqlite3.connect(tmp_path / "db")) as db:
         live.execute("vacuum into ?", [str(tmp_path / "db")])
+        with db:
+            db.execute(
+                "update flow_run set end_time = datetime('2020-01-01', name || ' hours') where flow_id = ?", [flow]
+            )
         prune(tmp_path / "db", (tmp_path / "db").stat().st_size - 500_000)
         names = db.execute("select name from flow_run where flow_id = ? order by end_time", [flow]).fetchall()
         assert [int(name) for (name,) in names] == [0, *range(21, 45)]
