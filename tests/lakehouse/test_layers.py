@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from rowcall.cli.app import app
+from rowcall.lakehouse.delta import DeltaFolder
 from rowcall.lakehouse.update import update_lakehouse
 from rowcall.operations.drop import drop_leftovers
 from rowcall.operations.erase import run as engine
@@ -90,8 +91,12 @@ def test_only_what_has_passed_goes_out_and_rollback_and_erasure_follow(project, 
 
     assert not deliver(project, "3", "3,cy@example.org").failures
     assert lake.status().lakehouse.behind == LAYERS
-    lake.update()
-    lake.require_equal()
+    commit = DeltaFolder.commit
+    with monkeypatch.context() as patch, pytest.raises(Killed):  # The ledger still knows only the first publication.
+        patch.setattr(DeltaFolder, "commit", lambda *arguments: die(commit(*arguments)))
+        patch.setattr("rowcall.lakehouse.writer.REQUESTS_AT_ONCE", 1)
+        lake.update()
+    lake.require_equal("crm.people")
     assert "for crm.people" in command(project, "rollback", "crm", "--yes")
     assert lake.rows("crm.people") == first
 

@@ -52,7 +52,7 @@ class Survey:
         built |= {address: (address,) for address in unbuilt & entries.keys()}  # As after a repair.
         left_behind = {address for address, entry in self._addresses.items() if not entry.node_id}
         built = {table: shown for table, shown in built.items() if table not in left_behind}
-        others = {*sources, *(self._addresses.keys() - left_behind), *(model.table for model in models)}
+        others = {*sources, *(self._addresses.keys() - left_behind), *(m.table for m in models if m.kind != "source")}
         self.left_out = sorted(map(str, (self._addresses.keys() & catalog.keys()) - built.keys() - left_behind))
         """Addresses for whose rows no publication vouches."""
         self.tables: dict[Relation, Table] = {}
@@ -60,7 +60,7 @@ class Survey:
         for table in sorted({*(raw & catalog.keys()), *built, *entries}, key=_plain_names_first):
             if not (entry := entries.get(table)):
                 taken.add(folder := folder_of(table, taken))
-                entry = DeltaEntry(f"{url}/{folder}", url, folder, str(table), purged=self.purge)
+                entry = DeltaEntry(f"{url}/{folder}", url, folder, str(table))
             write_mark = catalog[table].write_mark if table in catalog else None
             gone = Table(entry, "gone", needs_purge=entry.purged != self.purge)
             if table in raw:

@@ -95,9 +95,8 @@ class Writer:
                 if job.entry and job.error and not isinstance(job.error, TransientError):
                     job.entry = replace(job.entry, problem=str(job.error))
             with self._warehouse.write() as db:
-                changed = [job for job in due if job.entry != job.table.entry]
-                kept = [job.entry for job in changed if job.entry]
-                save_entries(db, kept, forgotten=[job.table.entry for job in changed if not job.entry])
+                kept = [job.entry for job in due if job.entry]
+                save_entries(db, kept, forgotten=[job.table.entry for job in due if not job.entry])
         if self._check:
             _for_each([job for job in jobs if job.entry and not job.must_repeat], lambda job: job.folder.vacuum())
 
@@ -113,7 +112,8 @@ class Writer:
         survey, size, entries = Survey(db, self._url), 0, []
         for job in jobs:
             before, table = job.table, survey.tables.get(job.table.relation)
-            if not table:
+            if not table:  # It has gone before it was written, or another worker has dropped it.
+                job.entry = None
                 continue
             job.table, job.entry, job.purge = table, table.entry, survey.purge
             if job.error:
@@ -149,6 +149,8 @@ class Writer:
         parts = folder.parts_under(rows.schema, may_add_columns=table.kind == "raw")
         order = tuple(json.loads(table.entry.order_by or "[]")) or None
         job.export = rows.read(parts, order, staged)
+        # After a kill it must be due, even if a rollback then brings back the state that the ledger knew.
+        job.entry = replace(table.entry, mark=None)
         return sum(file.stat().st_size for file in staged.iterdir())
 
     def _commit(self, job: _Job) -> None:

@@ -143,7 +143,9 @@ def _of_snowflake(db: Session, name: str, value: str, kind: str) -> ExportColumn
         return ExportColumn(name, value, pa.int64(), f"{value} not between {-(2**63)} and {2**63 - 1}", wide)
     if kind in ("timestamp", "timestamptz"):
         text = f"to_char({value}, 'YYYY-MM-DD HH24:MI:SS.FF9{'TZH:TZM' if kind == 'timestamptz' else ''}')"
-        return ExportColumn(name, value, arrow_type(kind), f"date_part(nanosecond, {value}) % 1000 <> 0", as_text(text))
+        return ExportColumn(
+            name, value, arrow_type(kind), f"date_trunc('microsecond', {value}) <> {value}", as_text(text)
+        )
     if kind in _PLAIN or decimal_size(kind):
         return ExportColumn(name, value, arrow_type(kind))
     if kind == "time":
