@@ -39,12 +39,12 @@ def stored(project):
     return sorted(link_of(project).parent.glob(".*.published/*/*.duckdb"))
 
 
-def publish(project, number):
+def publish(project, number, *, grows=False):
     """Without dbt: one table, which holds that number."""
     table = Relation("rowcall_kept", f"t_{number}")
     with project.warehouse.write() as db:
         db.execute(f"create schema if not exists rowcall_kept; create or replace table {table} as select {number} as n")
-        db.update_readers_file([Published(Relation("shop", "t"), table, None, str(number))], anew=False)
+        db.update_readers_file([Published(Relation("shop", "t"), table, None, str(number), grows)], anew=False)
 
 
 @pytest.mark.parametrize("read_only", [True, False])
@@ -60,6 +60,15 @@ def test_a_reader_keeps_its_publication_for_as_long_as_it_likes(project, read_on
     publish(project, 8)
     assert len(stored(project)) == 2
     assert read(project, "select name from (show all tables)") == [("t",)]
+
+
+def test_a_growing_table_that_is_copied_whole_goes_into_the_spare_too(project):
+    for number in (1, 2):
+        publish(project, number, grows=True)
+    for file in stored(project):
+        with duckdb.connect(file, read_only=True) as connection:
+            assert connection.sql("from shop.t").fetchall() == [(2,)]
+    assert len(stored(project)) == 2
 
 
 def test_a_process_that_holds_one_connection_gets_the_latest_with_its_next(project):

@@ -20,6 +20,7 @@ from rowcall.cli.console import say, showing_progress
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.events.listener import describe, listening
+from rowcall.ledger.connect import open_warehouse
 from rowcall.scaffold.upgrade import require_current
 from rowcall.serving.serve import serving
 from rowcall.serving.server import configured_api
@@ -38,9 +39,13 @@ def serve_project(project: Project, port: int | None = None, each_second: Callab
         say(f"Prefect's UI: {served.ui}", "bold")
         say("Ctrl-C stops it.\n")
         runs = stack.enter_context(_RunLog(project.target))
+        warehouse, delay = open_warehouse(project), None
         for second in itertools.count():
             time.sleep(1)
             served.check()
+            shown, delay = delay, warehouse.delay()
+            if delay and delay != shown:
+                note(delay, "yellow")
             if second % run_log_seconds == 0:
                 runs.show_new()
             if each_second:

@@ -24,7 +24,10 @@ def status(as_json: Json = False, target: Target = None) -> None:
     from rowcall.serving.standby import running_standby
 
     project = read_project(target)
-    with open_warehouse(project).read() as db:
+    warehouse = open_warehouse(project)
+    if delay := warehouse.delay():
+        remark(delay)
+    with warehouse.read() as db:
         found = read_status(db, project)
     if as_json:
         show_json(found)

@@ -4,12 +4,13 @@ Prefect stores an exception's text and those of its causes. Here it gets only a 
 with how it ended.
 """
 
+import logging
 import os
 import shlex
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, partial, wraps
 from pathlib import Path
 from types import NoneType, TracebackType
@@ -20,6 +21,7 @@ import prefect
 from prefect.context import FlowRunContext
 
 import rowcall
+from rowcall.core import progress
 from rowcall.core.errors import RowcallError
 from rowcall.events.failure_kind import LABEL, failure_kind_of
 from rowcall.warehouse.redact import HIDDEN
@@ -54,7 +56,8 @@ def flow(**options: Any) -> Callable[[Callable[P, R]], "prefect.Flow[P, R]"]:
         @wraps(function)
         def run(*arguments: P.args, **keywords: P.kwargs) -> R:
             try:
-                return guarded(function)(*arguments, **keywords)
+                with _logging_waits():
+                    return guarded(function)(*arguments, **keywords)
             except RowcallError as error:
                 _explain(error, function.__name__)
                 raise
@@ -70,6 +73,23 @@ def _serialize(usual: Callable[[dict[str, Any]], dict[str, Any]], parameters: di
     """Prefect would import FastAPI for this, which takes as long as a small load."""
     is_plain = all(type(value) in (str, bool, NoneType) for value in parameters.values())
     return dict(parameters) if is_plain else usual(parameters)
+
+
+@contextmanager
+def _logging_waits() -> Iterator[None]:
+    """A run that waits says why in its own log. It may say so from another thread, which has no run's context."""
+    run_log = prefect.get_run_logger() if FlowRunContext.get() else None
+
+    def copy_to_run_log(record: logging.LogRecord) -> bool:
+        if run_log and record.levelno >= logging.WARNING:
+            run_log.warning(record.getMessage())
+        return True
+
+    progress.logger.addFilter(copy_to_run_log)
+    try:
+        yield
+    finally:
+        progress.logger.removeFilter(copy_to_run_log)
 
 
 def guarded(function: Callable[P, R]) -> Callable[P, R]:

@@ -28,7 +28,9 @@ def _published(db: Session, ledger: PublicationLedger) -> list[Published]:
     for entry in entries:
         version = ledger.versions.get(entry.version_id or 0)
         if version and version.rows in existing:
-            published[entry] = Published(entry.relation, version.rows, version.definition, version.stamp)
+            published[entry] = Published(
+                entry.relation, version.rows, version.definition, version.stamp, grows=bool(version.baseline_of)
+            )
         elif entry.relation in existing and (version or entry.built_at or entry.is_adopted):
             above = [published[parent].stamp for parent in inputs[entry] if parent in published]
             definition = version.definition if version and not version.rows else None

@@ -93,6 +93,8 @@ class Published:
     definition: str | None
     stamp: str
     """Of `rows`. Without them, any word that changes when its rows may have."""
+    grows: bool = False
+    """Whether its next version is likely to differ in a few rows only."""
 
 
 @dataclass(frozen=True)
@@ -365,6 +367,10 @@ class Warehouse(ABC):
     def write_by_hand(self) -> AbstractContextManager[Session]:
         """As `write`, for a user's own statements. What they change counts as changed by another program."""
         return self.write()
+
+    def delay(self) -> str | None:
+        """Names the program that a run is now waiting for. It does not connect."""
+        return None
 
     @abstractmethod
     def only_reads(self, sql: str) -> bool:

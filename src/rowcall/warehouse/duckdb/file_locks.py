@@ -29,19 +29,34 @@ def thread_lock(path: Path) -> threading.Lock:
     return _thread_locks.setdefault(path.resolve(), threading.Lock())
 
 
-def take_lock(file: BinaryIO, *, shared: bool = False) -> None:
-    """Takes DuckDB's lock, however long that needs. The system hands it over the moment that it is free."""
+def take_lock(file: BinaryIO, *, shared: bool = False, note: Path | None = None) -> None:
+    """Takes DuckDB's lock, however long that needs. The system hands it over the moment that it is free.
+
+    During a long wait, `note` is a file that tells other processes for whom.
+    """
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     with suppress(BlockingIOError, PermissionError):
         fcntl.lockf(file, mode | fcntl.LOCK_NB)
         return
-    notice = threading.Timer(_QUIET_SECONDS, _say_who, [file, shared])
+    notice = threading.Timer(_QUIET_SECONDS, _say_who, [file, shared, note])
     notice.start()
     try:
         fcntl.lockf(file, mode)
     finally:
         notice.cancel()
         notice.join()
+        if note:
+            note.unlink(missing_ok=True)
+
+
+def read_note(note: Path) -> str | None:
+    """What a process that is still alive waits for."""
+    with suppress(OSError, ValueError):
+        pid, text = note.read_text(encoding="utf-8").split(" ", 1)
+        with suppress(PermissionError):  # It is another user's.
+            os.kill(int(pid), 0)
+        return text
+    return None
 
 
 def wait_after(error: Exception | str, *, shared: bool = False) -> bool:
@@ -76,7 +91,9 @@ def _program(pid: int) -> str:
     return "".join(filter(str.isprintable, name)) or "another program"
 
 
-def _say_who(file: BinaryIO, shared: bool) -> None:
-    progress.say_waiting(
-        f"Waiting for {holder(file, shared=shared) or 'another program'} to close {Path(file.name).name}"
-    )
+def _say_who(file: BinaryIO, shared: bool, note: Path | None) -> None:
+    what = f"{holder(file, shared=shared) or 'another program'} to close {Path(file.name).name}"
+    if note:
+        with suppress(OSError):
+            note.write_text(f"{os.getpid()} {what}", encoding="utf-8")
+    progress.say_waiting(f"Waiting for {what}")

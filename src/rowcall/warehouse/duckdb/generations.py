@@ -83,12 +83,12 @@ class Generations:
         (self.folder / ".gitignore").write_text("*\n", encoding="ascii")
         return Generation(folder / self.link.name)
 
-    def copy(self, generation: Generation, contents: dict[str, str]) -> None:
+    def copy(self, generation: Generation) -> None:
         copy = self.new()
         shutil.copy(generation.file, copy.file)
         with copy.file.open("rb") as file:
             os.fsync(file.fileno())
-        copy.seal(contents)
+        copy.seal(generation.contents() or {})
 
     def switch_to(self, generation: Generation) -> None:
         new = generation.file.with_name("link")

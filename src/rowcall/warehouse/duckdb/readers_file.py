@@ -33,21 +33,25 @@ _GENERATORS = ("range", "generate_series", "unnest", "json_each", "json_tree")
 def update(db: DuckDBSession, generations: Generations, published: Sequence[Published], *, anew: bool) -> list[str]:
     """With `anew`, no earlier file is used or left. It then gives the programs that still have one open."""
     published = [each for each in published if not each.address.database]
-    wanted = {str(each.address): f"{each.stamp} {digest(each.definition)}" for each in published}
-    current, spare = generations.current(), None if anew else generations.spare()
-    has = current and current.contents()
-    if has == wanted and not anew:
+    has = (current := generations.current()) and current.contents()
+    if has == _contents(published) and not anew:
         return []
     progress.say(f"Writing {generations.link.name}")
-    earlier = generations.all()
+    earlier = generations.all() if anew else []
     try:
-        generation = _bring_up_to_date(db, spare, published, wanted) if spare else None
-        if not generation:
-            _write(db, generation := generations.new(), published, wanted)
-        if (anew or not has) and generation.file.stat().st_size >= _SPARE_FROM_BYTES:
-            generations.copy(generation, wanted)
+        generation = None if anew else generations.spare()
+        if not generation or (copied := _write_spare(db, generation, published)) is None:
+            copied = _write(db, generation := generations.new(), published)
         shutil.copymode(generations.warehouse, generation.file)
+        if (anew or not has) and generation.file.stat().st_size >= _SPARE_FROM_BYTES:
+            generations.copy(generation)
         generations.switch_to(generation)
+        holders = [program for each in earlier if (program := each.holder())]
+        for each in earlier:
+            each.delete()
+        # Or the next change, however small, would pay for the spare's copy.
+        if copied and (spare := generations.spare()):
+            _write_spare(db, spare, published)
     except WarehouseDamaged:
         raise
     except (OSError, WarehouseError) as error:
@@ -56,26 +60,25 @@ def update(db: DuckDBSession, generations: Generations, published: Sequence[Publ
         raise RowcallError(f"{what}{why}", f"{what}{detail}") from None
     finally:
         generations.tidy()
-    holders = [program for each in earlier if anew and (program := each.holder())]
-    for each in earlier if anew else ():
-        each.delete()
     return holders
 
 
-def _bring_up_to_date(
-    db: DuckDBSession, spare: Generation, published: Sequence[Published], wanted: dict[str, str]
-) -> Generation | None:
+def _contents(published: Sequence[Published]) -> dict[str, str]:
+    return {str(each.address): f"{each.stamp} {digest(each.definition)}" for each in published}
+
+
+def _write_spare(db: DuckDBSession, spare: Generation, published: Sequence[Published]) -> list[Published] | None:
     """None if it cannot be used, as when this very process has it open."""
     try:
-        _write(db, spare, published, wanted)
+        return _write(db, spare, published)
     except WarehouseError:
-        db.value("select 1")  # Damage in the spare may have ended the session.
+        db.value("select 1")  # It raises if damage in the spare has ended the session.
         return None
-    return spare
 
 
-def _write(db: DuckDBSession, generation: Generation, published: Sequence[Published], wanted: dict[str, str]) -> None:
-    has = generation.contents() or {}
+def _write(db: DuckDBSession, generation: Generation, published: Sequence[Published]) -> list[Published]:
+    """Gives the large, growing tables that it had to copy whole."""
+    has, wanted = generation.contents() or {}, _contents(published)
     generation.unseal()
     with _attached(db, generation):
         db.keep_order()
@@ -92,6 +95,7 @@ def _write(db: DuckDBSession, generation: Generation, published: Sequence[Publis
     if wal_of(generation.file).exists():
         raise WarehouseError("Its checkpoint failed. Is the disk full?")
     generation.seal(wanted)
+    return writer.copied
 
 
 @contextmanager
@@ -113,6 +117,7 @@ class _Writer:
     def __init__(self, db: DuckDBSession, addresses: set[Relation]) -> None:
         self._db, self._addresses = db, addresses
         self._catalog = db.catalog([_ALIAS])
+        self.copied: list[Published] = []
 
     def drop(self, address: Relation) -> None:
         if entry := self._catalog.pop(target := replace(address, database=_ALIAS), None):
@@ -128,6 +133,8 @@ class _Writer:
             ):
                 self.drop(address)
                 create(db, target, published.rows, rows_alone(definition))
+                if published.grows and db.value(f"select count(*) from {db.name(target)}") >= changes.FEWEST_ROWS:
+                    self.copied.append(published)
             return
         try:
             if definition.body and self._reads_only_addresses(address, definition.body):

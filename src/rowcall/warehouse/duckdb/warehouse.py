@@ -15,8 +15,9 @@ from rowcall.core.errors import Message, RowcallError
 from rowcall.core.locks import file_lock
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.dbt_profile import without_secrets
-from rowcall.warehouse.duckdb.file_locks import take_lock, thread_lock
+from rowcall.warehouse.duckdb.file_locks import read_note, take_lock, thread_lock
 from rowcall.warehouse.duckdb.file_session import FileSession, connect
+from rowcall.warehouse.duckdb.generations import Generations
 from rowcall.warehouse.duckdb.statements import only_reads
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
 from rowcall.warehouse.duckdb.write_mark import WriteMark, wal_of
@@ -88,6 +89,13 @@ class DuckDBWarehouse(Warehouse):
             session.read_as_dbt()
             yield session
 
+    def delay(self) -> str | None:
+        if not (what := read_note(self._own_file("waiting"))):
+            return None
+        return (
+            f"A run is waiting for {what}. Readers can hold {Generations(self.path.resolve()).link.name} open instead."
+        )
+
     def only_reads(self, sql: str) -> bool:
         return only_reads(sql)
 
@@ -154,7 +162,7 @@ class DuckDBWarehouse(Warehouse):
             self._create()
         while True:
             with self._open() as file:
-                take_lock(file, shared=shared)
+                take_lock(file, shared=shared, note=None if shared else self._own_file("waiting"))
                 if self.repaired.exists():
                     raise WarehouseError("A repair of the warehouse was cut short. Run `rowcall repair` again.")
                 if os.path.samestat(os.fstat(file.fileno()), self.path.stat()):
