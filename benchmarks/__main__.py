@@ -20,6 +20,7 @@ BENCHMARKS = {
         postgres.changes,
         postgres.history,
         postgres.first_sync,
+        postgres.many_tables,
         postgres.verify,
         marts.large_mart,
         runs.nothing_to_do,

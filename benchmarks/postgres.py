@@ -54,6 +54,33 @@ def first_sync(bench: Bench) -> None:
         )
 
 
+def many_tables(bench: Bench, tables: int = 1000, rows: int = 100) -> None:
+    """Each baseline is a database of one table, with all the rows."""
+    with postgres_server() as server:
+
+        def sync(count: int, scratch: Path, *, is_first: bool) -> Timing:
+            names = ["orders", *(f"orders_{number}" for number in range(1, count))]
+            with _database(server, tables * rows // count) as db:
+                for name in names[1:]:
+                    db.execute(f"create table {name} (like orders including all); insert into {name} table orders")
+                timing = timed([*ROWCALL, "load"], project_with(scratch, "bench", {"url": server.url("bench")}))
+                if not is_first:
+                    for name in names:
+                        db.execute(f"update {name} set total = -1 where id = 1")
+                    timing = timed([*ROWCALL, "load"], scratch)
+                    expect(scratch, "select sum(rows_updated) from rowcall.loads", count)
+            expect(scratch, "select sum(rows_inserted) from rowcall.loads", tables * rows)
+            expect(scratch, f"select count(*) from raw_bench.{names[-1]} where total < 0", int(not is_first))
+            return timing
+
+        for work, baseline, is_first in (
+            (f"First sync of {tables:,} tables of {rows} rows", "One table of the same rows", True),
+            (f"One changed row in each of {tables:,} tables", "One row in one", False),
+        ):
+            runs = {"Rowcall": partial(sync, tables, is_first=is_first), baseline: partial(sync, 1, is_first=is_first)}
+            bench.in_turn(work, runs)
+
+
 def verify(bench: Bench, rows: int = 5_000_000) -> None:
     """The wrong value is a cent too much in one row. The time counts only if exactly that is found."""
     with postgres_server() as server, _database(server, rows):

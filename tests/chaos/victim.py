@@ -10,6 +10,7 @@ import dbt.task.build  # noqa: F401
 import rowcall.lakehouse.writer
 import rowcall.transform.run  # noqa: F401
 from rowcall.core import progress
+from rowcall.sources.postgres import pieces
 from rowcall.sources.postgres.sync import sync_source
 from tests.chaos.commands import COMMANDS
 from tests.support.project import TestProject
@@ -24,6 +25,7 @@ def work(root, stage, pipe):
 
     progress.logger.addHandler(Handler())
     progress.logger.setLevel(logging.INFO)
+    pieces.SMALLEST_PIECE = 300_000  # So that a first sync is killed between pieces too.
     project = TestProject(root)
     stages = {
         "load": lambda: project.load("shop"),

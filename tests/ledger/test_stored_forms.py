@@ -107,7 +107,7 @@ def test_the_json_of_a_postgres_source(project):
         ]
         assert (
             db.value("select description from rowcall.postgres_tables")
-            == DESCRIPTION % ',"open_writers":[],"outline":null'
+            == DESCRIPTION % ',"open_writers":[],"outline":null,"pages_read":null'
         )
         assert ledger.read_state(db, "a") == state
         db.execute("update rowcall.postgres_tables set description = ?", [DESCRIPTION % ""])  # As in format 1.

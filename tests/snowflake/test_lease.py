@@ -19,7 +19,7 @@ import os
 from rowcall.config.read import read_project
 from rowcall.sources.files import commit
 from rowcall.sources.files.load import load_files
-commit.record_load = lambda *_: os._exit(9)
+commit.record_loads = lambda *_: os._exit(9)
 load_files(read_project(), "shop")
 """
 

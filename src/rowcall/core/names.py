@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError
@@ -16,6 +17,7 @@ MODIFIED = "_modified"
 SYSTEM_COLUMNS = frozenset({SYNCED, DELETED, ROW_ID, FILE, LINE, MODIFIED})
 
 HISTORY_SUFFIX = "__history"
+LOADING_SUFFIX = "__rowcall_loading"
 START = "_fivetran_start"
 END = "_fivetran_end"
 ACTIVE = "_fivetran_active"
@@ -38,6 +40,7 @@ _NO_COLUMN_ON_SNOWFLAKE = frozenset(
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
+@lru_cache(maxsize=4096)
 def snake_case(name: str) -> str:
     """`movieId` and `Movie ID` both give `movie_id`. Letters of any script are kept.
 

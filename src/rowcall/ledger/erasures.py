@@ -48,6 +48,10 @@ def erased_columns(db: Session, table: Relation) -> list[tuple[str, ...]]:
     return [tuple(names.split(",")) for (names,) in rows]
 
 
+def tables_with_erasures(db: Session) -> set[Relation]:
+    return {Relation(*names) for names in db.rows("select distinct schema_name, table_name from rowcall.erasures")}
+
+
 def read_erasures(db: Session, table: Relation) -> list[Erasure]:
     rows = db.rows(f"select column_names, keyed_hash, value_length {_OF_TABLE}", [table.schema, table.name])
     return [Erasure(tuple(names.split(",")), *rest) for names, *rest in rows]

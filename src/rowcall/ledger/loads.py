@@ -1,10 +1,11 @@
 """What each load did, as the ledger keeps it and as flows and commands report it."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from rowcall.core.errors import Message, whole
-from rowcall.ledger.tables import history_table, mark_loaded
+from rowcall.ledger.tables import history_table, mark_all
 from rowcall.warehouse.change import Counts
 from rowcall.warehouse.interface import Relation, Session
 
@@ -72,22 +73,25 @@ class LoadReport:
         return [*self.problems, *refused]
 
 
-def record_load(db: Session, source: str, load: TableLoad, at: datetime) -> None:
+def record_loads(db: Session, source: str, loads: Sequence[TableLoad], at: datetime) -> None:
     """Call it in the transaction that writes the rows."""
-    entry = {
-        "source": source,
-        "schema_name": load.table.schema,
-        "table_name": load.table.name,
-        "loaded_at": at,
-        "files": load.files,
-        "rows_read": load.rows_read,
-        "rows_loaded": load.rows_loaded,
-        "rows_quarantined": load.rows_quarantined,
-        "rows_overruled": load.rows_overruled,
-        **{f"rows_{what}": count for what, count in asdict(load.counts).items()},
-    }
-    db.insert(Relation("rowcall", "loads"), [entry])
-    mark_loaded(db, load.table, at)
+    entries = [
+        {
+            "source": source,
+            "schema_name": load.table.schema,
+            "table_name": load.table.name,
+            "loaded_at": at,
+            "files": load.files,
+            "rows_read": load.rows_read,
+            "rows_loaded": load.rows_loaded,
+            "rows_quarantined": load.rows_quarantined,
+            "rows_overruled": load.rows_overruled,
+            **{f"rows_{what}": count for what, count in vars(load.counts).items()},
+        }
+        for load in loads
+    ]
+    db.insert(Relation("rowcall", "loads"), entries)
+    mark_all(db, "loaded_at", [load.table for load in loads], at)
 
 
 def total_loads(db: Session) -> dict[Relation, TableLoad]:

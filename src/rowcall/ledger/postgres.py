@@ -9,6 +9,7 @@ from msgspec import json
 
 from rowcall.core.column_types import ColumnType
 from rowcall.ledger.state import get_state
+from rowcall.ledger.tables import is_one_of, names_of
 from rowcall.warehouse.interface import Relation, Session
 
 _NAME_LENGTH = 63
@@ -52,10 +53,14 @@ class SyncedColumn:
     name: str
     raw_name: str
     type: ColumnType
-    """In the raw table."""
+    """In the raw table, unless it had to become text."""
     type_oid: int
     element: ColumnType | None = None
     is_generated: bool = False
+    version: str = ""
+    """Changes with any DDL on the column."""
+    type_versions: tuple[str, ...] = ()
+    """One for each label of the enums in its type, and one for each composite type."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,9 @@ class Outline:
     columns: tuple[SyncedColumn, ...]
     excluded: dict[str, int]
     files: tuple[int, ...]
+    """Those of its `parts`, in the order of their OIDs."""
+    identity: str = ""
+    """Names its key's constraint, and its entry in the publication."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,8 @@ class SyncedTable:
     """Transactions that wrote to it before it was published, and were still open. The log lacks those writes."""
     outline: Outline | None = None
     """An entry from before format 11 has none."""
+    pages_read: int | None = None
+    """Of a table whose first sync is under way: its rows below this page are in the warehouse."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +107,8 @@ class SyncState:
     problems: tuple[str, ...] = ()
     clock: datetime | None = None
     """The source's time that the raw tables show. It outlasts the position."""
+    loading: Mapping[Relation, SyncedTable] = field(default_factory=dict)
+    """The tables whose first sync has got only part of the way. They are not among `tables`."""
 
 
 def slot_name(db: Session, source: str) -> str:
@@ -126,14 +138,16 @@ def read_state(db: Session, source: str) -> SyncState:
     entries = db.rows(
         "select schema_name, table_name, description from rowcall.postgres_tables where source = ?", [source]
     )
+    known = {Relation(schema, name): json.decode(text, type=SyncedTable) for schema, name, text in entries}
     return SyncState(
         None if lsn is None else Position(int(lsn), json.decode(ahead, type=frozenset[int]), marker),
         int(version),
         bool(is_whole),
-        {Relation(schema, name): json.decode(text, type=SyncedTable) for schema, name, text in entries},
+        {table: entry for table, entry in known.items() if entry.pages_read is None},
         json.decode(origin, type=Origin) if origin else None,
         json.decode(problems or "[]", type=tuple[str, ...]),
         clock,
+        {table: entry for table, entry in known.items() if entry.pages_read is not None},
     )
 
 
@@ -153,13 +167,17 @@ def write_state(db: Session, source: str, before: SyncState, after: SyncState) -
         "clock": after.clock,
     }
     db.insert(Relation("rowcall", "postgres_positions"), [position])
-    if after.tables != before.tables:
-        db.execute("delete from rowcall.postgres_tables where source = ?", [source])
-        entries = [
-            {"source": source, "schema_name": r.schema, "table_name": r.name, "description": _json(t)}
-            for r, t in after.tables.items()
-        ]
-        db.insert(Relation("rowcall", "postgres_tables"), entries)
+    old, new = {**before.tables, **before.loading}, {**after.tables, **after.loading}
+    if stale := [table for table, entry in old.items() if new.get(table) != entry]:
+        db.execute(
+            f"delete from rowcall.postgres_tables where source = ? and {is_one_of(stale)}", [source, *names_of(stale)]
+        )
+    entries = [
+        {"source": source, "schema_name": table.schema, "table_name": table.name, "description": _json(entry)}
+        for table, entry in new.items()
+        if old.get(table) != entry
+    ]
+    db.insert(Relation("rowcall", "postgres_tables"), entries)
 
 
 def _json(value: object) -> str:

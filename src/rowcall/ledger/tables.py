@@ -1,7 +1,9 @@
 """The tables that models read as sources: whose they are, and when each last changed or was loaded."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Literal
 
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import HISTORY_SUFFIX
@@ -33,6 +35,15 @@ def changed_at(db: Session, table: Relation) -> datetime | None:
 
 def history_table(table: Relation) -> Relation:
     return replace(table, name=table.name + HISTORY_SUFFIX)
+
+
+def is_one_of(tables: Collection[Relation]) -> str:
+    """A condition on the ledger's rows, with a parameter for each table: `names_of` gives them."""
+    return f"schema_name || '.' || table_name in ({', '.join('?' * len(tables))})"
+
+
+def names_of(tables: Iterable[Relation]) -> list[str]:
+    return [f"{table.schema}.{table.name}" for table in tables]
 
 
 def external_key(table: Relation) -> str:
@@ -72,6 +83,15 @@ def claim(db: Session, source: str, table: Relation, *, exists: bool) -> None:
         raise RowcallError(f"The sources {owner} and {source} would both write to {table}. Rename one.")
 
 
+def claim_free(db: Session, source: str, tables: Collection[Relation], existing: Collection[Relation]) -> set[Relation]:
+    """As `claim`, for all at once. It passes over any that may be somebody else's, and gives those that are ours."""
+    owners, external = read_tables(db), external_tables(db)
+    new = [table for table in tables if table not in owners and table not in existing and table not in external]
+    entries = [{"schema_name": table.schema, "table_name": table.name, "source": source} for table in new]
+    db.insert(Relation("rowcall", "source_tables"), entries)
+    return {*new, *(table for table in tables if table in owners and owners[table].source == source)} - external
+
+
 def forget(db: Session, table: Relation) -> None:
     db.execute(f"delete from rowcall.source_tables where {_THIS_TABLE}", [table.schema, table.name])
     db.execute("delete from rowcall.state where name = ?", [external_key(table)])
@@ -88,8 +108,15 @@ def record_move(db: Session, old: Relation, new: Relation) -> None:
 
 def mark_changed(db: Session, table: Relation, at: datetime | None) -> None:
     """Makes everything downstream of the table due."""
-    db.execute(f"update rowcall.source_tables set changed_at = ? where {_THIS_TABLE}", [at, table.schema, table.name])
+    mark_all(db, "changed_at", [table], at)
 
 
 def mark_loaded(db: Session, table: Relation, at: datetime) -> None:
-    db.execute(f"update rowcall.source_tables set loaded_at = ? where {_THIS_TABLE}", [at, table.schema, table.name])
+    mark_all(db, "loaded_at", [table], at)
+
+
+def mark_all(
+    db: Session, what: Literal["changed_at", "loaded_at"], tables: Collection[Relation], at: datetime | None
+) -> None:
+    if tables:
+        db.execute(f"update rowcall.source_tables set {what} = ? where {is_one_of(tables)}", [at, *names_of(tables)])

@@ -15,6 +15,7 @@ from rowcall.ledger.removal import forget_source, forget_table
 from rowcall.ledger.state import get_state
 from rowcall.ledger.tables import external_key, read_tables
 from rowcall.raw.history import stored_history
+from rowcall.raw.loading import loading_table
 from rowcall.raw.overruled import overruled_table
 from rowcall.sources.kinds import open_sources
 from rowcall.transform.readers import update_readers_file
@@ -55,8 +56,9 @@ def drop_leftovers(project: Project, name: str, *, keep_tables: bool) -> str:
         unsettle(db)
         if not keep_tables:
             db.publish([], [relation for relation in found.dropped if relation in seals.catalog], together=False)
-        overruled = {overruled_table(source, table.name) for table, source in found.raw_tables.items()}
-        db.restore([], sorted((copies | overruled) & seals.catalog.keys()))
+        beside = {overruled_table(source, table.name) for table, source in found.raw_tables.items()}
+        beside |= set(map(loading_table, found.raw_tables.keys() - found.foreign))
+        db.restore([], sorted((copies | beside) & seals.catalog.keys()))
         for entry in found.addresses:
             del versions.addresses[entry.relation]
         for copy in copies:

@@ -14,12 +14,21 @@ def shape_table(db: Session, source: str, table: Relation, columns: Mapping[str,
     """Gives a table these columns with these types, and returns all that it then has. Runs DDL."""
     stored = db.columns(table)
     ledger.claim(db, source, table, exists=bool(stored))
+    if not stored:
+        db.ddl(f"create schema if not exists {db.schema_name(table)}")
+    return shape_own_table(db, table, stored, columns)
+
+
+def shape_own_table(
+    db: Session, table: Relation, stored: Mapping[str, ColumnType], columns: Mapping[str, ColumnType]
+) -> dict[str, ColumnType]:
+    """As `shape_table`, for one that is claimed, and whose schema exists. `stored` are the columns that it has."""
     wanted = {**columns, SYNCED: "timestamp", DELETED: "boolean"}
     if not stored:
         create_table(db, table, wanted)
         return wanted
     if has_columns(db, stored, wanted):
-        return stored
+        return dict(stored)
     # Marked first: a kill after the DDL must still leave the table's models due.
     synced = tick(db)
     ledger.mark_changed(db, table, synced)
@@ -29,7 +38,6 @@ def shape_table(db: Session, source: str, table: Relation, columns: Mapping[str,
 
 def create_table(db: Session, table: Relation, columns: Mapping[str, ColumnType]) -> None:
     definitions = ", ".join(db.column_sql(name, kind) for name, kind in columns.items())
-    db.ddl(f"create schema if not exists {db.schema_name(table)}")
     db.ddl(f"create table {db.name(table)} ({definitions})")
 
 

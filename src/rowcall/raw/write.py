@@ -1,4 +1,4 @@
-"""Applies a batch of upserts and deletes to a raw table.
+"""Applies batches of upserts and deletes to raw tables.
 
 Preparing runs DDL and applying does not, so many tables and the ledger can share a transaction:
 
@@ -6,19 +6,78 @@ Preparing runs DDL and applying does not, so many tables and the ledger can shar
         counts = write.apply(tick(db))
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from rowcall.ledger.tables import mark_changed, mark_loaded
+from rowcall.core.column_types import ColumnType
+from rowcall.ledger import tables as ledger
+from rowcall.ledger.erasures import tables_with_erasures
 from rowcall.raw.erased import is_erased_sql
 from rowcall.raw.history import stored_history
 from rowcall.raw.history.table import Dating, HistoryTable
-from rowcall.raw.shape import shape_table
+from rowcall.raw.shape import shape_own_table
 from rowcall.warehouse.change import Change, Counts
 from rowcall.warehouse.interface import Relation, Session
 from rowcall.warehouse.merge import Merge, prepare_merge
+
+
+def prepare_write(db: Session, change: Change, dating: Dating | None = None) -> AbstractContextManager["Write"]:
+    """As `Writer.prepare`, for a commit with one table."""
+    return Writer(db, change.source, [change.table]).prepare(change, dating)
+
+
+class Writer:
+    """Prepares a write for each of a commit's tables. It reads and writes the ledger once for all of them."""
+
+    def __init__(self, db: Session, source: str, tables: Collection[Relation]) -> None:
+        self.db, self._stored = db, db.columns_of(tables)
+        existing = {table for table, columns in self._stored.items() if columns}
+        self._claimed, self._erased = ledger.claim_free(db, source, tables, existing), tables_with_erasures(db)
+        self._schemas = {table.schema for table in existing}
+        self._unapplied = 0
+        self._changed: list[Relation] = []
+        self._histories: list[Relation] = []
+
+    def columns(self, table: Relation) -> dict[str, ColumnType]:
+        """As they were before any write was prepared."""
+        return self._stored[table]
+
+    @contextmanager
+    def prepare(self, change: Change, dating: Dating | None = None, into: Relation | None = None) -> Iterator["Write"]:
+        """Creates or reshapes the table, and brings the batch into the warehouse, less its erased rows. Runs DDL.
+
+        With `dating`, the write keeps the table's history too. `into` takes the rows of a table that is not there yet.
+        """
+        db, table = self.db, change.table
+        if table not in self._claimed:
+            ledger.claim(db, change.source, table, exists=bool(self._stored[table]))
+        if table.schema not in self._schemas:
+            db.ddl(f"create schema if not exists {db.schema_name(table)}")
+            self._schemas.add(table.schema)
+        before = db.columns(into) if into else self._stored[table]
+        stored = shape_own_table(db, into or table, before, change.columns)
+        with ExitStack() as stack:
+            merge = stack.enter_context(
+                prepare_merge(db, replace(change, table=into or table), stored, is_new=not before)
+            )
+            is_erased = is_erased_sql(db, table, change.columns) if table in self._erased else None
+            erased, history = merge.leave_out(is_erased) if is_erased else 0, None
+            if dating and (change.columns or stored_history(db, table)):
+                kept = HistoryTable.open(db, change, dating.more_columns)
+                history = _HistoryWrite(kept, dating, stack.enter_context(dating.prepare(kept, change, merge)))
+                self._histories.append(kept.relation)
+            self._unapplied += 1
+            yield Write(self, table, merge, erased, history)
+
+    def note_applied(self, changed: Collection[Relation], synced: datetime) -> None:
+        """The last write enters all in the ledger."""
+        self._changed += changed
+        self._unapplied -= 1
+        if not self._unapplied:
+            ledger.mark_all(self.db, "changed_at", self._changed, synced)
+            ledger.mark_all(self.db, "loaded_at", self._histories, synced)
 
 
 @dataclass(frozen=True)
@@ -30,38 +89,21 @@ class _HistoryWrite:
 
 @dataclass(frozen=True)
 class Write:
-    db: Session
+    writer: Writer
     table: Relation
     merge: Merge
     erased: int
     history: _HistoryWrite | None
 
     def apply(self, synced: datetime) -> Counts:
-        """Call it inside the transaction that also writes the ledger."""
+        """Call it, for each of the writer's writes, inside the transaction that also writes the ledger."""
         history = self.history
         versions = history.dating.before(history.table, synced) if history else 0
-        counts = self.merge.apply(synced) + Counts(erased=self.erased)
-        if counts.changed:
-            mark_changed(self.db, self.table, synced)
+        counts = self.merge.apply(synced)
+        changed = [self.table] if counts.changed else []
         if history:
             versions += history.finish(synced)
-            mark_loaded(self.db, history.table.relation, synced)
             if versions or counts.changed or history.table.is_behind:
-                mark_changed(self.db, history.table.relation, synced)
-        return counts + Counts(in_history=versions)
-
-
-@contextmanager
-def prepare_write(db: Session, change: Change, dating: Dating | None = None) -> Iterator[Write]:
-    """Creates or reshapes the table, and brings the batch into the warehouse, less its erased rows. Runs DDL.
-
-    With `dating`, the write keeps the table's history too.
-    """
-    stored = shape_table(db, change.source, change.table, change.columns)
-    with prepare_merge(db, change, stored) as merge, ExitStack() as stack:
-        is_erased = is_erased_sql(db, change.table, change.columns)
-        erased, history = merge.leave_out(is_erased) if is_erased else 0, None
-        if dating and (change.columns or stored_history(db, change.table)):
-            table = HistoryTable.open(db, change, dating.more_columns)
-            history = _HistoryWrite(table, dating, stack.enter_context(dating.prepare(table, change, merge)))
-        yield Write(db, change.table, merge, erased, history)
+                changed.append(history.table.relation)
+        self.writer.note_applied(changed, synced)
+        return counts + Counts(erased=self.erased, in_history=versions)

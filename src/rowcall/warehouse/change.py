@@ -1,7 +1,7 @@
 """A batch of upserts and deletes for one raw table, as data. `merge` turns it into SQL."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from operator import add
 
 from rowcall.core.column_types import ColumnType
@@ -65,4 +65,4 @@ class Counts:
         return self.inserted + self.updated + self.deleted
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*map(add, astuple(self), astuple(other)))
+        return Counts(*map(add, vars(self).values(), vars(other).values()))

@@ -148,13 +148,17 @@ class Session(ABC):
     def columns(self, table: Relation) -> dict[str, ColumnType]:
         """In their order. Empty when the table does not exist."""
 
+    def columns_of(self, tables: Collection[Relation]) -> dict[Relation, dict[str, ColumnType]]:
+        """As `columns`, for many tables of the target's own database."""
+        return {table: self.columns(table) for table in tables}
+
     @abstractmethod
     def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
         """Adds plain rows with equal keys, such as ledger entries. Works inside a transaction."""
 
     @abstractmethod
     def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
-        """Makes rows readable by SQL for the length of the block, and gives the name to select from.
+        """Makes rows readable by SQL for the length of the block, and gives what can follow FROM.
 
         The relation has exactly `columns`, with those types. Runs DDL.
         """

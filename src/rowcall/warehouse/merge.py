@@ -20,6 +20,7 @@ from rowcall.warehouse.spool import Spool
 DELETED_IN_FILE = "_file_deleted"
 """True in a row that its own file marks as deleted, and otherwise NULL."""
 _COLUMNS_AT_ONCE = 150
+_FEW_ROWS = 1000
 _PROVENANCE = (FILE, LINE, MODIFIED)
 
 
@@ -37,7 +38,9 @@ def is_newer(db: Session, columns: Sequence[str]) -> str:
 
 
 @contextmanager
-def prepare_merge(db: Session, change: Change, stored: Mapping[str, ColumnType]) -> Iterator["Merge"]:
+def prepare_merge(
+    db: Session, change: Change, stored: Mapping[str, ColumnType], *, is_new: bool = False
+) -> Iterator["Merge"]:
     """Brings the batch into the warehouse. `stored` are the table's columns, which include the change's. Runs DDL."""
     db.make_room(change.table, change.rows, change.columns)
     with ExitStack() as stack:
@@ -46,16 +49,23 @@ def prepare_merge(db: Session, change: Change, stored: Mapping[str, ColumnType])
             paths = Spool(pa.table({"file": change.dropped_files}))
             files = stack.enter_context(db.temp_table(paths, {"file": "text"}))
         batch = stack.enter_context(as_table(db, change.stored_rows or change.rows, change.batch_columns))
-        yield Merge(db, change, stored, batch, files)
+        yield Merge(db, change, stored, batch, files, is_new=is_new)
 
 
 class Merge:
     """A change that is ready to apply. `batch` and `dropped_files` are SQL for relations that hold them."""
 
     def __init__(
-        self, db: Session, change: Change, stored: Mapping[str, ColumnType], batch: str, dropped_files: str | None
+        self,
+        db: Session,
+        change: Change,
+        stored: Mapping[str, ColumnType],
+        batch: str,
+        dropped_files: str | None,
+        *,
+        is_new: bool,
     ) -> None:
-        self._db, self._change, self._stored = db, change, stored
+        self._db, self._change, self._stored, self._is_new = db, change, stored, is_new
         self._table = db.name(change.table)
         self._batch = batch
         self._same_key = " and ".join(f"t.{column} = s.{column}" for column in map(db.quote, change.key))
@@ -75,13 +85,19 @@ class Merge:
     def apply(self, synced: datetime) -> Counts:
         """Runs no DDL, so it can share a transaction."""
         now = self._db.cast(f"'{synced}'", "timestamp")
-        if self._change.key and self._db.value(f"select 1 from {self._table} limit 1"):
-            deleted = self._delete(now)
-            marked = self._count_newly_marked()
-            updated = self._update(now)
+        change = self._change
+        rows = (change.stored_rows or change.rows).row_count
+        # For a small batch, finding that the table is empty would take as long as it could save.
+        is_empty = self._is_new or (rows > _FEW_ROWS and not self._db.value(f"select 1 from {self._table} limit 1"))
+        if is_empty or not change.key:
+            return Counts(inserted=self._insert(now, only_new=False))
+        deleted = self._delete(now)
+        marked = self._count_newly_marked()
+        updated = self._update(now)
+        inserted = 0
+        if updated != rows or self._is_rewritten:
             inserted = self._insert(now, only_new=True) - (updated if self._is_rewritten else 0)
-            return Counts(inserted, updated - marked, deleted + marked)
-        return Counts(inserted=self._insert(now, only_new=False))
+        return Counts(inserted, updated - marked, deleted + marked)
 
     def leave_out(self, condition: str) -> int:
         """Before `apply`: takes the rows that meet a condition out of the batch, and gives their number."""

@@ -92,6 +92,8 @@ class Application:
                 f"alter table {table} drop constraint if exists {table}_pkey, add primary key (id)",
                 f"alter table {table} drop constraint {table}_pkey",
                 f"create table {name} {TABLES['plain']}",
+                f"alter table {table} alter n set default {rng.randrange(3)}",
+                f"alter table {table} add {name} int",
                 "truncate low",
             ]
         )

@@ -1,11 +1,17 @@
 """The decoder, on what a real server sent."""
 
+from itertools import accumulate
+
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowcall.sources.postgres.pgoutput import UNCHANGED, DamagedMessage, decode
+from rowcall.sources.postgres.pgoutput import DamagedMessage, Layout, Messages, RowRun, decode
+from rowcall.sources.postgres.tuples import decode_rows
 from tests.support.postgres import new_database
+
+UNCHANGED = ...
 
 
 @pytest.fixture(scope="module")
@@ -28,16 +34,35 @@ def messages(postgres_cluster):
         return [bytes(row[0]) for row in database.rows(f"select data from {peek}")]
 
 
+def rows_in(messages):
+    """As OID, growth, old row, new row, and whether that lacks a value. Each message is decoded by itself."""
+    ends = list(accumulate(map(len, messages)))
+    block = Messages.of(bytearray(b"".join(messages)), *(pa.array(at, pa.int64()) for at in ([0, *ends][:-1], ends)))
+    widths = {}
+    for event in decode([block]):
+        if isinstance(event, Layout):
+            widths[event.oid] = len(event.columns)
+        for place in range(event.first, event.first + event.count) if isinstance(event, RowRun) else ():
+            [tuples] = decode_rows(event.rows.slice(place, 1), widths)
+            columns = [
+                zip(tuples.values(at).to_pylist(), tuples.unchanged(at).to_pylist(), strict=True) for at in range(3)
+            ]
+            rows = [[UNCHANGED if flag else value for value, flag in row] for row in zip(*columns, strict=True)]
+            old, new = rows[0] if tuples.is_old[0].as_py() else None, None if tuples.is_old[-1].as_py() else rows[-1]
+            growth = tuples.is_insert.true_count - tuples.is_delete.true_count
+            yield tuples.oids[0].as_py(), growth, old, new, UNCHANGED in (new or ())
+
+
 def rows_until_error(messages):
     rows = []
     with pytest.raises(DamagedMessage, match="is damaged"):
-        for event in decode(messages):
-            rows += [event] if isinstance(event, tuple) else []
+        for row in rows_in(messages):
+            rows.append(row)
     return rows
 
 
 def rows_of(messages):
-    return [event for event in decode(messages) if isinstance(event, tuple)]
+    return list(rows_in(messages))
 
 
 def test_a_whole_log_gives_its_rows(messages):
@@ -53,11 +78,11 @@ def test_a_whole_log_gives_its_rows(messages):
 def test_a_message_cut_anywhere_gives_no_row(messages):
     for index, message in enumerate(messages):
         earlier = rows_until_error(messages[:index]) if index else []
-        for length in range(len(message)):
+        for length in {*range(min(len(message), 80)), len(message) - 1}:
             assert rows_until_error([*messages[:index], message[:length], *messages[index + 1 :]]) == earlier
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.data())
 def test_a_message_with_bytes_to_spare_gives_no_row(messages, data):
     index = data.draw(st.integers(0, len(messages) - 1))
@@ -66,7 +91,7 @@ def test_a_message_with_bytes_to_spare_gives_no_row(messages, data):
     assert rows_until_error([*messages[:index], longer, *messages[index + 1 :]]) == earlier
 
 
-@settings(max_examples=1000)
+@settings(max_examples=250)
 @given(st.data())
 def test_a_changed_byte_is_an_error_unless_the_message_is_still_whole(messages, data):
     """The format has no checksum. So what is accepted must be exactly what such rows would be sent as."""

@@ -52,6 +52,62 @@ def test_ddl_that_rewrites_values_without_a_word_in_the_log(app):
         assert app.live() == [expected]
 
 
+@pytest.mark.parametrize("identity", ["default", "nothing"])
+def test_harmless_ddl_reads_no_table_again(app, identity):
+    app.run(
+        f"""create type mood as enum ('sad'); create table t (id int primary key, v varchar(5), m mood);
+        alter table t replica identity {identity}; insert into t values (1, 'a', 'sad'), (2, 'b', 'sad')"""
+    )
+    app.configure(history=True)
+    app.sync()
+    for statement in (
+        "alter table t alter v set default 'd', alter v set not null, alter v set statistics 5",
+        "reindex table concurrently t",
+        "alter type mood add value 'glad' before 'sad'",
+        "alter table t alter v type varchar(9)",
+        "alter table t add n int",
+    ):
+        app.run(statement)
+    assert [load.rows_read for load in app.follow("select").tables] == [0]
+    assert app.live() == [(1, "a", "sad", None), (2, "b", "sad", None)]
+    assert app.project.value("select count(*) filter (n is null) from raw_app.t__history") == 2
+
+
+def test_rows_that_are_written_around_harmless_ddl_have_their_present_values(app):
+    app.run(
+        """create type mood as enum ('sad'); create table t (id int primary key, a text, b text, m mood);
+        insert into t select n, 'a', 'b', 'sad' from generate_series(1, 4) as n"""
+    )
+    app.sync()
+    for statement in (
+        "update t set a = 'A' where id = 1; alter table t add x int; update t set x = 1 where id = 2",
+        "alter table t drop x; alter table t add x int; alter table t add y int; update t set y = 1 where id = 3",
+        "alter table t rename y to z; alter type mood add value 'glad'",
+        "update t set m = 'glad' where id = 3; alter type mood rename value 'glad' to 'merry'",
+    ):
+        app.run(statement)
+    assert [load.rows_read for load in app.follow("select").tables] == [4]
+    assert app.live() == app.database.rows("select * from t order by id")
+
+
+def test_a_new_column_whose_old_rows_are_not_null_has_its_table_read(app):
+    app.configure(tables={"t": {"exclude_columns": ["hidden"]}})
+    app.run("create table t (id int primary key, old int, hidden int); insert into t values (1, 1, 1)")
+    app.sync()
+    app.configure()
+    for statement, columns in (
+        ("select", "hidden"),
+        ("alter table t add a int default 1; alter table t alter a drop default", "a"),
+        ("alter table t add b int default 1 + floor(random() / 2); alter table t alter b drop default", "b"),
+        ("alter table t add c serial", "c"),
+        ("alter table t drop old", "id"),
+        ("alter table t add old int", "old"),
+    ):
+        app.run(statement)
+        assert "was read again" in app.sync().notes[0]
+        assert app.live(columns=columns) == app.database.rows(f"select {columns} from t")
+
+
 def test_a_column_that_came_and_went_between_syncs_costs_no_reread(simple):
     simple.follow("alter table t add x int; update t set x = 1, v = 'z' where id = 1; alter table t drop x")
     assert simple.live() == [(1, "z"), (2, "b"), (3, "c")]

@@ -15,6 +15,7 @@ from rowcall.ledger.tables import read_tables
 from rowcall.operations.erase.texts import as_rows, is_telling
 from rowcall.raw.erased import hash_sql, text_sql
 from rowcall.raw.history import stored_history
+from rowcall.raw.loading import loading_table
 from rowcall.raw.overruled import overruled_table
 from rowcall.sources.kinds import open_source
 from rowcall.warehouse.interface import Relation, Session
@@ -68,13 +69,13 @@ def _in_full(table: Relation) -> str:
 
 
 class Subject:
-    """Good as long as the stack. Its `stores` are the raw table, its overruled rows and its history."""
+    """Good as long as the stack. Its `stores` are the raw table and the tables beside it that have its rows."""
 
     def __init__(self, db: Session, stack: ExitStack, request: Request) -> None:
         self._db, self.table, self.column, self.value = db, request.table, request.column, request.value
         self.columns = db.columns(self.table)
         self.history = stored_history(db, self.table)
-        stores = (self.table, overruled_table(request.source, self.table.name), self.history)
+        stores = (self.table, overruled_table(request.source, self.table.name), self.history, loading_table(self.table))
         self.stores = [table for table in stores if table and db.columns(table)]
         self._kind = kind = self.columns.get(self.column, "text")
         self.key = request.key if self.columns.keys() >= set(request.key) else ()

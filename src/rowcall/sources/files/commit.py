@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from rowcall.ledger import files as ledger
-from rowcall.ledger.loads import Refusal, TableLoad, record_load
+from rowcall.ledger.loads import Refusal, TableLoad, record_loads
 from rowcall.ledger.quarantine import add_bad_rows, prepare_bad_rows
 from rowcall.ledger.state import tick
 from rowcall.raw.erased import ErasedRecords
@@ -88,7 +88,7 @@ def commit(db: Session, batch: Batch) -> TableLoad:
             for status, relation in bad.items():
                 add_bad_rows(db, table.source, table.name, relation, status, now)
             if write:
-                record_load(db, table.source, load, now)
+                record_loads(db, table.source, [load], now)
     return load
 
 

@@ -14,6 +14,7 @@ from rowcall.config.postgres import PostgresSource
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import snake_case, snake_case_all
+from rowcall.ledger.postgres import Outline, SyncedColumn
 from rowcall.sources.postgres import catalog_queries as queries
 from rowcall.sources.postgres.connection import Connection, connect
 from rowcall.sources.postgres.values import Column, scalar_type
@@ -50,6 +51,11 @@ class SourceTable:
     """Names its entry in the publication, if it has one."""
     shape: str = ""
     """Changes with any DDL that can change rows without a word in the log."""
+    outline: Outline = field(default_factory=lambda: Outline(0, (), (), {}, ()))
+    with_old_default: frozenset[str] = frozenset()
+    """The columns that were added with a default, which the rows of that time took without being written."""
+    has_pages: bool = False
+    """It can be read by ranges of pages."""
     problem: str | None = None
     """Why it cannot be synced, and how to mend that."""
     is_owned: bool = True
@@ -109,6 +115,18 @@ def describe(
     types = {row.oid: row for row in ask(queries.TYPES, oids=oids)}
     tables = [_table(name, source, row, attributes[row.oid], parts[row.oid], types) for row in found]
     return _without_collisions(tables)
+
+
+def is_altered(connection: Connection, name: str, source: PostgresSource, publication: str, table: SourceTable) -> bool:
+    """Whether DDL has touched it since it was described. For a plain table, one small query tells that it has not."""
+    columns = table.outline.columns
+    if table.parts.keys() == {table.oid} and not any(column.type_versions for column in columns):
+        versions = [f"{column.number}:{column.version}" for column in columns]
+        found = connection.execute(queries.PLAIN_TABLE.format(oid=table.oid)).fetchone()
+        if found and found[:3] == (table.schema, table.name, *table.files) and {*versions} <= {*found[3].split()}:
+            return False
+    now = [(str(t), t.shape, t.parts, t.files) for t in describe(connection, name, source, publication, table.oid)]
+    return now != [(str(table), table.shape, table.parts, table.files)]
 
 
 def left_out(connection: Connection, source: PostgresSource) -> dict[str, bool]:
@@ -174,10 +192,16 @@ def _table(
         *(row.oid, row.key_index, row.membership),
         [(a.number, a.name, a.version, _type_versions(a.type_oid, types)) for a in kept],
     ]
+    columns, key_names = [_column(a, raw_names[a.name], types) for a in kept], tuple(raw_names[a.name] for a in key)
+    outlined = tuple(_outlined(a, column, types) for a, column in zip(kept, columns, strict=True))
+    identity = f"{row.key_constraint or row.key_index} {row.membership}"  # REINDEX CONCURRENTLY keeps the constraint.
     return replace(
         table,
-        columns=tuple(_column(a, raw_names[a.name], types) for a in kept),
-        key=tuple(raw_names[a.name] for a in key),
+        columns=tuple(columns),
+        key=key_names,
+        outline=Outline(row.oid, key_names, outlined, excluded, table.files, identity),
+        with_old_default=frozenset(name for part in parts for name in part.with_old_default),
+        has_pages=row.reads_pages and not table.has_foreign_parts,
         excluded=excluded,
         numbers={a.number: a.name for a in kept},
         is_logged=is_logged and not any(a.is_generated for a in key),
@@ -214,6 +238,19 @@ def _column(attribute: Any, raw_name: str, types: Mapping[int, Any]) -> Column:
     element = scalar_type(*below_domains(types[oid].element, modifier)) if types[oid].is_array else None
     kind = "json" if element else scalar_type(oid, modifier)
     return Column(attribute.name, raw_name, kind, attribute.type, attribute.type_oid, element, attribute.is_generated)
+
+
+def _outlined(attribute: Any, column: Column, types: Mapping[int, Any]) -> SyncedColumn:
+    def versions(oid: int) -> list[str]:
+        own = types[oid].labels or ([] if types[oid].version == "{}{}" else [types[oid].version])
+        return [*own, *(version for inner in types[oid].inner for version in versions(inner))]
+
+    return SyncedColumn(
+        *(attribute.number, column.name, column.raw_name, column.type, column.type_oid, column.element),
+        column.is_generated,
+        attribute.version,
+        tuple(sorted(versions(column.type_oid))),
+    )
 
 
 def _type_versions(oid: int, types: Mapping[int, Any]) -> list[str]:

@@ -37,6 +37,9 @@ select c.oid, n.nspname as schema, c.relname as name, c.relkind = 'p' as is_part
     pg_has_role(c.relowner, 'usage') as is_owner, has_schema_privilege(n.oid, 'usage') as may_use_schema,
     exists (select from pg_roles where rolsuper and pg_has_role(c.relowner, oid, 'member')) as is_owned_by_superuser,
     row_security_active(c.oid) as hides_rows, {_OF_EXTENSION} as is_of_extension,
+    has_table_privilege(c.oid, 'select') and {{scans_ranges}} as reads_pages,
+    (select min(oid) from pg_constraint where conrelid = c.oid and conindid = k.indexrelid and contype in ('p', 'u'))
+        as key_constraint,
     k.indexrelid as key_index, (k.indkey::int2[])[0:k.indnkeyatts - 1] as key,
     k.indimmediate and (c.relkind = 'p' or c.relreplident in ('d', 'f') or k.indisreplident) as has_identity,
     (
@@ -58,8 +61,16 @@ order by n.nspname, c.relname
 
 def tables(server_version: int) -> str:
     has_filters = server_version >= 150_000
-    return _TABLES.format(is_narrowed="prqual is not null or prattrs is not null" if has_filters else "false")
+    is_narrowed = "prqual is not null or prattrs is not null" if has_filters else "false"
+    return _TABLES.format(is_narrowed=is_narrowed, scans_ranges=server_version >= 140_000)
 
+
+PLAIN_TABLE = """
+select nspname, relname, relfilenode,
+    (select string_agg(attnum || ':' || xmin, ' ') from pg_attribute where attrelid = {oid} and attnum > 0)
+from pg_class c join pg_namespace n on n.oid = relnamespace
+where c.oid = {oid} and not relhassubclass
+"""
 
 COLUMNS = """
 select attrelid as table_oid, attnum as number, attname as name, atttypid as type_oid, atttypmod as modifier,
@@ -81,6 +92,7 @@ with recursive tree (table_oid, oid, attached_by, path) as (
     from tree join pg_inherits i on i.inhparent = tree.oid
 )
 select tree.*, n.nspname as schema, c.relname as name, c.relfilenode as file, c.relkind = 'f' as is_foreign,
+    array(select attname::text from pg_attribute where attrelid = c.oid and atthasmissing) as with_old_default,
     c.oid <> tree.table_oid and not c.relispartition as inherits,
     c.relkind = 'r' and c.relpersistence = 'p' and (
         c.oid = tree.table_oid or c.relreplident in ('d', 'f')
@@ -112,6 +124,7 @@ select t.oid, t.typbasetype as base, t.typtypmod as modifier, t.typelem as eleme
     concat(
         array(select xmin::text from pg_enum where enumtypid = t.oid order by oid),
         array(select xmin::text from pg_attribute where attrelid = t.typrelid and attnum > 0 order by attnum)
-    ) as version
+    ) as version,
+    array(select oid || ':' || xmin from pg_enum where enumtypid = t.oid) as labels
 from used join pg_type t using (oid) join links using (oid)
 """

@@ -3,12 +3,14 @@
 from collections import defaultdict
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rowcall.core.names import DELETED
 from rowcall.sources.postgres.catalog import SourceTable
-from rowcall.sources.postgres.pgoutput import UNCHANGED, Layout, Values
-from rowcall.sources.postgres.rows import DELETE, MOVED, PARTIAL, WHOLE, LoggedRows, picked
+from rowcall.sources.postgres.pgoutput import Layout
+from rowcall.sources.postgres.rows import DELETE, MOVED, PARTIAL, LoggedRows, picked
 from rowcall.sources.postgres.snapshot import Snapshot
+from rowcall.sources.postgres.tuples import Tuples
 from rowcall.sources.postgres.values import Unfit, typed
 from rowcall.sources.postgres.versions import TableVersions
 from rowcall.warehouse.change import Change, unchanged_flag
@@ -16,24 +18,29 @@ from rowcall.warehouse.local import local_session
 from rowcall.warehouse.spool import Spool
 
 _LOOKUP_KEYS = 20_000
+_FEW_ROWS = 1000
 
 
 class TableChanges:
-    """`versions` gets every row, also once the table must be read again."""
+    """`versions` gets every row, also once the table must be read again.
 
-    def __init__(self, table: SourceTable, versions: TableVersions | None = None) -> None:
-        self.table, self.versions = table, versions
+    With `trusts_only_keys`, the log tells which rows changed, and their values are looked up. That holds whatever DDL
+    came and went in between.
+    """
+
+    def __init__(
+        self, table: SourceTable, versions: TableVersions | None = None, *, trusts_only_keys: bool = False
+    ) -> None:
+        self.table, self.versions, self.trusts_only_keys = table, versions, trusts_only_keys
         self.count = 0
         self.reread_because: str | None = None
         """Set when the log cannot tell what the table holds."""
         self.growth: defaultdict[int, int] = defaultdict(int)
         """Inserts less deletes, by partition."""
-        self._open: PartChanges | None = None
-        self._pending = LoggedRows(Layout(0, ()))
         self._rows, self._keys = Spool(), Spool()
         self._partial: set[str] = set()
         self._needs_lookup = self._is_truncated = False
-        self._looks_up_all = any(column.is_generated for column in table.columns)
+        self._looks_up_all = trusts_only_keys or any(column.is_generated for column in table.columns)
         self._key_names = [f"key_{index}" for index in range(len(table.key))]
 
     def close(self) -> None:
@@ -47,7 +54,6 @@ class TableChanges:
     def truncate(self, oids: set[int], time: int) -> None:
         self.count += 1
         if oids >= self.table.parts.keys():
-            self.flush()
             self.close()
             self.growth.clear()
             self._is_truncated = True
@@ -56,47 +62,21 @@ class TableChanges:
         else:
             self.give_up("one of its partitions was truncated")
 
-    def add(self, part: "PartChanges", old: Values | None, new: Values | None, is_partial: bool, time: int) -> None:
-        if part is not self._open:
-            self._switch(part)
-        self.count += 1
-        kind, pending = PARTIAL if is_partial else WHOLE, self._pending
-        if old is not None:
-            if is_partial and new is not None:  # The old row has its key, and under FULL identity every value.
-                new = [old[i] if value is UNCHANGED and i in part.identity else value for i, value in enumerate(new)]
-                kind = PARTIAL if UNCHANGED in new else WHOLE
-            if new is None or any(old[i] != new[i] for i in part.key):
-                pending.values.append(old)
-                pending.kinds.append(DELETE)
-                pending.commit_times.append(time)
-                kind = MOVED if kind == PARTIAL else kind
-        if new is not None:
-            pending.values.append(new)
-            pending.kinds.append(kind)
-            pending.commit_times.append(time)
-
-    def _switch(self, part: "PartChanges") -> None:
-        """Partitions may order their columns differently. Those that do not share a batch."""
-        if part.layout.columns != self._pending.layout.columns:
-            self.flush()
-            self._pending = LoggedRows(part.layout)
-        self._open = part
+    def add(self, part: "PartChanges", tuples: Tuples, places: pa.Array, times: pa.Array) -> None:
+        """Takes the tuples at these places. `times` are those of all the tuples' commits."""
+        rows = LoggedRows(part.layout, part.key, tuples, places, times)
+        self.count += rows.changes
+        for oid, growth in rows.growth() if self.table.is_partitioned else ():
+            self.growth[oid] += growth
         if not part.is_readable:
             self.give_up("its columns or its replica identity changed for a while")
-
-    def flush(self) -> None:
-        """Moves the collected rows from Python's objects into Arrow."""
-        rows = self._pending
-        if not rows.count or self._open is None:
-            return
-        self._pending = LoggedRows(rows.layout)
         if self.versions:
             self.versions.add(rows)
         if self.reread_because:
             return
         self._needs_lookup |= rows.has_partial or self._looks_up_all
         texts, flags = {}, {}
-        for column, place in zip(self.table.columns, self._open.places, strict=True):
+        for column, place in zip(self.table.columns, part.places, strict=True):
             texts[column.raw_name] = pa.nulls(rows.count, pa.string()) if place is None else rows.texts(place)
             if place is not None and (is_unchanged := rows.unchanged(place)) is not None:
                 self._partial.add(column.raw_name)
@@ -118,7 +98,32 @@ class TableChanges:
 
     def reduce(self, source: str, snapshot: Snapshot) -> Change:
         """A deleted key takes the values of its last row. A live one whose last row is not enough is looked up."""
-        self.flush()
+        deletes = self._deletes_if_plain()
+        rows = self._last_rows(snapshot) if deletes is None else self._all_rows(deletes)
+        self.close()
+        return Change(
+            source,
+            self.table.relation,
+            self.table.column_types,
+            rows,
+            key=self.table.key,
+            has_deletes=deletes is None or bool(deletes.true_count),
+            partial=tuple(sorted(self._partial)),
+            is_complete=self._is_truncated,
+        )
+
+    def _deletes_if_plain(self) -> pa.BooleanArray | None:
+        """Which rows are deletions, if they are few, whole and of different keys. Those need no query."""
+        if self._needs_lookup or not 0 < self._keys.row_count <= _FEW_ROWS:
+            return None
+        events = pa.Table.from_batches(self._keys.batches())
+        keys = zip(*(events[name].to_pylist() for name in self._key_names), strict=True)
+        return pc.equal(events["kind"], DELETE).combine_chunks() if len({*keys}) == events.num_rows else None
+
+    def _all_rows(self, deletes: pa.BooleanArray) -> Spool:
+        return Spool(pa.Table.from_batches(self._rows.batches()).append_column(DELETED, deletes))
+
+    def _last_rows(self, snapshot: Snapshot) -> Spool:
         keys, rows = ", ".join(self._key_names), Spool()
         columns = {**dict.fromkeys(self._key_names, "text"), "place": "integer", "kind": "integer"}
         with local_session() as db, db.temp_table(self._keys, columns) as events:
@@ -138,17 +143,7 @@ class TableChanges:
                     texts = [column.to_pylist() for column in wanted.slice(start, _LOOKUP_KEYS).columns]
                     for batch in snapshot.rows(self.table, texts):
                         rows.append(batch.append_column(DELETED, pa.repeat(False, batch.num_rows)))
-        self.close()
-        return Change(
-            source,
-            self.table.relation,
-            self.table.column_types,
-            rows,
-            key=self.table.key,
-            has_deletes=True,
-            partial=tuple(sorted(self._partial)),
-            is_complete=self._is_truncated,
-        )
+        return rows
 
 
 class PartChanges:
@@ -163,4 +158,8 @@ class PartChanges:
         by_name = {column.name: place for place, column in enumerate(layout.columns)}
         self.key = [by_name.get(column.name, -1) for column in table.key_columns]
         absent = [column for column, place in zip(table.columns, self.places, strict=True) if place is None]
-        self.is_readable = self.identity.issuperset(self.key) and all(column.is_generated for column in absent)
+        has_values = all(column.is_generated for column in absent)
+        if changes.trusts_only_keys:  # Columns that have swapped names for a while are out of order.
+            places = [place for place in self.places if place is not None]
+            has_values = table.is_partitioned or places == sorted(places)
+        self.is_readable = self.identity.issuperset(self.key) and has_values

@@ -9,13 +9,14 @@ from rowcall.core.errors import RowcallError, TransientError
 from rowcall.core.names import DELETED, SYNCED
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.erasures import note_excluded
-from rowcall.ledger.loads import TableLoad, record_load
+from rowcall.ledger.loads import TableLoad, record_loads
 from rowcall.ledger.state import tick
-from rowcall.ledger.tables import mark_changed, mark_loaded, read_table
+from rowcall.ledger.tables import forget, mark_all, mark_changed, read_table, read_tables
 from rowcall.raw.history import history_table, mark_history_edited, stored_history
 from rowcall.raw.history.table import Dating
+from rowcall.raw.loading import finish_loading, loading_table
 from rowcall.raw.shape import shape_table
-from rowcall.raw.write import prepare_write
+from rowcall.raw.write import Writer
 from rowcall.sources.postgres.snapshot import RestartSync
 from rowcall.warehouse.change import Change, Counts
 from rowcall.warehouse.damage import WarehouseDamaged
@@ -34,6 +35,8 @@ class TableUpdate:
     """Raw columns that must go, if they were stored before they were excluded."""
     dating: Dating | None = None
     """For a table that keeps its history."""
+    is_piece: bool = False
+    """It is for a table whose first sync is under way."""
 
 
 class NotWritten(Exception):
@@ -55,44 +58,61 @@ def commit(
         # A restart of Postgres frees a run's lock without ending the run.
         if ledger.read_version(db, source) != before.version:
             raise RestartSync("Other runs keep syncing this source. Run this again.")
-        rekeyed, writes = set(), []
-        for update in updates:
-            change = update.change
-            with _writing(change.table):
-                if SUPERSEDED in _prepare(db, update):
-                    rekeyed.add(change.table)
-                    change = replace(change, frozen_flag=SUPERSEDED)
-                writes.append(stack.enter_context(prepare_write(db, change, update.dating)))
+        tables = [update.change.table for update in updates]
+        reshaped = {update.change.table: update for update in updates if update.has_new_shape}
+        for table, stored in db.columns_of(reshaped).items():
+            with _writing(table):
+                _take_new_shape(db, reshaped[table], exists=bool(stored))
+        writer, writes = Writer(db, source, tables), []
+        rekeyed = {table for table in tables if SUPERSEDED in writer.columns(table)}
+        for table, update in zip(tables, updates, strict=True):
+            change = replace(update.change, frozen_flag=SUPERSEDED) if table in rekeyed else update.change
+            with _writing(table):
+                into = loading_table(table) if update.is_piece else None
+                writes.append(stack.enter_context(writer.prepare(change, update.dating, into)))
         loads = []
         with db.transaction():
             synced = tick(db)
-            for update, write in zip(updates, writes, strict=True):
-                change = update.change
-                deleted = _delete_superseded(db, change.table, synced) if change.table in rekeyed else 0
-                if deleted:
-                    mark_changed(db, change.table, synced)
-                with _writing(change.table):
+            for table, update, write in zip(tables, updates, writes, strict=True):
+                if deleted := _delete_superseded(db, table, synced) if table in rekeyed else 0:
+                    mark_changed(db, table, synced)
+                with _writing(table):
                     counts = write.apply(synced) + Counts(deleted=deleted)
-                loads.append(TableLoad(change.table, rows_loaded=update.rows_read, counts=counts))
-                record_load(db, source, loads[-1], synced)
+                loads.append(TableLoad(table, rows_loaded=update.rows_read, counts=counts))
+            record_loads(db, source, loads, synced)
             # Models wait for a source that has no load, and so for the last table of a first sync.
             if not after.is_first_sync_done:
                 ledger.hide_loads(db, source)
             elif not before.is_first_sync_done:
-                for relation in after.tables:
-                    mark_loaded(db, relation, synced)
-                    mark_loaded(db, history_table(relation), synced)
+                mark_all(db, "loaded_at", [*after.tables, *map(history_table, after.tables)], synced)
             ledger.write_state(db, source, before, after)
+        if (before.loading.keys() | {u.change.table for u in updates if u.is_piece}) - after.loading.keys():
+            settle_loading(db, source)
         return after, loads
 
 
-def drop_if_empty(warehouse: Warehouse, source: str, table: Relation) -> None:
-    """For a new raw table whose first rows were refused. Models must fail on it, not find it empty."""
+def settle_loading(db: Session, source: str) -> None:
+    """Gives each table whose last piece is in its own name, and drops the pieces that were given up. Runs DDL."""
+    state, existing = ledger.read_state(db, source), db.relations()
+    for table, own in read_tables(db).items():
+        if own.source != source or table in state.loading or loading_table(table) not in existing:
+            continue
+        if table in state.tables and table not in existing:
+            finish_loading(db, table)
+        else:
+            db.ddl(f"drop table {db.name(loading_table(table))}")
+            if table not in existing:
+                forget(db, table)
+
+
+def drop_if_empty(warehouse: Warehouse, source: str, table: Relation) -> bool:
+    """For a new raw table that has got no rows: models must not find it empty. Gives whether there is none now."""
     with warehouse.write() as db:
         for each in (history_table(table), table):
             is_ours = (state := read_table(db, each)) and state.source == source
             if is_ours and db.columns(each) and not db.value(f"select count(*) from {db.name(each)}"):
                 db.ddl(f"drop table {db.name(each)}")
+        return not db.columns(table)
 
 
 @contextmanager
@@ -105,18 +125,13 @@ def _writing(table: Relation) -> Iterator[None]:
         raise NotWritten(table, error) from None
 
 
-def _prepare(db: Session, update: TableUpdate) -> list[str]:
-    """Runs the DDL that a table's new shape needs, and returns the columns that it then has."""
+def _take_new_shape(db: Session, update: TableUpdate, *, exists: bool) -> None:
+    """Runs DDL."""
     change = update.change
-    stored = db.columns(change.table)
-    if update.has_new_shape and update.excluded:
-        for table in filter(None, (stored_history(db, change.table), change.table)):
-            _drop_excluded(db, table, update)
-    if stored and update.has_new_shape:
-        stored = shape_table(db, change.source, change.table, change.columns)
-        if _mark_superseded(db, change, list(stored)):
-            stored[SUPERSEDED] = "boolean"
-    return list(stored)
+    for table in filter(None, (stored_history(db, change.table), change.table)) if update.excluded else ():
+        _drop_excluded(db, table, update)
+    if exists:
+        _mark_superseded(db, change, list(shape_table(db, change.source, change.table, change.columns)))
 
 
 def _drop_excluded(db: Session, table: Relation, update: TableUpdate) -> None:
@@ -129,18 +144,17 @@ def _drop_excluded(db: Session, table: Relation, update: TableUpdate) -> None:
         db.rebuild(table, f"select {kept} from {db.name(table)}")
 
 
-def _mark_superseded(db: Session, change: Change, stored: list[str]) -> bool:
+def _mark_superseded(db: Session, change: Change, stored: list[str]) -> None:
     """Under a new key, or one of a new type, several stored rows can match one of the source's. Only one may live."""
     table, key = db.name(change.table), ", ".join(map(db.quote, change.key))
     has_key = " and ".join(f"{db.quote(name)} is not null" for name in change.key)
     repeats = f"select 1 from {table} where {has_key} group by {key} having count(*) > 1 limit 1"
     if SUPERSEDED not in stored and not db.value(repeats):
-        return False
+        return
     columns = ", ".join(db.quote(name) for name in stored if name != SUPERSEDED)
     rank = f"row_number() over (partition by {key} order by {db.quote(DELETED)}, {db.quote(SYNCED)} desc)"
     flag = f"case when {has_key} and {rank} > 1 then true end as {db.quote(SUPERSEDED)}"
     db.rebuild(change.table, f"select {columns}, {flag} from {table}")
-    return True
 
 
 def _delete_superseded(db: Session, table: Relation, synced: datetime) -> int:

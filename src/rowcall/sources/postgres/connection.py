@@ -119,8 +119,10 @@ def one_row(connection: Connection, query: str | sql.Composed, *parameters: obje
     return row
 
 
-def copy_out(connection: Connection, statement: sql.Composed) -> Generator[bytearray, None, None]:
-    """What a COPY TO STDOUT sends, in blocks of whole rows.
+def copy_out(
+    connection: Connection, statement: sql.Composed, row_sizes: list[int] | None = None
+) -> Generator[bytearray, None, None]:
+    """What a COPY TO STDOUT sends, in blocks of whole rows. The size of each row is added to `row_sizes`.
 
     It calls libpq itself, since psycopg's own iterator costs several times as much for each row.
     """
@@ -133,6 +135,8 @@ def copy_out(connection: Connection, statement: sql.Composed) -> Generator[bytea
             size, row = next_row(1)
             while size > 0:
                 block += row
+                if row_sizes is not None:
+                    row_sizes.append(size)
                 size, row = next_row(1)
             if size < 0:
                 break

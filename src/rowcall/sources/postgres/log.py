@@ -1,26 +1,27 @@
 """Reads the slot's log, and hands each table the changes that the snapshot sees and the ledger lacks."""
 
-import struct
 from collections.abc import Collection, Generator, Iterator
 from contextlib import closing, contextmanager
 
 import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
 from psycopg import errors, sql
 
 from rowcall.core import progress
 from rowcall.core.wording import counted
 from rowcall.ledger.postgres import Marker, Position
-from rowcall.sources.postgres.changes import PartChanges, TableChanges
+from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.connection import copy_out, is_disconnection
 from rowcall.sources.postgres.continuity import OTHER_LOG, Gap
-from rowcall.sources.postgres.pgoutput import Begin, Layout, Truncate, decode
+from rowcall.sources.postgres.pgoutput import Begin, Layout, Messages, RowRun, decode
+from rowcall.sources.postgres.router import Router
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import Snapshot
 
-_COPY_HEADER_BYTES, _COPY_TRAILER_BYTES = 19, 2
+_COPY_HEADER_BYTES, _ROW_HEADER_BYTES, _COPY_TRAILER_BYTES = 19, 6, 2
 _TRANSIENT = (errors.QueryCanceled, errors.ObjectInUse, errors.LockNotAvailable, errors.InsufficientPrivilege)
-_field_size = struct.Struct("!2xI").unpack_from
 
 
 def read_log(
@@ -34,17 +35,13 @@ def read_log(
     """
     marker_xid, end = slot.write_marker()
     expected, marker = start.marker, None
-    owners = {oid: changes for changes in tables for oid in changes.table.parts}
-    parts: dict[int, PartChanges] = {}
+    router = Router(tables)
     first_unseen, ahead, is_wanted = None, set(), False
     time = unseen_time = 0
     with _unreadable_as_gap(), closing(_messages(slot, end, tables)) as messages:
         for event in decode(messages):
-            if type(event) is tuple:
-                oid, growth, old, new, is_partial = event
-                if is_wanted and (part := parts.get(oid)):
-                    part.changes.add(part, old, new, is_partial, time)
-                    part.changes.growth[oid] += growth
+            if isinstance(event, RowRun):
+                router.add(event, time if is_wanted else None)
             elif isinstance(event, Begin):
                 if expected and event.commit_lsn >= expected.commit_lsn:
                     if _marker(event) != expected:
@@ -60,11 +57,11 @@ def read_log(
                     ahead.add(event.commit_lsn)
                 elif not is_seen and not first_unseen:
                     first_unseen, unseen_time = event.commit_lsn, event.commit_time
-            elif isinstance(event, Layout) and event.oid in owners:
-                parts[event.oid] = PartChanges(owners[event.oid], event)
-            elif isinstance(event, Truncate) and is_wanted:
-                for changes in {owners[oid] for oid in event.oids if oid in owners}:
-                    changes.truncate(set(event.oids), time)
+            elif isinstance(event, Layout):
+                router.set_layout(event)
+            elif is_wanted:
+                router.truncate(event, time)
+        router.hand_over()
     if expected or not (marker and first_unseen):
         raise Gap(OTHER_LOG)
     clock.stop(unseen_time)
@@ -90,19 +87,19 @@ def _unreadable_as_gap() -> Iterator[None]:
         raise Gap(f"the server could not decode its log ({type(error).__name__})") from None
 
 
-def _messages(slot: Slot, end: int, tables: Collection[TableChanges]) -> Generator[bytes, None, None]:
-    """After each block the tables put their rows away, which bounds memory even within one transaction."""
+def _messages(slot: Slot, end: int, tables: Collection[TableChanges]) -> Generator[Messages, None, None]:
     peek = slot.peek(until=end, with_markers=True)
     statement = sql.SQL("copy (select data from {}) to stdout (format binary)").format(peek)
-    at = _COPY_HEADER_BYTES
-    with closing(copy_out(slot.connection, statement)) as blocks:
-        for block in map(bytes, blocks):
-            last = len(block) - _COPY_TRAILER_BYTES
-            while at < last:
-                start = at + 6
-                at = start + _field_size(block, at)[0]
-                yield block[start:at]
-            at = 0
-            for changes in tables:
-                changes.flush()
+    header = _COPY_HEADER_BYTES
+    sizes: list[int] = []
+    with closing(copy_out(slot.connection, statement, sizes)) as blocks:
+        for block in blocks:
+            sizes[0] -= header
+            if sizes[-1] == _COPY_TRAILER_BYTES:
+                sizes.pop()
+            lengths = pa.array(sizes, pa.int64())
+            ends = pc.cumulative_sum(lengths, start=header)
+            yield Messages.of(block, pc.add(pc.subtract(ends, lengths), _ROW_HEADER_BYTES), ends)
+            header = 0
+            sizes.clear()
             progress.say(f"Reading the log: {counted(sum(changes.count for changes in tables), 'change')}")

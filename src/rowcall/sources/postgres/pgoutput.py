@@ -1,25 +1,19 @@
-"""Decodes version 1 of `pgoutput`, Postgres's own format for changes. A cut or damaged message never yields a row."""
+"""Decodes version 1 of `pgoutput`, Postgres's own format for changes, but for its rows: `tuples` takes those."""
 
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Final, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from rowcall.core.errors import RowcallError
 
-UNCHANGED: Final = ...
-"""Stands for a large value that an update did not touch, and that the log therefore leaves out."""
-
-Values: TypeAlias = list[object]
-"""For each column its text as bytes, None or UNCHANGED."""
-Row: TypeAlias = tuple[int, int, Values | None, Values | None, bool]
-"""A plain tuple, as there are millions: the table's OID; 1, 0 or -1 for an insert, an update or a delete;
-the old row, if it was logged; the new row; and whether that has an UNCHANGED."""
-
-_BEGIN, _COMMIT, _RELATION, _INSERT, _UPDATE, _DELETE, _TRUNCATE, _TYPE, _ORIGIN, _MESSAGE = b"BCRIUDTYOM"
-_NEW, _KEY, _OLD, _TEXT, _NULL, _UNCHANGED = b"NKOtnu"
+WRONG_LENGTH = "its length does not match its content"
+_BEGIN, _COMMIT, _RELATION, _TRUNCATE, _TYPE, _ORIGIN, _MESSAGE = b"BCRTYOM"
+_ROW_TAGS = pa.array(b"IUD", pa.uint8())
 _uint32 = struct.Struct("!I").unpack_from
-_row_header = struct.Struct("!xIBH").unpack_from
 _tuple_header = struct.Struct("!BH").unpack_from
 
 
@@ -58,14 +52,47 @@ class Truncate:
     oids: tuple[int, ...]
 
 
-def decode(messages: Iterable[bytes]) -> Iterator[Row | Begin | Layout | Truncate]:
+@dataclass(frozen=True)
+class Messages:
+    """Each lies between its start and its end in `data`, which has a few bytes to spare after the last."""
+
+    data: pa.Array
+    starts: pa.Array
+    ends: pa.Array
+
+    @classmethod
+    def of(cls, block: bytearray, starts: pa.Array, ends: pa.Array) -> Self:
+        block += bytes(8)
+        data = pa.Array.from_buffers(pa.uint8(), len(block), [None, pa.py_buffer(block)])
+        return cls(data, starts, ends)
+
+    def filter(self, mask: pa.Array) -> Self:
+        return replace(self, starts=self.starts.filter(mask), ends=self.ends.filter(mask))
+
+    def slice(self, first: int, count: int) -> Self:
+        return replace(self, starts=self.starts.slice(first, count), ends=self.ends.slice(first, count))
+
+
+@dataclass(slots=True)
+class RowRun:
+    """Inserts, updates and deletes that follow one another. `rows` are all those of their block."""
+
+    rows: Messages
+    first: int
+    count: int
+
+
+def decode(blocks: Iterable[Messages]) -> Iterator[RowRun | Begin | Layout | Truncate]:
     """Apply nothing until this has ended without an error: only then is the last transaction known to be whole."""
-    widths: dict[int, int] = {}
     begin: Begin | None = None
-    for message in messages:
+    for message in (each for block in blocks for each in _in_runs(block)):
         try:
-            tag = message[0]
-            if tag == _BEGIN and begin is None:
+            tag = None if isinstance(message, RowRun) else message[0]
+            if isinstance(message, RowRun):
+                if begin is None:
+                    raise DamagedMessage("it stands outside a transaction")
+                yield message
+            elif tag == _BEGIN and begin is None:
                 begin = Begin(*struct.unpack("!xQqI", message))
                 yield begin
             elif tag == _MESSAGE:  # Of any program, inside a transaction or not. Its prefix may be in any encoding.
@@ -74,16 +101,12 @@ def decode(messages: Iterable[bytes]) -> Iterator[Row | Begin | Layout | Truncat
                     raise IndexError
             elif begin is None:
                 raise DamagedMessage("it stands outside a transaction")
-            elif tag in (_INSERT, _UPDATE, _DELETE):
-                yield _row(message, tag, widths)
             elif tag == _COMMIT:
                 if struct.unpack("!xBQ16x", message) != (0, begin.commit_lsn):
                     raise DamagedMessage("a commit does not match its transaction")
                 begin = None
             elif tag == _RELATION:
-                layout = _layout(message)
-                widths[layout.oid] = len(layout.columns)
-                yield layout
+                yield _layout(message)
             elif tag == _TRUNCATE:
                 if len(message) != 6 + 4 * (count := _uint32(message, 1)[0]):
                     raise IndexError
@@ -95,52 +118,23 @@ def decode(messages: Iterable[bytes]) -> Iterator[Row | Begin | Layout | Truncat
             else:
                 raise DamagedMessage("its kind is unknown, or out of place")
         except (IndexError, ValueError, struct.error):
-            raise DamagedMessage("its length does not match its content") from None
+            raise DamagedMessage(WRONG_LENGTH) from None
     if begin:
         raise DamagedMessage("the log ends inside a transaction")
 
 
-def _row(message: bytes, tag: int, widths: dict[int, int]) -> Row:
-    oid, kind, width = _row_header(message)
-    if widths.get(oid) != width:
-        raise DamagedMessage("a row does not match its table")
-    values, at, is_partial = _values(message, 8, width)
-    row: Row
-    if kind == _NEW and tag != _DELETE and not (is_partial and tag == _INSERT):
-        row = oid, 1 if tag == _INSERT else 0, None, values, is_partial
-    elif kind not in (_KEY, _OLD) or tag == _INSERT:
-        raise DamagedMessage("a row is of the wrong kind")
-    elif tag == _DELETE:
-        row = oid, -1, values, None, False
-    elif _tuple_header(message, at) == (_NEW, width):
-        new, at, is_partial = _values(message, at + 3, width)
-        row = oid, 0, values, new, is_partial
-    else:
-        raise DamagedMessage("an update lacks its new row")
-    if at != len(message):
-        raise IndexError
-    return row
-
-
-def _values(message: bytes, at: int, width: int) -> tuple[Values, int, bool]:
-    values: Values = []
-    is_partial = False
-    for _ in range(width):
-        kind = message[at]
-        if kind == _TEXT:
-            start = at + 5
-            at = start + _uint32(message, at + 1)[0]
-            values.append(message[start:at])
-        elif kind == _NULL:
-            at += 1
-            values.append(None)
-        elif kind == _UNCHANGED:
-            at += 1
-            values.append(UNCHANGED)
-            is_partial = True
-        else:
-            raise DamagedMessage("a value is of an unknown kind")
-    return values, at, is_partial
+def _in_runs(block: Messages) -> Iterator[RowRun | bytes]:
+    is_row = pc.and_(pc.is_in(block.data.take(block.starts), _ROW_TAGS), pc.less(block.starts, block.ends))
+    rows, others, done = block.filter(is_row), block.filter(pc.invert(is_row)), 0
+    places, data = pc.indices_nonzero(pc.invert(is_row)).to_pylist(), memoryview(block.data.buffers()[1])
+    bounds = zip(places, others.starts.to_pylist(), others.ends.to_pylist(), strict=True)
+    for number, (place, start, end) in enumerate(bounds):
+        if count := place - number - done:
+            yield RowRun(rows, done, count)
+            done += count
+        yield bytes(data[start:end])
+    if count := len(rows.starts) - done:
+        yield RowRun(rows, done, count)
 
 
 def _layout(message: bytes) -> Layout:

@@ -32,6 +32,8 @@ where w.relation = any(%s::oid[]) and w.mode = 'RowExclusiveLock'
     and w.database = (select oid from pg_database where datname = current_database())
 order by w.relation, w.virtualtransaction, age(own.transactionid) desc
 """
+_TABLES_AT_ONCE = 50
+_FEW_TABLES = 10
 _OPTIONS = "publish = 'insert, update, delete, truncate', publish_via_partition_root = false"
 
 
@@ -80,8 +82,12 @@ def withdraw(connection: Connection, name: str, tables: Collection[SourceTable])
 def publish(connection: Connection, name: str, tables: Collection[SourceTable]) -> dict[int, str]:
     """Returns the problem of each table that could not be added, by its OID."""
     problems: dict[int, str] = {}
-    for table in tables:
-        if table.is_logged and not table.problem and not table.membership:
+    wanted = [table for table in tables if table.is_logged and not table.problem and not table.membership]
+    for start in range(0, len(wanted), _TABLES_AT_ONCE):
+        some = wanted[start : start + _TABLES_AT_ONCE]
+        if len(some) > _FEW_TABLES and not _attempt(connection, _add_all(name, some)):
+            continue
+        for table in some:
             error = _attempt(connection, _alter(name, "ADD", table.schema, table.name))
             if isinstance(error, errors.InsufficientPrivilege):
                 problems[table.oid] = ownership_problem(connection, name, table)
@@ -125,6 +131,11 @@ def _attempt(connection: Connection, statement: sql.Composed) -> psycopg.Error |
             raise
         return error
     return None
+
+
+def _add_all(name: str, tables: Collection[SourceTable]) -> sql.Composed:
+    names = sql.SQL(", ").join(sql.SQL("ONLY {}").format(sql.Identifier(t.schema, t.name)) for t in tables)
+    return sql.SQL("ALTER PUBLICATION {} ADD TABLE {}").format(sql.Identifier(name), names)
 
 
 def _alter(name: str, verb: str, schema: str, table: str) -> sql.Composed:

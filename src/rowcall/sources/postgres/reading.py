@@ -7,10 +7,11 @@ from dataclasses import replace
 from rowcall.core import progress
 from rowcall.core.names import ROW_ID, snake_case
 from rowcall.core.wording import counted
-from rowcall.ledger.postgres import Outline, SyncedColumn, SyncedTable
+from rowcall.ledger.postgres import SyncedTable
 from rowcall.sources.postgres.catalog import SourceTable
 from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.commit import TableUpdate
+from rowcall.sources.postgres.ddl import keeps_its_values
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.postgres.versions import TableVersions
@@ -29,28 +30,19 @@ def entry_of(table: SourceTable, text_columns: Collection[str] = (), fingerprint
         frozenset(text_columns),
         dict(table.excluded),
         fingerprint,
-        outline=outline_of(table.with_text(text_columns)),
+        outline=table.outline,
     )
-
-
-def outline_of(table: SourceTable) -> Outline:
-    numbers = {name: number for number, name in table.numbers.items()}
-    columns = tuple(
-        SyncedColumn(numbers[c.name], c.name, c.raw_name, c.type, c.type_oid, c.element, c.is_generated)
-        for c in table.columns
-    )
-    return Outline(table.oid, table.key, columns, dict(table.excluded), table.files)
 
 
 def versions_of(table: SourceTable, known: SyncedTable) -> TableVersions | None:
     """None unless the log has versions of its rows."""
-    before = known.outline or (outline_of(table) if known.shape == table.shape else None)
+    before = known.outline or (table.outline if known.shape == table.shape else None)
     if not (table.keeps_history and table.is_logged and before and (before.oid, before.key) == (table.oid, table.key)):
         return None
     is_altered = known.shape != table.shape
     # A rewrite can change values, and so can whatever the log has missed.
     is_trusted = known.shape is not None and not known.open_writers and not (is_altered and before.files != table.files)
-    return TableVersions(table, before, is_altered=is_altered, trusts_stored_values=is_trusted)
+    return TableVersions(table, before, known.text_columns, is_altered=is_altered, trusts_stored_values=is_trusted)
 
 
 def kept_as_text(table: SourceTable, known: SyncedTable | None) -> set[str]:
@@ -63,7 +55,7 @@ def kept_as_text(table: SourceTable, known: SyncedTable | None) -> set[str]:
 def why_read(table: SourceTable, known: SyncedTable, snapshot: Snapshot) -> str | None:
     if known.shape is None:
         return "it has missed changes"
-    if known.shape != table.shape:
+    if not keeps_its_values(table, known):
         return "its columns, its key or its place in the publication changed"
     if not known.parts.items() <= table.parts.items():
         return "a partition was dropped or detached"
@@ -74,7 +66,6 @@ def why_read(table: SourceTable, known: SyncedTable, snapshot: Snapshot) -> str 
 
 def why_not_followed(changes: TableChanges, known: SyncedTable, snapshot: Snapshot) -> str | None:
     """The reason to read a table that shows only once the log has been read."""
-    changes.flush()
     if changes.reread_because:
         return changes.reread_because
     table = changes.table
@@ -104,14 +95,22 @@ def read_table(
         except Unfit as unfit:
             text_columns |= unfit.names
     entry, change = entry_of(table, text_columns, fingerprint), replace(change, is_complete=True)
-    is_alike = known is not None and replace(known, fingerprint=fingerprint, open_writers=frozenset()) == entry
+    is_alike = (
+        known is not None
+        and replace(known, fingerprint=fingerprint, open_writers=frozenset(), outline=entry.outline) == entry
+    )
     excluded = tuple({snake_case(name) for name in table.excluded} - change.columns.keys())
     return TableUpdate(change, change.rows.row_count, has_new_shape=not is_alike, excluded=excluded), entry
 
 
-def read_rows(source: str, snapshot: Snapshot, table: SourceTable, where: str = "true") -> Change:
-    """Upserts of the snapshot's rows. In a table with no key, `where` must not part equal rows."""
-    rows, columns = _all_rows(snapshot, table, where), table.column_types
+def read_rows(
+    source: str, snapshot: Snapshot, table: SourceTable, where: str = "true", before: tuple[float, int] | None = None
+) -> Change:
+    """Upserts of the snapshot's rows. In a table with no key, equal rows are numbered among those of `where`.
+
+    `before` is the share of the table that is done, and the rows that this run has read of it.
+    """
+    rows, columns = _all_rows(snapshot, table, where, before), table.column_types
     if not table.key:
         with rows as without_ids:
             rows = with_row_ids(without_ids, columns)
@@ -124,11 +123,12 @@ def no_change(source: str, table: SourceTable) -> Change:
     return Change(source, table.relation, columns, Spool(), table.key or (ROW_ID,))
 
 
-def _all_rows(snapshot: Snapshot, table: SourceTable, where: str) -> Spool:
+def _all_rows(snapshot: Snapshot, table: SourceTable, where: str, before: tuple[float, int] | None) -> Spool:
+    share, earlier = (f", past {before[0]:.0%} of it", before[1]) if before else ("", 0)
     with Spool() as rows, closing(snapshot.rows(table, where=where)) as batches:
         for batch in batches:
             rows.append(batch)
-            progress.say(f"Reading {table}: {counted(rows.row_count, 'row')}")
+            progress.say(f"Reading {table}: {counted(earlier + rows.row_count, 'row')}{share}")
         whole = Spool()
         whole.take(rows)
         return whole

@@ -1,10 +1,10 @@
 """Brings every raw table of a source to one snapshot.
 
-The tables that exist move together, in one commit. New ones follow, a commit each, so an interrupted first
-sync keeps what it finished. Either way, all the raw tables that there are show the same moment.
+The tables that exist move together, in one commit. New ones follow in further commits, a large one in pieces, so
+an interrupted first sync keeps what it finished. Either way, all the raw tables that there are show the same moment.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,15 +17,17 @@ from rowcall.core.names import DELETED
 from rowcall.ledger.loads import TableLoad
 from rowcall.ledger.postgres import Origin, Position, SyncedTable, SyncState
 from rowcall.raw.history.table import ByReading
+from rowcall.sources.postgres import pieces
 from rowcall.sources.postgres.catalog import SourceTable, left_out
 from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.commit import NotWritten, TableUpdate, commit, drop_if_empty
 from rowcall.sources.postgres.connection import is_disconnection, translated
+from rowcall.sources.postgres.ddl import new_columns
 from rowcall.sources.postgres.reading import (
+    entry_of,
     kept_as_text,
     no_change,
-    outline_of,
     read_table,
     renamed_secret,
     shape_notes,
@@ -33,12 +35,15 @@ from rowcall.sources.postgres.reading import (
     why_not_followed,
     why_read,
 )
-from rowcall.sources.postgres.snapshot import Altered, Snapshot
+from rowcall.sources.postgres.snapshot import Altered, PartSize, Snapshot
 from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.postgres.versions import TableVersions
 from rowcall.warehouse.change import Change
+from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Warehouse
 from rowcall.warehouse.spool import Spool
+
+_TABLES_AT_ONCE = 250
 
 
 @dataclass
@@ -66,6 +71,7 @@ class Round:
     lacking_history: Collection[Relation]
     """The raw tables whose history is missing or behind."""
     entries: dict[Relation, SyncedTable] = field(default_factory=dict)
+    loading: dict[Relation, SyncedTable] = field(default_factory=dict)
     _updates: list[TableUpdate] = field(default_factory=list)
     _notes: dict[Relation, list[str]] = field(default_factory=dict)
     _versions: dict[Relation, TableVersions] = field(default_factory=dict)
@@ -89,17 +95,17 @@ class Round:
             followed, unfollowed, logged = [], [], []
             for table in sound:
                 if known := self.entries.get(table.relation):
-                    reason, changes = why_read(table, known, self.snapshot), self._collector(table, known)
+                    reason, changes = self._why_read(table, known), self._collector(table, known)
                     if table.is_logged and not reason and table.relation not in again:
                         followed.append(changes)
                     else:
                         unfollowed.append((table, reason))
                         changes.give_up("it is read again")
                     logged += [changes] if changes.versions or not changes.reread_because else []
+            resumed = [*filter(None, (self._resume(table) for table in new if table.relation not in again))]
+            logged += [changes for changes in resumed if changes.table.is_logged]
             position = read_log(logged, self.clock)
             self._let_go({table.relation for table in tables})
-            for changes in logged:
-                changes.flush()
             by_relation = {table.relation: table for table in sound}
             for changes in followed:
                 with self._alone(changes.table):
@@ -108,12 +114,86 @@ class Round:
             for table, reason in unfollowed:
                 with self._alone(table):
                     self._read(table, reason, is_forced=table.relation in again)
-            for table in new:
-                self._commit(position, is_last=False)
-                with self._alone(table):
-                    self._read(table, None, is_forced=True)
+            for changes in resumed:
+                with self._alone(changes.table):
+                    self._follow_pieces(changes)
+            self._read_new(new, position)
             self.snapshot.end()
             self._commit(position, is_last=True)
+
+    def _read_new(self, tables: Sequence[SourceTable], position: Position) -> None:
+        """Small tables share a commit, and more of them the more are done."""
+        waiting, waiting_bytes = len(tables), 0
+        for done, table in enumerate(tables):
+            with self._alone(table):
+                sizes = self.snapshot.sizes(table)
+                size = sum(part.bytes for part in sizes)
+                is_in_pieces = table.relation in self.loading or pieces.is_large(table, sizes)
+                is_full = waiting >= min(done / 2, _TABLES_AT_ONCE) or waiting_bytes + size > pieces.SMALLEST_PIECE
+                if is_full or is_in_pieces:
+                    self._commit(position, is_last=False)
+                    waiting = waiting_bytes = 0
+                if is_in_pieces and drop_if_empty(self.warehouse, self.name, table.relation):
+                    self._read_in_pieces(table, sizes, position)
+                else:
+                    self.loading.pop(table.relation, None)
+                    self._read(table, None, is_forced=True)
+                    waiting, waiting_bytes = waiting + 1, waiting_bytes + size
+
+    def _resume(self, table: SourceTable) -> TableChanges | None:
+        """For a table whose first sync can go on."""
+        if known := self.state.loading.get(table.relation):
+            with self._alone(table):
+                if pieces.can_go_on(table, known, self.snapshot) and not renamed_secret(table, known):
+                    changes = TableChanges(table.with_text(known.text_columns), trusts_only_keys=True)
+                    self._spools.callback(changes.close)
+                    return changes
+        return None
+
+    def _follow_pieces(self, changes: TableChanges) -> None:
+        """Brings the pieces that are there to the snapshot. Where the log cannot, they are given up."""
+        relation = changes.table.relation
+        if changes.reread_because:
+            return
+        if changes.count:
+            try:
+                self._add_update(TableUpdate(changes.reduce(self.name, self.snapshot), changes.count, is_piece=True))
+            except Unfit:
+                return
+        self.loading[relation] = self.state.loading[relation]
+
+    def _read_in_pieces(self, table: SourceTable, sizes: Sequence[PartSize], position: Position) -> None:
+        """A value that turns its column into text starts it over, since the warehouse prints values otherwise."""
+        relation = table.relation
+        first = replace(entry_of(table), pages_read=0, open_writers=self._still_open(table))
+        known = self.loading.get(relation, first)
+        if known.pages_read:
+            self.result.notes.append(f"The first sync of {table} went on where it had stopped.")
+        while True:
+            try:
+                for update, entry in pieces.read_pieces(self.name, self.snapshot, table, known, sizes):
+                    self._add_update(update)
+                    self.loading.pop(relation, None)
+                    (self.entries if entry.pages_read is None else self.loading)[relation] = entry
+                    self._commit(position, is_last=False)
+                    if relation not in self.entries and relation not in self.loading:  # The warehouse refused it.
+                        return
+                break
+            except Unfit as unfit:
+                known = replace(first, text_columns=known.text_columns | unfit.names)
+                self.loading.pop(relation, None)
+                self._commit(position, is_last=False)
+        self.result.notes += shape_notes(table, None, entry)
+        if table.keeps_history:
+            change = no_change(self.name, table.with_text(entry.text_columns))
+            self._add_update(TableUpdate(change, dating=ByReading(self.clock.now)))
+
+    def _why_read(self, table: SourceTable, known: SyncedTable) -> str | None:
+        if not (reason := why_read(table, known, self.snapshot)) and (names := new_columns(table, known)):
+            with self.warehouse.read() as db:
+                if db.columns(table.relation).keys() & names:
+                    return "a new column has the name of one that was dropped"
+        return reason
 
     def _let_go(self, present: set[Relation]) -> None:
         """A dropped table's rows are deleted. One that the settings no longer name, or still ask for, stays."""
@@ -132,7 +212,9 @@ class Round:
 
     def _collector(self, table: SourceTable, known: SyncedTable) -> TableChanges:
         table = table.with_text(kept_as_text(table, known))
-        changes = TableChanges(table, versions := versions_of(table, known))
+        changes = TableChanges(
+            table, versions := versions_of(table, known), trusts_only_keys=known.shape != table.shape
+        )
         self._spools.callback(changes.close)
         if versions:
             self._versions[table.relation] = versions
@@ -153,6 +235,8 @@ class Round:
             if is_disconnection(error) or self.snapshot.connection.closed:
                 raise
             self._set_aside(table.relation, Message.of(translated(error), f"{table} was not read. "))
+        except WarehouseDamaged:
+            raise
         except RowcallError as error:
             if self.may_start_over if isinstance(error, Altered) else isinstance(error, TransientError):
                 raise
@@ -176,19 +260,17 @@ class Round:
                 change = changes.reduce(self.name, self.snapshot)
             except Unfit:
                 return "a value does not fit its column's type"
-            dating = changes.versions.finish(table, self.clock, was_read=False) if changes.versions else None
+            versions, may_differ = changes.versions, changes.trusts_only_keys
+            dating = versions.finish(table, self.clock, was_read=False, may_differ=may_differ) if versions else None
             self._add_update(TableUpdate(change, changes.count, dating=dating))
-        else:
-            self._catch_up_history(table)
-        now = replace(known, parts=dict(table.parts), excluded=dict(table.excluded), outline=outline_of(table))
-        self.entries[table.relation] = now
+        self._keep(table, known, is_written=bool(changes.count))
         return None
 
     def _read(self, table: SourceTable, reason: str | None, *, is_forced: bool) -> None:
         known = self.entries.get(table.relation)
         fingerprint = None if table.is_logged else self.snapshot.fingerprint(table)
         if known and fingerprint == known.fingerprint and not (reason or is_forced or table.is_logged):
-            self._catch_up_history(table.with_text(kept_as_text(table, known)))
+            self._keep(table.with_text(kept_as_text(table, known)), known, is_written=False)
             return
         update, entry = read_table(self.name, self.snapshot, table, known, fingerprint)
         if versions := self._versions.get(table.relation):
@@ -197,15 +279,21 @@ class Round:
         elif table.keeps_history:
             update = replace(update, dating=ByReading(self.clock.now))
         self._add_update(update)
-        still_open = frozenset(xid for xid in self.open_writers.get(table.oid, ()) if not self.snapshot.sees(xid))
-        self.entries[table.relation] = replace(entry, open_writers=still_open)
+        self.entries[table.relation] = replace(entry, open_writers=self._still_open(table))
         notes = [f"{table} was read again, because {reason}."] if reason and not is_forced else []
         self._notes[table.relation] = notes + shape_notes(table, known, entry)
 
-    def _catch_up_history(self, table: SourceTable) -> None:
-        """For a table that has not changed since the last sync."""
-        if table.keeps_history and table.relation in self.lacking_history:
-            self._add_update(TableUpdate(no_change(self.name, table), dating=ByReading(self.clock.since)))
+    def _still_open(self, table: SourceTable) -> frozenset[int]:
+        return frozenset(xid for xid in self.open_writers.get(table.oid, ()) if not self.snapshot.sees(xid))
+
+    def _keep(self, table: SourceTable, known: SyncedTable, *, is_written: bool) -> None:
+        """For a table that is not read. Even with no change to its rows, it may need a column or its history."""
+        lacks_history = table.keeps_history and table.relation in self.lacking_history
+        if not is_written and (lacks_history or new_columns(table, known)):
+            dating = ByReading(self.clock.since) if table.keeps_history else None
+            self._add_update(TableUpdate(no_change(self.name, table), dating=dating))
+        entry = entry_of(table, kept_as_text(table, known), known.fingerprint)
+        self.entries[table.relation] = replace(entry, open_writers=known.open_writers)
 
     def _add_update(self, update: TableUpdate) -> None:
         self._spools.enter_context(update.change.rows)
@@ -213,9 +301,8 @@ class Round:
 
     def _commit(self, position: Position, *, is_last: bool) -> None:
         while True:
-            after = replace(
-                self.state, position=position, origin=self.origin, tables=dict(self.entries), clock=self.clock.now
-            )
+            after = replace(self.state, position=position, origin=self.origin, clock=self.clock.now)
+            after = replace(after, tables=dict(self.entries), loading=dict(self.loading))
             if is_last:
                 after = replace(after, is_first_sync_done=True, problems=tuple(dict.fromkeys(self.result.problems)))
             if after == self.state and not self._updates:
@@ -233,6 +320,7 @@ class Round:
 
     def _withhold(self, refusal: NotWritten) -> None:
         self._updates = [update for update in self._updates if update.change.table != refusal.table]
+        self.loading.pop(refusal.table, None)
         self._set_aside(refusal.table, Message.of(refusal.error, f"{refusal.table} was not written. "))
         if refusal.table not in self.entries:
             drop_if_empty(self.warehouse, self.name, refusal.table)

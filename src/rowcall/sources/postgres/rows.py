@@ -1,13 +1,13 @@
-"""Logged rows on their way from Python's objects into Arrow."""
+"""One table's logged rows, in Arrow."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowcall.sources.postgres.pgoutput import UNCHANGED, DamagedMessage, Layout, Values
+from rowcall.sources.postgres.pgoutput import DamagedMessage, Layout
+from rowcall.sources.postgres.tuples import Tuples
 from rowcall.warehouse.spool import Spool
 
 # What a row is.
@@ -17,59 +17,65 @@ PARTIAL = 2  # It lacks values that its key has had.
 MOVED = 3  # It lacks values that the key had whose deletion comes just before it.
 
 
-@dataclass
 class LoggedRows:
-    """Rows of one layout. A changed key is two: the old one's deletion, and the new row."""
+    """The tuples at `places`, which have one layout. A changed key is two rows: the old one's deletion, and the new.
 
-    layout: Layout
-    values: list[Values] = field(default_factory=list)
-    kinds: list[int] = field(default_factory=list)
-    commit_times: list[int] = field(default_factory=list)
-    _columns: dict[int, tuple[pa.Array, pa.Array | None]] = field(default_factory=dict)
+    `key` has the places of the key's columns, and `times` the commit's time for each of all the tuples.
+    """
 
-    @property
-    def count(self) -> int:
-        return len(self.kinds)
-
-    @cached_property
-    def kind(self) -> pa.Array:
-        return pa.array(self.kinds, pa.int8())
+    def __init__(self, layout: Layout, key: Sequence[int], tuples: Tuples, places: pa.Array, times: pa.Array) -> None:
+        self.layout, self._tuples, self._times = layout, tuples, times
+        follows_old = tuples.follows_old.take(places) if tuples.follows_old.true_count else None
+        self.changes = len(places) - (follows_old.true_count if follows_old else 0)
+        has_new_key = None
+        if follows_old and follows_old.true_count:
+            olds = pc.if_else(follows_old, pc.subtract(places.cast(pa.int64()), 1), None)
+            same = [pc.equal(tuples.values(at).take(places), tuples.values(at).take(olds)) for at in key]
+            has_new_key = pc.and_not(follows_old, reduce(pc.and_, same).fill_null(False))
+            is_needless = pa.concat_arrays([pc.and_not(follows_old, has_new_key)[1:], pa.array([False])])
+            places, has_new_key = (each.filter(pc.invert(is_needless)) for each in (places, has_new_key))
+        self._places, self.count = places, len(places)
+        self.is_deleted = tuples.is_old.take(places)
+        self.kind = self.is_deleted.cast(pa.int8())
+        flags = {at: tuples.unchanged(at).take(places) for at in tuples.places_with_unchanged}
+        self._unchanged = {at: is_unchanged for at, is_unchanged in flags.items() if is_unchanged.true_count}
+        if self._unchanged:
+            is_partial = pc.and_not(reduce(pc.or_, self._unchanged.values()), self.is_deleted)
+            partial = PARTIAL if has_new_key is None else pc.if_else(has_new_key, MOVED, PARTIAL)
+            self.kind = pc.if_else(is_partial, partial, self.kind).cast(pa.int8())
+        self._texts: dict[int, pa.Array] = {}
 
     @property
     def times(self) -> pa.Array:
-        return pa.array(self.commit_times, pa.int64())
-
-    @property
-    def is_deleted(self) -> pa.Array:
-        return pc.equal(self.kind, DELETE)
+        return self._times.take(self._places)
 
     @property
     def is_moved(self) -> pa.Array:
         return pc.equal(self.kind, MOVED)
 
-    @cached_property
+    @property
     def has_partial(self) -> bool:
-        return max(self.kinds) > DELETE
+        return bool(self._unchanged)
+
+    def growth(self) -> Iterator[tuple[int, int]]:
+        """OIDs, each with a number of inserts, or less that of deletes."""
+        tuples, places = self._tuples, self._places
+        for sign, is_counted in ((1, tuples.is_insert), (-1, tuples.is_delete)):
+            for found in tuples.oids.take(places).filter(is_counted.take(places)).value_counts().to_pylist():
+                yield found["values"], sign * found["counts"]
 
     def texts(self, place: int) -> pa.Array:
         """NULL where a value is unchanged."""
-        return self._column(place)[0]
+        if place not in self._texts:
+            try:
+                self._texts[place] = self._tuples.values(place).take(self._places).cast(pa.string())
+            except pa.ArrowInvalid:
+                raise DamagedMessage("a value is not text") from None
+        return self._texts[place]
 
     def unchanged(self, place: int) -> pa.Array | None:
         """None if no value is."""
-        return self._column(place)[1]
-
-    def _column(self, place: int) -> tuple[pa.Array, pa.Array | None]:
-        if place not in self._columns:
-            values, flags = [row[place] for row in self.values], None
-            if self.has_partial and UNCHANGED in values:
-                flags = pa.array([value is UNCHANGED for value in values])
-                values = [None if value is UNCHANGED else value for value in values]
-            try:
-                self._columns[place] = pa.array(values, pa.binary()).cast(pa.string()), flags
-            except (pa.ArrowInvalid, pa.ArrowTypeError):
-                raise DamagedMessage("a value is not text") from None
-        return self._columns[place]
+        return self._unchanged.get(place)
 
 
 def picked(rows: Spool, choices: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:

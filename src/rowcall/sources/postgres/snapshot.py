@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 import pyarrow as pa
@@ -25,13 +25,19 @@ class Altered(RestartSync):
     """One table is no longer what the snapshot knows."""
 
 
+class PartSize(NamedTuple):
+    pages: int
+    bytes: int
+    """With its large values, which lie elsewhere."""
+
+
 class Snapshot:
-    """It lasts until its connection ends the transaction. `describe_now` gives a table as it is at present."""
+    """It lasts until its connection ends the transaction. `is_altered` compares a table with the present catalog."""
 
     def __init__(
-        self, connection: Connection, describe_now: Callable[[int], list[SourceTable]], exported: str | None = None
+        self, connection: Connection, is_altered: Callable[[SourceTable], bool], exported: str | None = None
     ) -> None:
-        self.connection, self._describe_now = connection, describe_now
+        self.connection, self._is_altered = connection, is_altered
         connection.execute("begin isolation level repeatable read read only")
         if exported:
             connection.execute(sql.SQL("set transaction snapshot {}").format(exported))
@@ -45,7 +51,7 @@ class Snapshot:
 
     def twin(self, connection: Connection) -> "Snapshot":
         """The same moment, on another connection."""
-        return Snapshot(connection, self._describe_now, one_row(self.connection, "select pg_export_snapshot()")[0])
+        return Snapshot(connection, self._is_altered, one_row(self.connection, "select pg_export_snapshot()")[0])
 
     def end(self) -> None:
         """Lets the server vacuum again."""
@@ -67,15 +73,23 @@ class Snapshot:
         with self._holding(table):
             return self.connection.execute(sql.SQL(query)).fetchall()
 
-    def fingerprint(self, table: SourceTable) -> str:
+    def fingerprint(self, table: SourceTable, where: str = "true") -> str:
         """Changes whenever a row is written. The server scans the table, but sends none of it."""
         version: sql.Composable = sql.SQL("concat(tableoid, ctid, xmin)")
         if table.has_foreign_parts:  # Their rows have no version.
             version = sql.SQL("row({})::text").format(_columns(table))
-        query = sql.SQL("select count(*), sum(hashtextextended({}, 0)) from {} where {}")
+        query = sql.SQL("select count(*), sum(hashtextextended({}, 0)) from {} where {} and {}")
+        statement = query.format(version, table.identifier, table.own_rows, sql.SQL(where))
         with self._holding(table):
-            count, total = one_row(self.connection, query.format(version, table.identifier, table.own_rows))
+            count, total = one_row(self.connection, statement)
         return f"{count}:{total}"
+
+    def sizes(self, table: SourceTable) -> list[PartSize]:
+        """Of its parts, at present."""
+        pages = "pg_relation_size(oid) / current_setting('block_size')::int"
+        query = f"select {pages}, pg_table_size(oid) from unnest('{{{','.join(map(str, table.parts))}}}'::oid[]) as oid"
+        with self._savepoint():
+            return [PartSize(*row) for row in self.connection.execute(query) if row[0]]
 
     def count(self, table: SourceTable, part: int) -> int:
         """Through the parent, on which alone the user may have SELECT. The bounds spare the other partitions a scan."""
@@ -91,15 +105,19 @@ class Snapshot:
         The lock is that of any SELECT, and the savepoint gives it back.
         """
         moved = Altered("It keeps being altered while it is read. The next sync tries again.")
-        self.connection.execute("savepoint reading")
-        try:
+        with self._savepoint():
             try:
                 self.connection.execute(sql.SQL("select from {} limit 0").format(table.identifier))
             except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName):
                 raise moved from None
-            now = [(str(t), t.shape, t.parts, t.files) for t in self._describe_now(table.oid)]
-            if now != [(str(table), table.shape, table.parts, table.files)]:
+            if self._is_altered(table):
                 raise moved
+            yield
+
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        self.connection.execute("savepoint reading")
+        try:
             yield
         finally:
             if not self.connection.closed:

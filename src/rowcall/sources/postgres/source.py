@@ -116,8 +116,9 @@ class Postgres(Source[PostgresSource]):
 
     def still_loads(self, db: Session, table: Relation) -> bool:
         """A table that Postgres has dropped is no longer asked for either."""
+        state = read_state(db, self.name)
         raw = replace(table, name=table.name.removesuffix(HISTORY_SUFFIX))
-        if not (synced := read_state(db, self.name).tables.get(raw)):
+        if not (synced := state.tables.get(raw) or state.loading.get(raw)):
             return table == raw
         is_asked_for = table == raw or bool(self.settings.table(synced.schema, synced.name).history)
         return is_asked_for and bool(synced.types) and self.settings.selects(synced.schema, synced.name)

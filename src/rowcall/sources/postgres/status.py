@@ -45,7 +45,9 @@ def _ask_server(name: str, source: PostgresSource, slot: str, synced: ledger.Syn
         return SlotStatus(name, slot, "unreachable", problem=Message.of(error))
     if state is None and synced.position:
         return SlotStatus(name, slot, "slot gone", problem=f"The slot of {name} is gone. {_resync(name)}")
-    return replace(status_of(name, source, slot, state), table_problems=synced.problems, left_out=unnamed)
+    status = status_of(name, source, slot, state)
+    unfinished = "".join(f"; {table.name} is partly read" for table in synced.loading)
+    return replace(status, summary=status.summary + unfinished, table_problems=synced.problems, left_out=unnamed)
 
 
 def status_of(name: str, source: PostgresSource, slot: str, state: SlotState | None) -> SlotStatus:

@@ -18,10 +18,11 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.tables import external_tables, not_ours, read_table, read_tables
 from rowcall.raw.history import history_table, lacking_history
+from rowcall.raw.loading import loading_table
 from rowcall.raw.move import move_tables
 from rowcall.sources.postgres import prerequisites, publication
-from rowcall.sources.postgres.catalog import SourceTable, describe, missing_tables
-from rowcall.sources.postgres.commit import commit
+from rowcall.sources.postgres.catalog import SourceTable, describe, is_altered, missing_tables
+from rowcall.sources.postgres.commit import commit, settle_loading
 from rowcall.sources.postgres.connection import Connection, connect
 from rowcall.sources.postgres.continuity import Gap, find_gap, moved_problem, read_origin
 from rowcall.sources.postgres.log import read_log
@@ -131,7 +132,9 @@ class _Sync:
             if is_new_slot:
                 lsn, exported = export.enter_context(self.slot.create(self.source))
                 start = ledger.Position(lsn)
-            snapshot = Snapshot(reader, lambda oid: self._describe(connection, oid), exported)
+            snapshot = Snapshot(
+                reader, partial(is_altered, connection, self.name, self.source, self.slot.name), exported
+            )
             export.close()
             tables = self._settled(self._describe(reader), tables, unpublished)
             round = Round(
@@ -163,24 +166,31 @@ class _Sync:
         with self.warehouse.read() as db:
             state, existing, owners = ledger.read_state(db, self.name), db.relations(), read_tables(db)
             watched, self._lacking_history = external_tables(db), lacking_history(db, state.tables, existing)
+        ours = {table for table, own in owners.items() if own.source == self.name}
+        if any(loading_table(table) in existing for table in ours - state.loading.keys()):
+            with self.warehouse.write() as db:
+                settle_loading(db, self.name)
+            return self._read_ledger()
         loaded = {relation: table.source for relation, table in owners.items() if relation not in watched}
         self._foreign = {relation: not_ours(relation) for relation in existing - loaded.keys()} | {
             relation: f"the source {owner} loads {relation}. Change `schema`, or leave the table out with `tables`."
             for relation, owner in loaded.items()
             if owner != self.name
         }
-        if state.tables.keys() <= existing:
-            return state
+        left = replace(
+            state,
+            tables={table: entry for table, entry in state.tables.items() if table in existing},
+            loading={table: entry for table, entry in state.loading.items() if loading_table(table) in existing},
+        )
         # Entered now: after a kill, the table could be there again, empty.
-        left = {table: entry for table, entry in state.tables.items() if table in existing}
-        return commit(self.warehouse, self.name, state, replace(state, tables=left))[0]
+        return state if left == state else commit(self.warehouse, self.name, state, left)[0]
 
-    def _describe(self, connection: Connection, only: int | None = None) -> list[SourceTable]:
+    def _describe(self, connection: Connection) -> list[SourceTable]:
         return [
             replace(table, problem=f"{table} is not synced: {why}")
             if (why := self._foreign.get(table.relation))
             else table
-            for table in describe(connection, self.name, self.source, self.slot.name, only)
+            for table in describe(connection, self.name, self.source, self.slot.name)
         ]
 
     def _asked_for(self, tables: list[SourceTable]) -> set[Relation]:
@@ -203,7 +213,8 @@ class _Sync:
 
     def _open_writers(self, tables: list[SourceTable], state: ledger.SyncState) -> dict[int, set[int]]:
         """Those that the ledger knows, and those of the tables that may have been published just now."""
-        known = {table.oid: entry for table in tables if (entry := state.tables.get(table.relation))}
+        entries = {**state.tables, **state.loading}
+        known = {table.oid: entry for table in tables if (entry := entries.get(table.relation))}
         logged = [table for table in tables if table.is_logged and not table.problem]
         unchanged = {t.oid for t in logged if t.membership and t.oid in known and known[t.oid].shape == t.shape}
         found = publication.open_writers(self.slot.connection, [t for t in logged if t.oid not in unchanged])

@@ -7,6 +7,7 @@ laid over the stored rows. Nothing is loaded and the slot does not move. Syncs o
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import psycopg
 
@@ -21,13 +22,14 @@ from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows
 from rowcall.raw.erased import without_erased
 from rowcall.raw.history import history_key, history_table
 from rowcall.raw.history.table import ByReading
-from rowcall.sources.postgres.catalog import SourceTable, describe, missing_tables
+from rowcall.sources.postgres.catalog import SourceTable, describe, is_altered, missing_tables
 from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.checksums import Suspects, find_suspects
 from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.commit import SUPERSEDED
 from rowcall.sources.postgres.connection import connect, is_disconnection, translated
 from rowcall.sources.postgres.continuity import Gap, find_gap, moved_problem, read_origin
+from rowcall.sources.postgres.ddl import new_columns
 from rowcall.sources.postgres.log import read_log
 from rowcall.sources.postgres.reading import (
     kept_as_text,
@@ -63,7 +65,7 @@ def verify_source(project: Project, name: str, *, repair: bool = False) -> Verif
             raise _needs_sync(name, "it has no slot, or its `schema` has changed")
         if gap := find_gap(slot, state, read_origin(connection)):
             raise _needs_sync(name, gap)
-        snapshot = Snapshot(reader, lambda oid: describe(connection, name, source, slot_name, oid))
+        snapshot = Snapshot(reader, partial(is_altered, connection, name, source, slot_name))
         tables = describe(reader, name, source, slot_name)
         snapshots = (snapshot, snapshot.twin(helper))
         checks = [_TableCheck(name, snapshots, state, table, spools) for table in tables]
@@ -104,9 +106,11 @@ class _TableCheck:
         self._table = table.with_text(kept_as_text(table, known))
         self._problem = table.problem or renamed_secret(table, known)
         self._reason = why_read(table, known, self._snapshot) if known else "it is new"
+        if known and not self._reason and new_columns(table, known):
+            self._reason = "it has a new column"
         self.is_followed = table.is_logged and not (self._problem or self._reason)
         self._dating = ByReading(state.clock) if table.keeps_history and state.clock else None
-        self.changes = TableChanges(self._table)
+        self.changes = TableChanges(self._table, trusts_only_keys=bool(known and known.shape != table.shape))
         spools.callback(self.changes.close)
 
     def run(self, warehouse: Warehouse, repair: bool) -> TableVerification:
@@ -121,7 +125,7 @@ class _TableCheck:
                     self._compare(db, pending, found, repair)
             except (_ReadAgain, Altered) as reason:
                 why = "it was altered meanwhile" if isinstance(reason, Altered) else reason
-                found.not_compared.append(f"{why}, so the next sync reads all of it and puts right what differs")
+                found.not_compared.append(f"{why}, so it can be compared only after the next sync")
             except Unfit as unfit:
                 raise RowcallError(
                     f"The source has a value in {min(unfit.names)} that the log never told, and that its type cannot "
@@ -188,7 +192,8 @@ def _after(db: Session, pending: Change) -> Iterator[str]:
     on = same_key(db, pending.key)
     with db.temp_table(pending.rows, pending.batch_columns) as batch:
         earlier = f" left join {live} as t on {on}" if pending.partial else ""
-        rows = f"select {select} from {batch} as s{earlier} where not s.{db.quote(DELETED)}"
+        is_live = f"not s.{db.quote(DELETED)}" if pending.has_deletes else "true"
+        rows = f"select {select} from {batch} as s{earlier} where {is_live}"
         if not pending.is_complete:
             rows += f" union all select * from {live} as t where not exists (select 1 from {batch} as s where {on})"
         yield without_erased(db, pending.table, f"({rows})", pending.columns)

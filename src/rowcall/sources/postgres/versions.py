@@ -4,7 +4,7 @@ It goes on where the raw table must be read again, as after DDL. So rows wait as
 they were logged with, until the table's new types are known.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -34,9 +34,17 @@ _EVENT_COLUMNS = {
 
 
 class TableVersions:
-    """`known` is the table as of the last sync. It must have had the same key."""
+    """`known` is the table as of the last sync. It must have had the same key. `as_text` had become text."""
 
-    def __init__(self, table: SourceTable, known: Outline, *, is_altered: bool, trusts_stored_values: bool) -> None:
+    def __init__(
+        self,
+        table: SourceTable,
+        known: Outline,
+        as_text: Collection[str],
+        *,
+        is_altered: bool,
+        trusts_stored_values: bool,
+    ) -> None:
         self._table, self._is_altered, self._trusts_stored_values = table, is_altered, trusts_stored_values
         secrets = {*table.excluded.values()}
         present = {column.raw_name for column in table.columns}
@@ -45,6 +53,7 @@ class TableVersions:
             for each in known.columns
             if each.number not in secrets and each.name not in table.excluded
         }
+        self._old |= {name: replace(old, type="text") for name, old in self._old.items() if name in as_text}
         self._former = [c for c in self._old.values() if c.raw_name not in present and not c.is_generated]
         self._numbers = {each.name: each.number for each in known.columns} | dict(known.excluded)
         self._secrets = [name for name, number in known.excluded.items() if number in secrets]

@@ -63,6 +63,9 @@ class FileSession(DuckDBSession):
 
     def move(self, table: Relation, to: Relation) -> None:
         """DuckDB renames a table only within its schema."""
+        if table.schema == to.schema:
+            self.ddl(f"alter table {self.name(table)} rename to {self.quote(to.name)}")
+            return
         with self.transaction():
             self.execute(f"create schema if not exists {self.schema_name(to)}")
             self.execute(f"create table {self.name(to)} as from {self.name(table)}")
@@ -179,6 +182,7 @@ class FileSession(DuckDBSession):
         return dict(zip(names, map(str, values), strict=True))
 
     def _set(self, settings: Mapping[str, object]) -> None:
+        self._limited_by = ""
         for name, value in settings.items():
             self.execute(f"set {self.quote(name)} = {_literal(value)}")
 

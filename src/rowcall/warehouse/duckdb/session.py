@@ -43,6 +43,8 @@ class DuckDBSession(Session):
     load_memory: ClassVar[int | None] = 500
     """In MB. Beyond it, work on a load's rows spills to disk. It is lifted where spilling is not enough."""
     _widest = 0
+    _limited_by = ""
+    """The statement that last set the memory limit."""
     write_mark: str | None = None
     """For a session on a file."""
     _spellings: Mapping[str, str] = {}
@@ -126,6 +128,20 @@ class DuckDBSession(Session):
     def columns(self, table: Relation) -> dict[str, ColumnType]:
         return self._columns_where(table, "true")
 
+    def columns_of(self, tables: Collection[Relation]) -> dict[Relation, dict[str, ColumnType]]:
+        """One question takes as long as the database has tables, so all are asked for at once."""
+        if len(tables) < 2:
+            return super().columns_of(tables)
+        found: dict[Relation, dict[str, ColumnType]] = {table: {} for table in tables}
+        for schema, table, name, sql_type in self.rows(
+            "select lower(schema_name), lower(table_name), column_name, data_type from duckdb_columns()"
+            " where database_name = current_database() and lower(table_name) in (select unnest(?))"
+            " order by column_index",
+            [[table.name for table in tables]],
+        ):
+            found.get(Relation(schema, table), {})[name.lower()] = _COLUMN_TYPES.get(sql_type, sql_type.lower())
+        return found
+
     def required_columns(self, table: Relation) -> dict[str, ColumnType]:
         return self._columns_where(table, "not is_nullable")
 
@@ -147,19 +163,16 @@ class DuckDBSession(Session):
     def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[str]:
         self.require_no_transaction()
         self.limit_memory(len(columns))
-        view = f"rowcall_{uuid4().hex}"
-        parts = {f"{view}_{index}": part for index, part in enumerate(rows.parts())}
+        prefix = f"rowcall_{uuid4().hex}"
+        parts = {f"{prefix}_{index}": part for index, part in enumerate(rows.parts())}
         selects = []
         for name, part in parts.items():
             self.connection.register(name, part)
             selects.append(f"select {self._typed(columns, part.schema.names)} from {name}")
-        query = " union all ".join(selects) or f"select {self._typed(columns, [])} where false"
-        self.execute(f"create temp view {view} as {query}")
         try:
-            yield view
+            yield f"({' union all '.join(selects) or f'select {self._typed(columns, [])} where false'})"
         finally:
             with suppress(duckdb.Error):  # After a fatal error, that one is the one to report.
-                self.connection.execute(f"drop view {view}")
                 for name in parts:
                     self.connection.unregister(name)
 
@@ -167,7 +180,9 @@ class DuckDBSession(Session):
         """For work on a table that is so wide. Left alone, DuckDB would keep all that it reads."""
         self._widest = max(self._widest, columns)
         limit = self.load_memory and max(self.load_memory, int(self._widest * _MB_FOR_A_COLUMN))
-        self.execute(f"set memory_limit = '{limit}MB'" if limit else "reset memory_limit")
+        if (statement := f"set memory_limit = '{limit}MB'" if limit else "reset memory_limit") != self._limited_by:
+            self.execute(statement)
+        self._limited_by = statement
 
     @contextmanager
     def scratch_table(self, definition: str) -> Iterator[str]:
