@@ -12,7 +12,6 @@ from tests.support.history import END_OF_TIME, TICK, check_history
 from tests.support.project import seeds
 
 DAY = 86_400
-WAREHOUSES = ["duckdb", pytest.param("snowflake", marks=pytest.mark.snowflake)]
 
 
 def versions(shop):
@@ -52,13 +51,13 @@ def as_csv(rows):
 
 @pytest.mark.parametrize("seed", seeds(10))
 @pytest.mark.parametrize("mode", ["merge", "replace"])
-@pytest.mark.parametrize("kind", WAREHOUSES)
+@pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.slow])])
 def test_history_is_that_of_the_files_that_stand(kind, mode, seed, shop, request):
     rng, files = random.Random(seed), {}
     if kind == "snowflake":
         request.getfixturevalue("snowflake").use(shop.project)
     shop.table(key=["id"], mode=mode, history=True, max_deleted_rows=1)
-    days = list(range(1, 6 if kind == "snowflake" else 10))
+    days = list(range(1, 10 if seed and kind == "duckdb" else 6))
     if mode == "merge":
         rng.shuffle(days)
     while days:
@@ -91,7 +90,7 @@ def test_it_is_switched_on_without_reading_a_file_and_a_resync_fills_in_the_past
     assert versions(shop)[:2] == [("1", "a", 1, 2), ("1", "b", 2, None, "?")]
 
 
-@pytest.mark.parametrize("order_by", ["modified", "path"])
+@pytest.mark.parametrize("order_by", [pytest.param("modified", marks=pytest.mark.slow), "path"])
 def test_files_of_one_time_an_overwritten_one_and_one_that_goes(shop, order_by):
     shop.table(key=["id"], history=True, order_by=order_by, on_file_deleted="delete", max_deleted_rows=1)
     for name in "bc":

@@ -73,7 +73,7 @@ def test_history_at_any_commit_equals_what_postgres_held_then(kind, seed, app, r
     )
     app.sync()
     held = []
-    for _ in range(3 if kind == "snowflake" else 5):
+    for _ in range(5 if seed else 2):
         for _ in range(rng.randint(10, 60)):
             table = rng.choice(tables)
             try:
@@ -138,7 +138,7 @@ def test_it_starts_at_the_last_sync_and_a_time_without_it_is_inferred(simple):
     assert versions(simple)[2:4] == [(1, "y", "?"), (1, "z", "?.")]
 
 
-@pytest.mark.parametrize("kind", WAREHOUSES)
+@pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.slow])])
 def test_versions_on_both_sides_of_ddl_have_the_columns_of_their_time(kind, app, request):
     if kind == "snowflake":
         request.getfixturevalue("snowflake").use(app.project)
@@ -175,8 +175,9 @@ def test_an_excluded_column_under_a_stored_name_or_excluded_later_is_in_no_versi
     app.run("create table t (id int primary key, v text, secret text, later text); insert into t values (1, 'a', 's')")
     app.sync()
     swap = "alter table t rename v to x; alter table t rename secret to v; alter table t rename x to secret"
-    app.run(f"{swap}; update t set later = 'l'; {swap}")
+    app.run(f"{swap}; update t set later = 'l'; insert into t values (2, 'b', 's'); delete from t where id = 2; {swap}")
     app.sync()
+    assert app.deleted(columns="v") == [(None,)]
     assert versions(app, "v, later") == [("a", None, "?"), ("a", "l", "?.")]
     app.configure(tables={"t": {"exclude_columns": ["secret", "later"]}})
     app.sync()

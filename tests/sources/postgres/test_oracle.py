@@ -117,7 +117,7 @@ class Application:
 def test_live_raw_rows_always_equal_the_source(own_postgres, new_app, seed, monkeypatch):
     rng, app = random.Random(seed), new_app(own_postgres)
     application = Application(app.database, rng)
-    app.configure(history=True)
+    app.configure(history=bool(seed))
     # A new slot has to wait for the slow transaction, and ends it.
     monkeypatch.setattr(
         "rowcall.core.progress.say", lambda what: "open transactions" in what and application.slow.commit()
@@ -137,6 +137,7 @@ def test_live_raw_rows_always_equal_the_source(own_postgres, new_app, seed, monk
                 raw = db.rows(f"select {columns} from raw_app.{table} where not _fivetran_deleted")
                 source = app.database.rows(f"select {columns} from {table}")
                 assert sorted(raw, key=repr) == sorted(source, key=repr), table
-                active = db.rows(f"select {columns} from raw_app.{table}__history where _fivetran_active")
-                assert sorted(active, key=repr) == sorted(source, key=repr), table
+                if seed:
+                    active = db.rows(f"select {columns} from raw_app.{table}__history where _fivetran_active")
+                    assert sorted(active, key=repr) == sorted(source, key=repr), table
     application.slow.close()

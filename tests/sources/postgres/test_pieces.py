@@ -71,7 +71,7 @@ def check(app):
 
 
 @pytest.mark.parametrize("seed", seeds(6))
-@pytest.mark.parametrize("kind", ["keyed", "partitioned"])
+@pytest.mark.parametrize("kind", ["keyed", pytest.param("partitioned", marks=pytest.mark.slow)])
 def test_no_piece_is_read_twice_while_the_application_writes(app, kind, seed):
     rng, changes = random.Random(seed), 0
     app.configure(history=True)
@@ -94,7 +94,9 @@ def test_no_piece_is_read_twice_while_the_application_writes(app, kind, seed):
         check_history(db, "raw_app.t", "id", "id, v, big")
 
 
-@pytest.mark.parametrize("warehouse", ["duckdb", pytest.param("snowflake", marks=pytest.mark.snowflake)])
+@pytest.mark.parametrize(
+    "warehouse", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.slow])]
+)
 def test_a_table_without_a_key_goes_on_if_it_has_only_grown(app, warehouse, request, monkeypatch):
     if warehouse == "snowflake":
         request.getfixturevalue("snowflake").use(app.project)

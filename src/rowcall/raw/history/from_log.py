@@ -70,8 +70,8 @@ class ByLog(Dating):
             def after(now: datetime) -> int:
                 written = self._splice(splice, batch, is_erased, now)
                 if self.was_read or self.may_differ or self.generated or is_erased:
-                    among = None if self.was_read else history.has_key_in("t", batch)
-                    written += history.catch_up(now, self.until, among=among)
+                    among = " or ".join(history.has_key_in("t", rows) for rows in (batch, merge.batch))
+                    written += history.catch_up(now, self.until, among=None if self.was_read else among)
                 return written
 
             yield after

@@ -162,4 +162,5 @@ class PartChanges:
         if changes.trusts_only_keys:  # Columns that have swapped names for a while are out of order.
             places = [place for place in self.places if place is not None]
             has_values = table.is_partitioned or places == sorted(places)
+            self.places = [place if place in self.key else None for place in self.places]
         self.is_readable = self.identity.issuperset(self.key) and has_values
