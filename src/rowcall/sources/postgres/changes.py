@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rowcall.core.names import DELETED
 from rowcall.sources.postgres.catalog import SourceTable
@@ -98,8 +97,8 @@ class TableChanges:
 
     def reduce(self, source: str, snapshot: Snapshot) -> Change:
         """A deleted key takes the values of its last row. A live one whose last row is not enough is looked up."""
-        deletes = self._deletes_if_plain()
-        rows = self._last_rows(snapshot) if deletes is None else self._all_rows(deletes)
+        is_few = not self._needs_lookup and 0 < self._keys.row_count <= _FEW_ROWS
+        rows = self._last_of_few() if is_few else self._last_rows(snapshot)
         self.close()
         return Change(
             source,
@@ -107,21 +106,20 @@ class TableChanges:
             self.table.column_types,
             rows,
             key=self.table.key,
-            has_deletes=deletes is None or bool(deletes.true_count),
+            has_deletes=not is_few or any(batch[DELETED].true_count for batch in rows.batches()),
             partial=tuple(sorted(self._partial)),
             is_complete=self._is_truncated,
         )
 
-    def _deletes_if_plain(self) -> pa.BooleanArray | None:
-        """Which rows are deletions, if they are few, whole and of different keys. Those need no query."""
-        if self._needs_lookup or not 0 < self._keys.row_count <= _FEW_ROWS:
-            return None
+    def _last_of_few(self) -> Spool:
+        """A query would take many times as long."""
+        last: dict[tuple[object, ...], tuple[int, bool]] = {}
         events = pa.Table.from_batches(self._keys.batches())
-        keys = zip(*(events[name].to_pylist() for name in self._key_names), strict=True)
-        return pc.equal(events["kind"], DELETE).combine_chunks() if len({*keys}) == events.num_rows else None
-
-    def _all_rows(self, deletes: pa.BooleanArray) -> Spool:
-        return Spool(pa.Table.from_batches(self._rows.batches()).append_column(DELETED, deletes))
+        for *key, place, kind in zip(*(column.to_pylist() for column in events.columns), strict=True):
+            earlier = last.get(tuple(key), (place,))[0]
+            last[tuple(key)] = (earlier, True) if kind == DELETE else (place, False)
+        places, deletes = zip(*last.values(), strict=True)
+        return Spool(pa.Table.from_batches(self._rows.batches()).take(list(places)).append_column(DELETED, [deletes]))
 
     def _last_rows(self, snapshot: Snapshot) -> Spool:
         keys, rows = ", ".join(self._key_names), Spool()
