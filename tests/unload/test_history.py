@@ -112,13 +112,21 @@ def test_files_of_one_time_an_overwritten_one_and_one_that_goes(shop, order_by):
 def test_a_model_of_the_history_follows_it_and_loses_what_is_unloaded_or_erased(shop):
     project = shop.project
     shop.table(key=["id"], history=True)
-    project.write("dbt/models/s.yml", "sources: [{name: shop, schema: raw_shop, tables: [{name: t__history}]}]")
+    project.write(
+        "dbt/models/s.yml", "sources: [{name: shop, schema: raw_shop, tables: [{name: t}, {name: t__history}]}]"
+    )
     project.write(
         "dbt/models/marts/out/seen.sql",
         """{{ config(materialized='incremental', meta={'rowcall': {'refresh_on_edit': true}}) }}
         select id, v from {{ source('shop', 't__history') }}
         {% if is_incremental() %} except select * from {{ this }} {% endif %}""",
     )
+    project.write(
+        "dbt/models/marts/out/keyed.sql",
+        """select md5(id || 'x') as k, id from (select id from {{ source('shop', 't__history') }}
+        union all select id from {{ source('shop', 't') }})""",
+    )
+    project.write("dbt/models/marts/out/keys.sql", "select k from {{ ref('keyed') }}")
     shop.deliver("1.csv", "id,v\n1,ann@old.example\n2,bob\n", DAY)
     assert not project.build().failures
     shop.deliver("2.csv", "id,v\n1,ann@example.org\n2,wrong\n", 2 * DAY)
@@ -127,8 +135,9 @@ def test_a_model_of_the_history_follows_it_and_loses_what_is_unloaded_or_erased(
     assert project.value("select count(*) from out.seen") == 4
     assert "raw_shop.t__history loses the versions that came of it." in shop.unload("2.csv").effects
     shop.table(key=["id"])
-    record = erasing.erase(project.settings, erasing.prepare(project.settings, "shop.t", "v=ann@example.org"))
-    assert not record.left
+    request = erasing.prepare(project.settings, "shop.t", "v=ann@example.org")
+    assert erasing.preview(project.settings, request).rows["out.keys"] == 3
+    assert not erasing.erase(project.settings, request).left
     assert project.rows("select * from out.seen") == [("2", "bob")]
     shop.table(key=["id"], history=True)
     shop.load(resync=[])

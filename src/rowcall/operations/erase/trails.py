@@ -176,9 +176,9 @@ class Trails:
                 outputs[id(select)][name.lower()] = meaning
         trails: list[Trail] = []
         pools: dict[str, Pool] = {}
-        for select in selects:
+        reaches = [_Select(select, self).project(outputs[id(select)]) for select in selects]
+        for select, reach in zip(selects, reaches, strict=True):
             own, others = outputs[id(select)], [outputs[id(other)] for other in selects if other is not select]
-            reach = _Select(select, self).project(own)
             if reach.is_unknown:
                 return reach
             marks = {
@@ -187,9 +187,27 @@ class Trails:
                 if isinstance(value, exp.Literal)
                 and all(isinstance(other.get(name), exp.Literal) and other[name] != value for other in others)
             }
-            trails += [replace(trail, marks=(*trail.marks, marks)) if others else trail for trail in reach.trails]
+            for trail in reach.trails:
+                shared = None if marks else self._in_each(trail, [other for other in reaches if other is not reach])
+                trails.append(shared or replace(trail, marks=(*trail.marks, marks)) if others else trail)
             _add_pools(pools, reach.pools)
         return Reach(tuple(trails), pools)
+
+    def _in_each(self, trail: Trail, branches: Sequence[Reach]) -> Trail | None:
+        """The trail, less the values that differ, if the other branches of a union have its rows under the same key.
+
+        A history and a snapshot of one table are such branches.
+        """
+        for branch in branches:
+            shared = (
+                replace(trail, values={n: value for n, value in trail.values.items() if other.values.get(n) == value})
+                for other in branch.trails
+                if not (other.is_optional or other.marks)
+            )
+            if not (found := next((each for each in shared if each.identifiers(self.keys)), None)):
+                return None
+            trail = found
+        return trail
 
 
 class _Select:
