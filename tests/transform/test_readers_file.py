@@ -62,6 +62,16 @@ def test_a_reader_keeps_its_publication_for_as_long_as_it_likes(project, read_on
     assert read(project, "select name from (show all tables)") == [("t",)]
 
 
+def test_the_same_rows_in_a_new_order_are_written_anew(project):
+    with project.warehouse.write() as db:
+        for order in ("asc", "desc"):
+            db.keep_order()
+            db.execute(f"create table {order}ending as from range(2) order by 1 {order}")
+            rows = Relation("main", f"{order}ending")
+            db.update_readers_file([Published(Relation("shop", "t"), rows, None, "same")], anew=False)
+    assert read(project, "from shop.t") == [(1,), (0,)]
+
+
 def test_a_growing_table_that_is_copied_whole_goes_into_the_spare_too(project):
     for number in (1, 2):
         publish(project, number, grows=True)
@@ -165,14 +175,15 @@ def test_an_adopted_projects_tables_and_views_are_there_under_their_names(tmp_pa
             "models/shown.sql": "with t as (select n from ref(Totals)) select n + 1 as n from t",
             "models/doubled.sql": "select twice(n) as n from ref(shown)",
             "models/filed.sql": "select * from 'rates.csv'",
-            "models/broken.sql": "select note::int as n from source(orders)",
+            "models/broken.sql": "select n as id, note::int as n from source(orders)",
+            "models/spared.sql": "select id from ref(broken)",
             "models/out.sql": config(materialized="external", location="out.parquet") + "select * from ref(Totals)",
             "rates.csv": "rate\n3\n",
         },
     )
     project.sql("create schema raw; create table raw.orders as select range as n, 'x' as note from range(40)")
     project.sql("create macro twice(n) as n * 2")
-    names = ("live", "main_out.totals", "shown", "doubled", "filed", "out")
+    names = ("live", "main_out.totals", "shown", "doubled", "filed", "spared", "out")
 
     def compare():
         with holding(tmp_path / "team" / "shop-published.duckdb") as reader:

@@ -19,7 +19,7 @@ from rowcall.core.errors import RowcallError
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import changes, kept
 from rowcall.warehouse.duckdb.generations import Generation, Generations
-from rowcall.warehouse.duckdb.publish import create, read_definition, rows_alone
+from rowcall.warehouse.duckdb.publish import Definition, create, read_definition, rows_alone
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.write_mark import wal_of
 from rowcall.warehouse.interface import Published, Relation, WarehouseError
@@ -64,7 +64,8 @@ def update(db: DuckDBSession, generations: Generations, published: Sequence[Publ
 
 
 def _contents(published: Sequence[Published]) -> dict[str, str]:
-    return {str(each.address): f"{each.stamp} {digest(each.definition)}" for each in published}
+    """The version is named too, since the same rows may come in another order."""
+    return {str(each.address): f"{each.stamp} {digest(each.definition)} {each.rows}" for each in published}
 
 
 def _write_spare(db: DuckDBSession, spare: Generation, published: Sequence[Published]) -> list[Published] | None:
@@ -88,8 +89,8 @@ def _write(db: DuckDBSession, generation: Generation, published: Sequence[Publis
             writer.drop(address)
         for each in published:
             if (held := has.get(str(each.address), "")) != wanted[str(each.address)]:
-                stamp, _, definition = held.partition(" ")
-                writer.put(each, stamp if definition == digest(each.definition) else None)
+                stamp, _, rest = held.partition(" ")
+                writer.put(each, stamp if rest.startswith(digest(each.definition)) else None)
         for schema in {address.schema for address in gone} - {each.address.schema for each in published} - {"main"}:
             db.execute(f"drop schema {db.schema_name(Relation(schema, '', _ALIAS))}")
     if wal_of(generation.file).exists():
@@ -128,19 +129,15 @@ class _Writer:
         db, address, target = self._db, published.address, replace(published.address, database=_ALIAS)
         definition = read_definition(address, published.definition)
         if published.rows:
-            if not (
-                stamp and kept.has_log(published.rows, self._catalog) and kept.patch(db, target, stamp, published.rows)
-            ):
+            has_log = kept.has_log(published.rows, self._catalog)
+            if not (stamp and has_log and kept.patch(db, target, stamp, published.rows)):
                 self.drop(address)
                 create(db, target, published.rows, rows_alone(definition))
                 if published.grows and db.value(f"select count(*) from {db.name(target)}") >= changes.FEWEST_ROWS:
                     self.copied.append(published)
             return
         try:
-            if definition.body and self._reads_only_addresses(address, definition.body):
-                self.drop(address)
-                create(db, target, None, definition)
-            elif not self._patch_from_view(target, address):
+            if not (self._put_view(address, definition) or self._patch_from_view(target, address)):
                 self.drop(address)
                 create(db, target, address, rows_alone(definition))
         except WarehouseDamaged:
@@ -153,6 +150,16 @@ class _Writer:
             why = f"{address} cannot be read in the warehouse. Query it there to see why.".replace("'", "''")
             db.execute(f"create schema if not exists {db.schema_name(target)}")
             db.execute(f"create view {db.name(target)} as select 1 where error('{why}')")
+
+    def _put_view(self, address: Relation, definition: Definition) -> bool:
+        """False if its query does not work here."""
+        if not (definition.body and self._reads_only_addresses(address, definition.body)):
+            return False
+        self.drop(address)
+        with suppress(WarehouseError):  # What it names outright may not be here yet.
+            create(self._db, replace(address, database=_ALIAS), None, definition)
+            return True
+        return False
 
     def _can_be_read(self, address: Relation) -> bool:
         with suppress(WarehouseError):
