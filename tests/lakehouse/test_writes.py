@@ -1,14 +1,17 @@
 """What is written for a change, and what a kill, a second worker or another program does to a table."""
 
+import os
 import random
 import shutil
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
+from azure.storage.blob import generate_container_sas
 from deltalake import write_deltalake
 
-from rowcall.core.errors import SettingsError, TransientError
+from rowcall.core.errors import RowcallError, SettingsError, TransientError
 from rowcall.core.processes import free_port
 from rowcall.lakehouse import delta
 from rowcall.lakehouse.databricks import register_statements
@@ -237,6 +240,28 @@ def test_a_lakehouse_that_is_down_shows_in_status_until_it_is_back(project, chan
     assert "the connection to AWS failed" in status.attention[0]
     lake.update()
     assert (lake.status().attention, lake.status().lakehouse.behind) == ([], [])
+
+
+@pytest.mark.slow
+def test_a_sas_is_enough_and_a_refusal_does_not_show_it(project, change, azure):
+    container, end = Container(), datetime.now(UTC) + timedelta(hours=1)
+    client, lake = container.client, Lake(project, container.url)
+    del os.environ["AZURE_STORAGE_CONNECTION_STRING"]
+
+    def sign(rights):
+        key = client.credential.account_key
+        sas = generate_container_sas(client.account_name, container.name, key, permission=rights, expiry=end)
+        os.environ["AZURE_STORAGE_ACCOUNT_URL"] = f"{client.url}?{sas}"
+
+    sign("rcwdl")
+    change(FEW)
+    lake.update()
+    lake.require_equal()
+    sign("rl")
+    change("delete from {t}")  # No file is uploaded, so it is deltalake that is refused.
+    with pytest.raises(RowcallError, match="Check the network and permissions") as error:
+        lake.update()
+    assert "sig=" not in error.value.detail
 
 
 def _new_session(_):

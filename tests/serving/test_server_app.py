@@ -1,4 +1,4 @@
-"""The local server tries a request again when its database is busy."""
+"""The local server tries a request again when its database is busy, and spares an idle runner its requests."""
 
 import asyncio
 
@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rowcall.serving.server_app import RetryWhenBusy
+from rowcall.serving.server_app import HoldIdlePolls, RetryWhenBusy
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,25 @@ def test_only_a_busy_answer_is_tried_again_with_the_same_body_and_not_for_ever(e
     reply = asyncio.run(post())
     assert (reply.status_code, reply.text) == (status, "made" if status == 201 else "failed")
     assert bodies == [b"a run"] * tries
+
+
+def test_an_idle_runners_poll_is_answered_once_an_event_comes(monkeypatch):
+    monkeypatch.setattr("rowcall.serving.server_app._HOLD_SECONDS", 600)
+    poll, answered = "/api/deployments/get_scheduled_flow_runs", []
+
+    async def answer(request):
+        await request.body()
+        answered.append(request.url.path)
+        return Response()
+
+    async def ask():
+        app = HoldIdlePolls(Starlette(routes=[Route("/{path:path}", answer, methods=["POST"])]))
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as client:
+            waiting = asyncio.create_task(client.post(poll))
+            for path in ("/api/flow_runs/filter", "/api/events"):
+                await asyncio.sleep(0.1)
+                await client.post(path)
+            await waiting
+
+    asyncio.run(ask())
+    assert answered == ["/api/flow_runs/filter", "/api/events", poll]
