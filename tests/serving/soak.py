@@ -23,6 +23,7 @@ from tests.support.served import TABLE, come_to_rest, published, with_marts
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", 15))
 MB = 1 << 20
+PROCESSES = {"processes.py": "tethers", "multiprocessing": "forkserver", "uvicorn": "server", "runner": "runner"}
 READER = """
 import duckdb, sys, time
 held, seen = duckdb.connect(), set()
@@ -76,10 +77,13 @@ def be_on_call(project):
 
 
 def memory(pids):
+    """By process. A share of what forks have in common would move with the number of runs."""
     sizes = {}
     for pid in pids:
         with suppress(OSError, IndexError):
-            sizes[pid] = int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss_Anon:")[1].split()[0]) << 10
+            command = Path(f"/proc/{pid}/cmdline").read_text()
+            name = next((name for sign, name in PROCESSES.items() if sign in command), "serve")
+            sizes[name, pid] = int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) << 10
     return sizes
 
 
@@ -133,11 +137,14 @@ def test_memory_and_disk_stay_level_and_no_row_is_lost(project, postgres, serve,
     print(f"{rows:,} commits and {files:,} files; the reader saw {len(set(log.read_text().split())):,} publications.")
 
     lasting = set.intersection(*(set(sizes) for sizes, _ in samples))
-    series = {"memory": [sum(sizes[pid] for pid in lasting) for sizes, _ in samples]}
-    series |= {name: [sizes[name] for _, sizes in samples] for name in (".rowcall", "Prefect", "tmp")}
+    series = {
+        f"memory of {name}": [sum(sizes[each] for each in lasting if each[0] == name) for sizes, _ in samples]
+        for name in sorted({name for name, _ in lasting})
+    }
+    series |= {f"disk of {name}": [sizes[name] for _, sizes in samples] for name in (".rowcall", "Prefect", "tmp")}
     third, grown = len(samples) // 3, []
     for name, sizes in series.items():
         first, middle, last = (max(sizes[start : start + third]) for start in (0, third, len(sizes) - third))
-        print(f"{name:>9}: at most {first / MB:.1f}, {middle / MB:.1f} and {last / MB:.1f} MB in each third")
+        print(f"{name:>20}: at most {first / MB:.1f}, {middle / MB:.1f} and {last / MB:.1f} MB in each third")
         grown += [name] if last > middle * 1.05 + 2 * MB else []
     assert grown == []
