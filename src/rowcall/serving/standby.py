@@ -24,6 +24,7 @@ from rowcall.core.digest import digest
 from rowcall.core.errors import SettingsError
 from rowcall.core.locks import file_lock
 from rowcall.core.processes import free_port, wait_until
+from rowcall.serving.history import most_bytes
 from rowcall.serving.server import api_url, is_healthy, local_server, not_started, server_lock, serving_api
 
 _SECONDS = "ROWCALL_STANDBY_SECONDS"
@@ -94,7 +95,8 @@ def _starting(home: Path) -> Iterator[None]:
 def _origin(home: Path, seconds: int) -> str:
     code = [(file.name, file.stat().st_mtime_ns) for file in sorted(Path(__file__).parent.glob("*.py"))]
     settings = sorted(item for item in os.environ.items() if item[0].startswith("PREFECT_SERVER_"))
-    return digest(str(home.resolve()), sys.executable, __file__, version("prefect"), code, settings, seconds)
+    limits = (seconds, most_bytes())
+    return digest(str(home.resolve()), sys.executable, __file__, version("prefect"), code, settings, limits)
 
 
 def _is_taken(home: Path) -> bool:
