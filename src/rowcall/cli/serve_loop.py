@@ -19,6 +19,7 @@ from prefect.types import DateTime
 from rowcall.cli.console import say, showing_progress
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
+from rowcall.core.garbage_collection import collect_regularly
 from rowcall.events.listener import describe, listening
 from rowcall.ledger.connect import open_warehouse
 from rowcall.scaffold.upgrade import require_current
@@ -93,6 +94,7 @@ def _until_stopped() -> Iterator[None]:
     for each in signals:
         if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # nohup means what it says.
             signal.signal(each, stop)
+    collect_regularly()
     with suppress(KeyboardInterrupt):
         yield
     say("Stopped.")

@@ -1,7 +1,6 @@
 """Prefect's server, as uvicorn loads it, with less delay between an event and its run, and a bounded history."""
 
 import asyncio
-import gc
 import time
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -10,7 +9,7 @@ from pathlib import Path
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rowcall.core.garbage_collection import reduce_gc
+from rowcall.core.garbage_collection import collect_regularly, reduce_gc
 from rowcall.serving.history import keep_pruned
 
 _PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
@@ -29,7 +28,7 @@ def create_app() -> ASGIApp:
     scheme, _, path = (url.get_secret_value() if url else "").partition(":///")
     if scheme.startswith("sqlite"):
         keep_pruned(Path(path))
-    gc.freeze()  # What it has loaded stays for good, so the collector need not walk it.
+    collect_regularly()
     return app
 
 
