@@ -4,6 +4,9 @@ import re
 import shutil
 from contextlib import contextmanager
 
+import duckdb
+
+from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.local import local_session
 from tests.support.lakehouse import Lake
 from tests.support.postgres import new_database, sync
@@ -48,7 +51,14 @@ def outcome(project):
     with project.warehouse.read() as db:
         relations = {re.sub(r"^(rowcall_kept\..*)_\d+$", r"\1", str(relation)) for relation in db.relations()}
         relations = {name for name in relations if not name.startswith("rowcall_overruled.")}  # Made when needed.
-        return {table: digest(db, table) for table in CONTENTS} | {"relations": relations}
+        found = {table: digest(db, table) for table in CONTENTS} | {"relations": relations}
+    assert in_readers_file(project) == [found["out.items"], found["out.events"]]
+    return found
+
+
+def in_readers_file(project):
+    with duckdb.connect(project.root / ".rowcall" / "warehouse-published.duckdb", read_only=True) as connection:
+        return [digest(DuckDBSession(connection), table) for table in ("out.items", "out.events")]
 
 
 def marts(project):

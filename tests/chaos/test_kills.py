@@ -121,7 +121,8 @@ def test_a_kill_loses_nothing_doubles_nothing_and_leaves_nothing(scene, undistur
             in_lakehouse = scenes.in_lakehouse(project, ["out.items", "out.events"]) if moment in COMMANDS else ()
             _, was_killed = run(project, moment, kill_after=delay)
             if before:  # Readers see all the old marts, or all the new.
-                assert scenes.marts(project) in (before, [wanted["out.items"], wanted["out.events"]])
+                for found in (scenes.marts(project), scenes.in_readers_file(project)):
+                    assert found in (before, [wanted["out.items"], wanted["out.events"]])
             if before and moment in COMMANDS:  # Delta commits one table at a time.
                 marts = ["out.items", "out.events"]
                 for table, found, old in zip(marts, scenes.in_lakehouse(project, marts), in_lakehouse, strict=True):
