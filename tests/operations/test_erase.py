@@ -15,6 +15,7 @@ from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.report.page import write_report
 from rowcall.operations.rollback import roll_back
 from rowcall.sandbox.run import run_sandbox
+from rowcall.sources.kinds import read_sources_status
 from rowcall.sources.postgres.sync import sync_source
 from tests.support.adopted import config
 from tests.support.cut_off import cut_off
@@ -107,6 +108,8 @@ def assert_only_she_is_gone(shop):
     assert shop.table("people.fct_orders") == [(1, 2, "bob@example.org"), (2, 1, None)]
     assert shop.table("people.names") == [("Bob", "FR"), ("Di", "DE"), ("Jo", "DE")]
     assert shop.table("rowcall.quarantine", "record") == [("8,ed@example.org,1,FR,x",)]
+    with shop.warehouse.read() as db:
+        assert "lacks 2 loaded rows: erased, or overruled" in read_sources_status(db, shop.settings).notes[0]
 
 
 def test_no_file_has_the_value_also_after_a_resync_and_a_rollback(shop):

@@ -176,11 +176,12 @@ class _SourceLoad:
     def _finish(self) -> LoadReport:
         """Once a source has data, its tables without files exist too, empty, so that their models build."""
         with self.warehouse.read() as db:
-            has_data = any(state.source == self.name and state.loaded_at for state in read_tables(db).values())
             existing = db.relations()
+            empty = [table for table in self.tables if table.settings.columns and table.relation not in existing]
+            has_data = empty and any(s.source == self.name and s.loaded_at for s in read_tables(db).values())
             behind = lacking_history(db, (table.relation for table in self.tables if table.keeps_history), existing)
             refused = [file for file in ledger.files_with_status(db, "refused") if file.source == self.name]
-        if has_data and (empty := [t for t in self.tables if t.settings.columns and t.relation not in existing]):
+        if has_data:
             with self.warehouse.write() as db:
                 for table in empty:
                     if not db.columns(table.relation) and not _has_loaded_files(db, table):

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.core.names import FILE
+from rowcall.core.wording import counted
+from rowcall.ledger.erasures import tables_with_erasures
 from rowcall.ledger.file_sources import read_backlog
 from rowcall.ledger.files import FileEntry, files_with_status, read_entries
 from rowcall.sources.files.notices import notices, overruled, passed_over
@@ -36,7 +38,11 @@ def _add_table(db: Session, table: Table, status: SourcesStatus) -> None:
     if superseded := [entry for entry in entries if entry.status == "superseded"]:
         status.notes.append(passed_over(table, superseded))
     if rows := _count_overruled(db, table, [entry for entry in entries if entry.status == "loaded"]):
-        status.notes.append(overruled(table, rows))
+        if table.settings.mode == "merge" and table.relation in tables_with_erasures(db):
+            lacking = counted(rows, "loaded row")
+            status.notes.append(f"{table.relation} lacks {lacking}: erased, or overruled by a later row with its key.")
+        else:
+            status.notes.append(overruled(table, rows))
 
 
 def _count_overruled(db: Session, table: Table, loaded: Collection[FileEntry]) -> int:
