@@ -6,7 +6,7 @@ import pytest
 
 from rowcall.ledger.answers import total_spent
 from rowcall.ledger.builds import last_build
-from rowcall.ledger.loads import TableLoad, record_load, total_loads
+from rowcall.ledger.loads import TableLoad, record_loads, total_loads
 from rowcall.ledger.retention import has_old_entries, sum_up_old_entries
 from rowcall.ledger.state import utc_now
 from rowcall.warehouse.interface import Relation
@@ -26,7 +26,7 @@ def test_totals_stay_and_so_does_each_load_of_files(kind, project, request):
         for days in (400, 40, 35, 29, 28):
             at = utc_now() - timedelta(days=days)
             for source, table in (("app", "a"), ("app", "b"), ("files", "c")):
-                record_load(db, source, TableLoad(Relation("raw", table), rows_loaded=days, rows_quarantined=1), at)
+                record_loads(db, source, [TableLoad(Relation("raw", table), rows_loaded=days, rows_quarantined=1)], at)
             call = {"enrichment": "e", "reserved_at": at, "ended_at": at, "calls": 2, "tokens": days}
             db.insert(Relation("rowcall", "calls"), [call])
             db.insert(Relation("rowcall", "builds"), [{"started_at": at, "finished_at": at, "failures": 1}])

@@ -26,7 +26,7 @@ def read(project, function, *arguments):
         return function(db, *arguments)
 
 
-@pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=pytest.mark.snowflake)])
+@pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.slow])])
 def test_history_and_diff_say_what_changed_and_a_rollback_stays_until_resume(kind, shop, request):
     if kind == "snowflake":
         request.getfixturevalue("snowflake").use(shop).load("shop")

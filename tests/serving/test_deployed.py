@@ -48,7 +48,8 @@ def kill(tether):
         os.kill(pid, 9)
 
 
-@pytest.mark.parametrize("with_outages", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("with_outages", [False, True])
 def test_marts_end_up_right_whatever_befalls_notifications_the_listener_and_the_server(
     project, aws, webhook, tmp_path, with_outages
 ):
