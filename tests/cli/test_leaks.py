@@ -106,6 +106,7 @@ def test_whatever_dbt_says_of_a_row_is_on_the_terminal_alone(leaky, told):
     leaky.write("dbt/models/staging/stg.sql", f"select v from {SOURCE}")
     for name, sql in MODELS.items():
         leaky.write(f"dbt/models/marts/sales/{name}.sql", sql)
+    leaky.configure(dbt={"vars": {"token": SECRET}})
     leaky.load("leaky")
 
     shown = python(leaky, "-m", "rowcall", "--verbose", "build")

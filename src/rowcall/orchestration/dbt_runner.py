@@ -15,6 +15,7 @@ from uuid import UUID
 
 from dbt.cli.main import dbtRunner
 from prefect import get_run_logger
+from prefect.context import get_run_context
 from prefect.task_engine import run_task_sync
 from prefect_dbt import PrefectDbtRunner, PrefectDbtSettings
 from prefect_dbt.core._invoke import invoke_dbt
@@ -38,7 +39,8 @@ class _Runner(PrefectDbtRunner):  # type: ignore[misc]
     def __init__(self, layer: Layer) -> None:
         dbt = layer.dbt
         places = {"project_dir": dbt.folder, "profiles_dir": dbt.work_dir, "target_path": dbt.target_dir}
-        super().__init__(dbt.manifest, PrefectDbtSettings(**places, log_level="warn"), raise_on_failure=False)
+        settings = PrefectDbtSettings(**places, log_level="warn")
+        super().__init__(dbt.manifest, settings, raise_on_failure=False, client=get_run_context().client)
         self._layer = layer
         self._flow_context = copy_context()
         self._threads: list[threading.Thread] = []

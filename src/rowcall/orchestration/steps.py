@@ -97,6 +97,10 @@ def _build_layer(layer: Layer) -> NodeResults:
     return results
 
 
+# Prefect would store all of the layer, whose dbt variables can hold a secret.
+_build_layer.serialize_parameters = lambda parameters: {"layer": parameters["layer"].name}  # type: ignore[method-assign]
+
+
 @guarded
 def enrich_rows(project: Project, names: list[str] | None = None, *, retry_failed: bool = False) -> EnrichReport:
     """Asks the language model about the rows that have no answer yet, a task for each enrichment."""
