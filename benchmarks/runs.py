@@ -71,8 +71,8 @@ def while_developing(bench: Bench) -> None:
         return timing
 
     try:
-        first = run(root)
-        work = f"`rowcall run` with a 1,000-row file and no server, again and again (the first time: {first})"
+        first = run(root).seconds
+        work = f"`rowcall run` with a 1,000-row file and no server, again and again (the first time: {first:.0f} s)"
         bench.in_turn(work, {"Rowcall": run, "`dbt build`": dbt})
     finally:
         with replacing_standby(root / ".rowcall" / "prefect"):
