@@ -4,6 +4,7 @@ Each imports its own engine, so that a load does not wait for the imports of a b
 """
 
 from contextlib import nullcontext
+from typing import Any
 
 from prefect import get_run_logger, task
 
@@ -97,8 +98,12 @@ def _build_layer(layer: Layer) -> NodeResults:
     return results
 
 
-# Prefect would store all of the layer, whose dbt variables can hold a secret.
-_build_layer.serialize_parameters = lambda parameters: {"layer": parameters["layer"].name}  # type: ignore[method-assign]
+def _only_its_name(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Prefect would store all of the layer, whose dbt variables can hold a secret."""
+    return {"layer": parameters["layer"].name}
+
+
+_build_layer.serialize_parameters = _only_its_name  # type: ignore[method-assign]
 
 
 @guarded
