@@ -68,9 +68,10 @@ class TestProject:
         return open_warehouse(self.settings)
 
     def configure(self, **sections):
-        """Replaces whole sections of rowcall.yml."""
-        path = self.root / "rowcall.yml"
-        path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | sections, sort_keys=False))
+        """Replaces whole sections of rowcall.yml, in one step, since a process that is to be killed calls it too."""
+        path, new = self.root / "rowcall.yml", self.root / "rowcall.yml.new"
+        new.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | sections, sort_keys=False))
+        new.replace(path)
 
     def write(self, path, content):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
