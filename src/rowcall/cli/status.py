@@ -33,7 +33,7 @@ def status(as_json: Json = False, target: Target = None) -> None:
         show_json(found)
     else:
         _show(found)
-    if standby := running_standby(project.state_dir / "prefect"):
+    if standby := running_standby(project.prefect_dir):
         remark(str(standby))
     if found.attention:
         raise typer.Exit(1)

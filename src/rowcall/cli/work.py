@@ -113,11 +113,7 @@ def working(target: str | None, sources: Sequence[str] = ()) -> Iterator[Work]:
     os.environ["ROWCALL_PROJECT"] = str(project.root)
     with showing_progress(), ExitStack() as stack:
         work = Work(project, stack)
-        if (
-            project.uses_blocks
-            or (may_be_configured() and configured_api())
-            or serving_api(project.state_dir / "prefect")
-        ):
+        if project.uses_blocks or (may_be_configured() and configured_api()) or serving_api(project.prefect_dir):
             work.connect()
         yield work
         work.write_lakehouse()
@@ -130,7 +126,7 @@ def connected(project: Project) -> Iterator[None]:
     """Points this process, and those that it starts, at a Prefect server."""
     with ExitStack() as stack:
         if not (url := configured_api()):
-            url, standby = stack.enter_context(local_api(project.state_dir / "prefect"))
+            url, standby = stack.enter_context(local_api(project.prefect_dir))
             stack.enter_context(pointed_at(url))
             if standby:
                 stack.callback(remark, str(standby))

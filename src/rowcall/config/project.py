@@ -107,6 +107,11 @@ class Project:
         return self.root.joinpath(".rowcall", *(("sandboxes", self.target, self.sandbox) if self.sandbox else ()))
 
     @property
+    def prefect_dir(self) -> Path:
+        """The home of its local Prefect server."""
+        return self.state_dir / "prefect"
+
+    @property
     def uses_blocks(self) -> bool:
         """Whether it keeps credentials in Prefect."""
         reached = (self.warehouse, self.lakehouse, *self.sources.values())

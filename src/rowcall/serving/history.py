@@ -1,16 +1,14 @@
 """Holds a Prefect server's SQLite file to a size. Prefect goes by age alone, and a busy source adds gigabytes a day."""
 
 import logging
-import os
 import sqlite3
 import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
-from rowcall.core.errors import SettingsError
+from rowcall.serving.variables import whole_number
 
-_MEGABYTES = "ROWCALL_HISTORY_MB"
 _LOOK_SECONDS = 20
 _RUNS_AT_ONCE, _EVENTS_AT_ONCE = 20, 2_000
 _FAILURES_KEPT = 1_000
@@ -20,10 +18,7 @@ _FAILED = "in ('FAILED', 'CRASHED')"
 
 
 def most_bytes() -> int:
-    text = os.environ.get(_MEGABYTES) or "500"
-    if not text.isdecimal():
-        raise SettingsError(f"{_MEGABYTES} must be a whole number of megabytes.")
-    return int(text) << 20
+    return whole_number("ROWCALL_HISTORY_MB", 500, "megabytes") << 20
 
 
 def keep_pruned(database: Path) -> None:

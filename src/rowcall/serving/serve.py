@@ -45,7 +45,7 @@ class Served:
 
 @contextmanager
 def serving(project: Project, port: int | None = None) -> Iterator[Served]:
-    home, definitions = project.state_dir / "prefect", project.root / "prefect.yaml"
+    home, definitions = project.prefect_dir, project.root / "prefect.yaml"
     if not definitions.is_file():
         raise SettingsError(f"There is no {definitions}. `rowcall init` makes one.")
     home.mkdir(parents=True, exist_ok=True)

@@ -21,11 +21,11 @@ from msgspec import DecodeError, json
 
 from rowcall.core import progress
 from rowcall.core.digest import digest
-from rowcall.core.errors import SettingsError
 from rowcall.core.locks import file_lock
 from rowcall.core.processes import free_port, wait_until
 from rowcall.serving.history import most_bytes
 from rowcall.serving.server import api_url, is_healthy, local_server, not_started, server_lock, serving_api
+from rowcall.serving.variables import whole_number
 
 _SECONDS = "ROWCALL_STANDBY_SECONDS"
 _POLL_SECONDS = 0.2
@@ -57,7 +57,7 @@ def running_standby(home: Path) -> Standby | None:
 @contextmanager
 def local_api(home: Path) -> Iterator[tuple[str, Standby | None]]:
     """The address of the server of `rowcall serve`, or else of the standby. Also the standby, if it was left anew."""
-    seconds = _seconds()
+    seconds = whole_number(_SECONDS, 300, "seconds")
     with ExitStack() as stack:
         with _starting(home):
             url, new = serving_api(home) or _join(stack, home, seconds) or _dismiss(home), None
@@ -73,13 +73,6 @@ def replacing_standby(home: Path) -> Iterator[None]:
     with _starting(home):
         _dismiss(home)
         yield
-
-
-def _seconds() -> int:
-    text = os.environ.get(_SECONDS) or "300"
-    if not text.isdecimal():
-        raise SettingsError(f"{_SECONDS} must be a whole number of seconds.")
-    return int(text)
 
 
 def _note(home: Path) -> Path:

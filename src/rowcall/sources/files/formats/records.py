@@ -20,6 +20,7 @@ _LINE_FEED = pa.scalar(ord("\n"), pa.uint8())
 _LINE_END = re.compile(rb"\r\n?|\n")
 _LINES = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
 _DENSE_PIECE_BYTES = 512 << 10
+_COUNTED_BY_ARROW_BYTES = 512 << 10
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class OpenQuote(Refused):
 
 
 def count_lines(text: bytes) -> int:
-    if len(text) < _DENSE_PIECE_BYTES:
+    if len(text) < _COUNTED_BY_ARROW_BYTES:
         line_feeds = text.count(b"\n")
     else:  # Arrow lets other threads run while it counts, which `bytes.count` does not.
         values = pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)])
