@@ -32,7 +32,7 @@ def snowflake() -> Block:
         account=os.environ["SNOWFLAKE_ACCOUNT"],
         user=os.environ.get("SNOWFLAKE_USER", "ROWCALL"),
         role=os.environ.get("SNOWFLAKE_ROLE"),
-        private_key=Path(os.environ["SNOWFLAKE_PRIVATE_KEY_PATH"]).read_bytes(),
+        private_key=Path(os.environ["SNOWFLAKE_PRIVATE_KEY_PATH"]).expanduser().read_bytes(),
         private_key_passphrase=os.environ.get("SNOWFLAKE_PRIVATE_KEY_PASSPHRASE") or None,
     )
 

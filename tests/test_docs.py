@@ -1,20 +1,51 @@
-"""The manual points only at what exists."""
+"""The manual points only at what exists, and leaves out no command, option or setting."""
 
+import json
 import re
 
 import pytest
+import typer
 
+from rowcall.cli.app import app
 from rowcall.scaffold.template import template_root
 
 ROOT = template_root()
+PAGES = sorted((ROOT / "docs").glob("*.md"))
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
-)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "CHANGELOG.md", *PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), file
+
+
+def test_the_readme_names_every_page():
+    assert [page.name for page in PAGES if f"(docs/{page.name})" not in (ROOT / "README.md").read_text()] == []
+
+
+def test_commands_and_their_options_are_as_documented():
+    documented = {}
+    for row in re.findall(r"^\| (`rowcall .*?) \|", (ROOT / "docs/commands.md").read_text(), re.MULTILINE):
+        for name, usage in re.findall(r"`rowcall ([\w-]+)(.*?)`", row):
+            documented.setdefault(name, set()).update(re.findall(r"--[\w-]+", usage))
+    assert documented == {
+        name: {option for each in command.params for option in each.opts if option.startswith("--")} - {"--target"}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+
+
+def test_every_setting_is_documented():
+    schema = json.loads((ROOT / "rowcall.schema.json").read_text())
+    settings = {name for part in (schema, *schema["$defs"].values()) for name in part.get("properties", ())}
+    code = re.findall(r"```.*?```|`.*?`", "\n".join(page.read_text() for page in PAGES), re.DOTALL)
+    assert settings - set(re.findall(r"\w+", " ".join(code))) == set()
 
 
 def test_each_guarantee_names_a_test_that_exists():

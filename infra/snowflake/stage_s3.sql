@@ -20,4 +20,5 @@ grant usage on schema rowcall.stages to role rowcall;
 grant usage on stage rowcall.stages.s3 to role rowcall;
 
 -- Put STORAGE_AWS_IAM_USER_ARN and STORAGE_AWS_EXTERNAL_ID from this result into the AWS role's trust policy.
+-- That role needs s3:GetObject, s3:GetObjectVersion, s3:ListBucket and s3:GetBucketLocation.
 describe integration rowcall_s3;
