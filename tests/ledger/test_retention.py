@@ -9,6 +9,7 @@ from rowcall.ledger.builds import last_build
 from rowcall.ledger.loads import TableLoad, record_loads, total_loads
 from rowcall.ledger.retention import has_old_entries, sum_up_old_entries
 from rowcall.ledger.state import utc_now
+from rowcall.warehouse.change import Counts
 from rowcall.warehouse.interface import Relation
 
 
@@ -18,7 +19,9 @@ def test_totals_stay_and_so_does_each_load_of_files(kind, project, request):
         request.getfixturevalue("snowflake").use(project)
 
     def totals():
-        return total_loads(db), total_spent(db, "e"), last_build(db)
+        counts = [name for name in db.columns(Relation("rowcall", "loads")) if name.startswith("rows_")]
+        sums = db.rows(f"select {', '.join(f'sum({name})' for name in counts)} from rowcall.loads")
+        return sums, total_loads(db), total_spent(db, "e"), last_build(db)
 
     with project.warehouse.write() as db:
         assert not has_old_entries(db)
@@ -26,7 +29,8 @@ def test_totals_stay_and_so_does_each_load_of_files(kind, project, request):
         for days in (400, 40, 35, 29, 28):
             at = utc_now() - timedelta(days=days)
             for source, table in (("app", "a"), ("app", "b"), ("files", "c")):
-                record_loads(db, source, [TableLoad(Relation("raw", table), rows_loaded=days, rows_quarantined=1)], at)
+                load = TableLoad(Relation("raw", table), 0, days, 1, Counts(1, 2, 3, 4, 5), rows_overruled=6)
+                record_loads(db, source, [load], at)
             call = {"enrichment": "e", "reserved_at": at, "ended_at": at, "calls": 2, "tokens": days}
             db.insert(Relation("rowcall", "calls"), [call])
             db.insert(Relation("rowcall", "builds"), [{"started_at": at, "finished_at": at, "failures": 1}])

@@ -1,10 +1,11 @@
 """Bounds the tables of the ledger that grow with time rather than with the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 
 from rowcall.ledger.state import utc_now
+from rowcall.warehouse.change import Counts
 from rowcall.warehouse.interface import Relation, Session
 
 KEPT_FOR = timedelta(days=30)
@@ -22,7 +23,7 @@ class _History:
         return f"from rowcall.{self.table} where {self.times[0]} < ? and {self.condition}"
 
 
-_ROWS = ("read", "loaded", "quarantined", "inserted", "updated", "deleted", "overruled", "erased")
+_ROWS = ("read", "loaded", "quarantined", "overruled", *(count.name for count in fields(Counts)))
 _HISTORIES = (
     _History(
         "loads",
