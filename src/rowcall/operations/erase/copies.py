@@ -14,7 +14,8 @@ from rowcall.core.names import ENRICHED
 from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
-from rowcall.operations.erase.trails import Reach, Trails
+from rowcall.operations.erase.reach import Reach
+from rowcall.operations.erase.trails import Trails
 from rowcall.transform.seals import Seals
 from rowcall.transform.versions import Versions, placement
 from rowcall.warehouse.damage import WarehouseDamaged

@@ -12,9 +12,9 @@ from sqlglot import exp
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.names import SYSTEM_COLUMNS
 from rowcall.operations.erase.copies import Cleaning, Family
+from rowcall.operations.erase.reach import Trail, raw_columns
 from rowcall.operations.erase.subject import Subject
 from rowcall.operations.erase.texts import as_rows, is_telling, mentions, text_columns
-from rowcall.operations.erase.trails import Trail, raw_columns
 from rowcall.raw.erased import text_sql
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
