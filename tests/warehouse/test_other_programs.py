@@ -47,7 +47,7 @@ def test_status_and_query_work_beside_a_reader_and_a_run_that_waits_for_it(proje
             writing = pool.submit(project.rows, "update t set n = 2")
             assert named(caplog, reader, file_of(project))
             assert project.cli_json("query", "from t") == [{"n": 1}]
-            assert f"(PID {reader.pid}) to close warehouse.duckdb. Readers can" in project.cli("status").stderr
+            assert f"(PID {reader.pid}) to close warehouse.duckdb. If that is" in project.cli("status").stderr
         writing.result()
     assert not project.warehouse.delay()
     assert project.rows("from t") == [(2,)]

@@ -92,9 +92,8 @@ class DuckDBWarehouse(Warehouse):
     def delay(self) -> str | None:
         if not (what := read_note(self._own_file("waiting"))):
             return None
-        return (
-            f"A run is waiting for {what}. Readers can hold {Generations(self.path.resolve()).link.name} open instead."
-        )
+        link = Generations(self.path.resolve()).link
+        return f"A run is waiting for {what}. If that is a dashboard or a notebook, point it at {link.name}."
 
     def only_reads(self, sql: str) -> bool:
         return only_reads(sql)
