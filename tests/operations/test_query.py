@@ -58,7 +58,10 @@ def test_snowflake_statements_are_told_apart_too():
     assert all(map(only_reads, reading)) and not any(map(only_reads, changing))
 
 
-def test_a_write_is_recorded_without_its_values_and_the_next_build_knows(project):
+@pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.slow])])
+def test_a_write_is_recorded_without_its_values_and_the_next_build_knows(kind, project, request):
+    if kind == "snowflake":
+        request.getfixturevalue("snowflake").use(project)
     shop = Shop(project, orders=f"select id, note from {ORDERS}")
     shop.deliver("1,1,a")
     run_query(project.settings, "update raw_shop.orders set note = 'secret'", may_write=True)
