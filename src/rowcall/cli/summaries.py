@@ -28,10 +28,10 @@ def show_load(report: LoadReport) -> None:
         has_files = any(load.files for load in loads)
         say(f"Loaded {report.source}", "bold")
         show_table(
-            ["table", *(["files"] * has_files), "read", "loaded", "quarantined", "new", "changed", "deleted"],
+            ["table", *(["files"] if has_files else []), "read", "loaded", "quarantined", "new", "changed", "deleted"],
             [
                 [
-                    *(load.table.name, *([load.files] * has_files)),
+                    *(load.table.name, *([load.files] if has_files else [])),
                     *(load.rows_read, load.rows_loaded, load.rows_quarantined),
                     *(load.counts.inserted, load.counts.updated, load.counts.deleted),
                 ]

@@ -5,9 +5,10 @@ from importlib.util import find_spec
 from rowcall.core.errors import SettingsError
 
 
-def require_deltalake(what: str) -> None:
-    if not find_spec("deltalake"):
-        raise SettingsError(
-            f"{what} needs the package deltalake, which is not installed. "
-            'In a clone of Rowcall, run `pip install ".[delta]"`.'
-        )
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    """Name a package before its modules: looking for those imports it."""
+    for module in modules:
+        if not find_spec(module):
+            raise SettingsError(
+                f'{what} needs {module}, which is not installed. In a clone of Rowcall, run `pip install ".[{extra}]"`.'
+            )

@@ -7,7 +7,7 @@ from uuid import uuid4
 from rowcall.config.project import Project
 from rowcall.core.checks import ProblemsAndNote
 from rowcall.core.errors import RowcallError, WorkIsDue
-from rowcall.core.extras import require_deltalake
+from rowcall.core.extras import require_extra
 from rowcall.core.locks import file_lock
 from rowcall.lakehouse.report import LakehouseReport
 from rowcall.lakehouse.stores import open_store
@@ -35,7 +35,7 @@ def update_lakehouse(project: Project, *, check: bool = False, only_if_idle: boo
         if only_if_idle and (outage or any(table.is_due for table in tables)):
             raise WorkIsDue
         try:
-            require_deltalake("A lakehouse")
+            require_extra("A lakehouse", "delta", "deltalake")
             from rowcall.lakehouse.writer import Writer
 
             report = Writer(project, warehouse, url, owner, check=check, only_if_idle=only_if_idle).write(tables)
@@ -51,7 +51,7 @@ def update_lakehouse(project: Project, *, check: bool = False, only_if_idle: boo
 
 def check_lakehouse(project: Project) -> ProblemsAndNote:
     """Lists, writes and deletes, as a run does."""
-    require_deltalake("A lakehouse")
+    require_extra("A lakehouse", "delta", "deltalake")
     store, name = open_store(project), f"_rowcall-check-{uuid4().hex}"
     store.connect()
     with NamedTemporaryFile(prefix="rowcall-") as empty:

@@ -1,11 +1,11 @@
 """The adapters: the only package that knows which warehouse is in use."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 
 from rowcall.config.project import Project
 from rowcall.config.warehouse import DuckDBSettings
 from rowcall.core.errors import SettingsError
+from rowcall.core.extras import require_extra
 from rowcall.warehouse.damage import Salvage
 from rowcall.warehouse.interface import LedgerHooks, Session, Warehouse
 
@@ -16,11 +16,7 @@ def make_warehouse(project: Project, ledger: LedgerHooks) -> Warehouse:
         from rowcall.warehouse.duckdb import DuckDBWarehouse
 
         return DuckDBWarehouse.of(project, ledger)
-    if not (find_spec("snowflake") and find_spec("snowflake.connector")):
-        raise SettingsError(
-            f"The target {project.target} is on Snowflake, whose packages are not installed. "
-            'In a clone of Rowcall, run `pip install ".[snowflake]"`.'
-        )
+    require_extra(f"The target {project.target}", "snowflake", "snowflake", "snowflake.connector")
     from rowcall.warehouse.snowflake import SnowflakeWarehouse
 
     return SnowflakeWarehouse(project.warehouse, project.root, ledger)

@@ -59,7 +59,8 @@ class LocalProvider(Provider):
 def _encode(tokenizer: Any, instruction: str | None, text: str) -> Any:
     if not tokenizer.chat_template:
         return tokenizer(f"{instruction}\n\n{text}" if instruction else text, return_tensors="pt")
-    messages = [{"role": "system", "content": instruction}] * bool(instruction) + [{"role": "user", "content": text}]
+    messages = [{"role": "system", "content": instruction}] if instruction else []
+    messages.append({"role": "user", "content": text})
     return tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt", return_dict=True)
 
 

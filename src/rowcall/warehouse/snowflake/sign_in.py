@@ -4,7 +4,6 @@ import base64
 import json
 import sys
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 
 from rowcall.config.warehouse import SnowflakeSettings
 from rowcall.core.errors import SettingsError
+from rowcall.core.extras import require_extra
 from rowcall.warehouse.dbt_profile import without_secrets
 from rowcall.warehouse.interface import DbtProfile
 
@@ -38,7 +38,7 @@ class SignIn:
         given = self.plain | self.secrets | {k: v for k, v in self.profile.items() if k in _FOR_THE_CONNECTOR}
         if not self.profile.keys() & _OWN_SIGN_IN:
             return given
-        require_package("dbt.adapters.snowflake")
+        require_extra("Snowflake", "snowflake", "dbt.adapters.snowflake")
         from dbt.adapters.snowflake.connections import SnowflakeCredentials
 
         try:
@@ -52,7 +52,7 @@ class SignIn:
         return {name: value for name, value in given.items() if name not in self.secrets} | signed
 
     def dbt_profile(self, settings: SnowflakeSettings) -> DbtProfile:
-        require_package("dbt.adapters.snowflake")
+        require_extra("Snowflake", "snowflake", "dbt.adapters.snowflake")
         target = {"schema": settings.schema_name, "threads": settings.threads, "query_tag": self.query_tag}
         return without_secrets({"type": "snowflake", **self.plain, **self.secrets, **self.profile, **target})
 
@@ -73,11 +73,6 @@ def query_tag() -> str:
         if flow_run.id:
             tag |= {"flow_run": flow_run.name, "flow_run_id": flow_run.id}
     return json.dumps(tag)
-
-
-def require_package(module: str) -> None:
-    if not find_spec(module):
-        raise SettingsError(f'Snowflake needs {module}. In a clone of Rowcall, run `pip install ".[snowflake]"`.')
 
 
 def _from_settings(settings: SnowflakeSettings, root: Path) -> tuple[dict[str, Any], dict[str, str | None]]:
@@ -116,7 +111,7 @@ def _from_settings(settings: SnowflakeSettings, root: Path) -> tuple[dict[str, A
 
 
 def _from_block(name: str) -> tuple[dict[str, Any], dict[str, str | None]]:
-    require_package("prefect_snowflake")
+    require_extra("Snowflake", "snowflake", "prefect_snowflake")
     from prefect_snowflake.credentials import InvalidPemFormat, SnowflakeCredentials
 
     from rowcall.config.credentials import load_block

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from rowcall.config.warehouse import SnowflakeSettings
 from rowcall.core.errors import Message, RowcallError
+from rowcall.core.extras import require_extra
 from rowcall.core.names import LEDGER
 from rowcall.warehouse.interface import DbtProfile, LedgerHooks, Session, Warehouse
 from rowcall.warehouse.snowflake.check import find_problems
@@ -23,7 +24,7 @@ from rowcall.warehouse.snowflake.connection import Connection
 from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.lease import CREATE_LEASE, LEASE, Lease
 from rowcall.warehouse.snowflake.session import SnowflakeSession
-from rowcall.warehouse.snowflake.sign_in import SignIn, read_sign_in, require_package
+from rowcall.warehouse.snowflake.sign_in import SignIn, read_sign_in
 from rowcall.warehouse.snowflake.statements import only_reads
 from rowcall.warehouse.snowflake.swap import Swapper
 
@@ -77,7 +78,7 @@ class SnowflakeWarehouse(Warehouse):
     @contextmanager
     def lend_to_dbt(self, session: Session) -> Iterator[None]:
         """dbt knows nothing of the lease, so each of its statements is held to it here."""
-        require_package("dbt.adapters.snowflake")
+        require_extra("Snowflake", "snowflake", "dbt.adapters.snowflake")
         from dbt.adapters.snowflake.connections import SnowflakeConnectionManager
 
         assert isinstance(session, SnowflakeSession) and session.lease

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from rowcall.config.file_pattern import FilePattern
 from rowcall.config.files import DELTA_LOG, FileSource
-from rowcall.core.extras import require_deltalake
+from rowcall.core.extras import require_extra
 from rowcall.sources.files.formats.block import Refused, check_expansion
 from rowcall.sources.files.stores.interface import FileChanged, FileUnreadable, Store, StoredFile
 
@@ -77,7 +77,7 @@ class DeltaView:
     def fetch(self, file: StoredFile) -> IO[bytes]:
         if file.path not in self._tables:
             return self._store.fetch(file)
-        require_deltalake("`format: delta`")
+        require_extra("`format: delta`", "delta", "deltalake")
         folder = file.path.removesuffix(DELTA_LOG)
         members = {member.path.removeprefix(folder): member for member in self._tables[file.path]}
         with tempfile.TemporaryDirectory(prefix="rowcall-") as copy:
