@@ -5,6 +5,7 @@ import shutil
 import duckdb
 import pytest
 
+from rowcall.core.errors import RowcallError
 from rowcall.operations.erase.run import erase, prepare
 from rowcall.operations.history import diff_model
 from rowcall.operations.repair import repair
@@ -106,6 +107,13 @@ def test_a_file_that_was_changed_deleted_or_copied_over_is_written_anew(project,
         for number in (1, 2, 1):
             publish(project, number)
             assert read(project, "from shop.t") == [(number,)]
+
+
+def test_a_file_that_had_its_name_first_stays(project):
+    project.write(link_of(project), "mine")
+    with pytest.raises(RowcallError, match=r"would replace .*warehouse-published\.duckdb"):
+        publish(project, 1)
+    assert link_of(project).read_text() == "mine"
 
 
 @pytest.mark.parametrize("step", ["seal", "switch_to"])

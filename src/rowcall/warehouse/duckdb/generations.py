@@ -62,6 +62,10 @@ class Generations:
         self.link = warehouse.with_name(f"{warehouse.stem}-published.duckdb")
         self.folder = warehouse.with_name(f".{warehouse.name}.published")
 
+    def is_name_taken(self) -> bool:
+        """Whether the link's name is that of a file which was there first, and so may be somebody's own."""
+        return self.link.exists() and not self.folder.is_dir()
+
     def all(self) -> list[Generation]:
         """The last to be written comes first."""
         folders = sorted(self.folder.glob("*/"), key=lambda folder: -folder.stat().st_mtime_ns)

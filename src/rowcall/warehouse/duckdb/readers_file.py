@@ -36,6 +36,8 @@ def update(db: DuckDBSession, generations: Generations, published: Sequence[Publ
     has = (current := generations.current()) and current.contents()
     if has == _contents(published) and not anew:
         return []
+    if generations.is_name_taken():
+        raise RowcallError(f"The readers' file would replace {generations.link}. Move that away, or delete it.")
     progress.say(f"Writing {generations.link.name}")
     earlier = generations.all() if anew else []
     try:
