@@ -100,6 +100,8 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalSe
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
         _PRUNED: os.environ.get(_PRUNED, "events,flow_runs"),
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
+        # Each connection to SQLite is a thread, and glibc would grow a heap for each that it never gives back.
+        "MALLOC_ARENA_MAX": "1",
     }
     command = [
         *(sys.executable, "-P", "-m", "uvicorn", "--factory", "rowcall.serving.server_app:create_app"),
