@@ -1,7 +1,10 @@
 """Fixtures for the real parts. No test reaches beyond loopback."""
 
+import gc
 import os
 import tempfile
+from functools import cache
+from pathlib import Path
 
 from rowcall.core.telemetry import OFFLINE
 
@@ -14,13 +17,21 @@ _HOME = tempfile.TemporaryDirectory(prefix="rowcall-tests-")
 os.environ.update(OFFLINE, PREFECT_HOME=_HOME.name, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
 os.environ["ROWCALL_STANDBY_SECONDS"] = "0"  # No server outlives its test.
 
+import botocore.session  # noqa: E402
+import certifi  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
+from rowcall.config import schema  # noqa: E402
 from rowcall.core.processes import free_port  # noqa: E402
 from rowcall.demo.emulators import azurite_server, find_azurite, moto_server  # noqa: E402
 from rowcall.serving.server import local_server  # noqa: E402
 from tests.support.project import TestProject  # noqa: E402
+
+# Each client of Prefect reads these certificates, though its server here has none. One is quicker than all.
+_CERTIFICATE = Path(_HOME.name) / "certificate.pem"
+_CERTIFICATE.write_text("".join(certifi.contents().partition("-----END CERTIFICATE-----\n")[:2]))
+os.environ["PREFECT_API_SSL_CERT_FILE"] = str(_CERTIFICATE)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -45,6 +56,15 @@ def _quick_dbt():
 
     enable_test_caching()
     BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_set_up():
+    """Each session of boto would read S3's description anew, and each new project work out its schema."""
+    botocore.session.create_loader = cache(botocore.session.create_loader)
+    schema.schema_text = cache(schema.schema_text)
+    yield
+    gc.freeze()  # pytest would walk all that is left ten times before it ends.
 
 
 @pytest.fixture(autouse=True)

@@ -50,21 +50,27 @@ def use_everything(project, database, statements):
     database.administer("use role rowcall_reader")
 
 
-def test_the_scripts_are_enough_and_none_of_their_grants_can_be_left_out(project, snowflake):
-    def works(without):
-        database = ScratchDatabase(scripts=())
-        statements = [statement for name in ORDER for statement in database.script(name)]
-        try:
-            with suppress(RowcallError, Refused):
-                use_everything(project, database, [s for place, s in enumerate(statements) if place != without])
-                return True
-            return False
-        finally:
-            database.discard()
+def works(project, without=None):
+    database = ScratchDatabase(scripts=())
+    statements = [statement for name in ORDER for statement in database.script(name)]
+    try:
+        with suppress(RowcallError, Refused):
+            use_everything(project, database, [s for place, s in enumerate(statements) if place != without])
+            return True
+        return False
+    finally:
+        database.discard()
 
+
+def test_the_scripts_are_enough(project, snowflake):
+    snowflake.mend()
+    assert works(project)
+
+
+@pytest.mark.slow
+def test_none_of_their_grants_can_be_left_out(project, snowflake):
     snowflake.mend()
     statements = [statement for name in ORDER for statement in snowflake.script(name)]
-    assert works(without=None)
-    needless = [s for place, s in enumerate(statements) if s.startswith("grant") and works(without=place)]
+    needless = [s for place, s in enumerate(statements) if s.startswith("grant") and works(project, without=place)]
     # Each stage's script has it, so that either can be run alone.
     assert needless == [f"grant usage on schema {snowflake.name}.stages to role rowcall"] * 2
