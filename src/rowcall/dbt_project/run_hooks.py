@@ -8,6 +8,7 @@ from typing import Any, Literal
 from unittest.mock import patch
 
 from rowcall.core.errors import RowcallError
+from rowcall.core.garbage_collection import preload
 from rowcall.dbt_project.project import DbtProject
 from rowcall.warehouse.redact import with_detail
 
@@ -17,6 +18,7 @@ When = Literal["on-run-start", "on-run-end"]
 @contextmanager
 def as_one_run() -> Iterator[None]:
     """Every invocation in the block has the same `invocation_id` and `run_started_at`."""
+    preload("dbt.cli.main")
     from dbt import tracking
     from dbt_common.invocation import reset_invocation_id
 
