@@ -11,6 +11,7 @@ from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.enrich.run import run_enrichment
 from rowcall.ledger.audit import ModelEntry, write_audit
 from rowcall.operations.erase import run as engine
+from rowcall.operations.erase.doubts import files_with
 from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.report.page import write_report
 from rowcall.operations.rollback import roll_back
@@ -235,6 +236,20 @@ def test_the_file_that_is_written_anew_has_all_else_that_the_old_one_had(loaded)
     assert loaded.rows(catalog) == before
     with loaded.warehouse.write() as db:
         assert db.rows("select twice(id), nextval('ids'), (from outer_one) from a") == [(10, 6, 5)]
+
+
+def test_a_folder_that_a_running_flow_removes_does_not_stop_the_search_of_the_files(tmp_path, monkeypatch):
+    (passing := tmp_path / "passing").mkdir()
+    (tmp_path / "notes.txt").write_text("ann@example.org")
+    scandir = os.scandir
+
+    def scan_too_late(folder):
+        if os.fspath(folder) == str(passing):
+            passing.rmdir()
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", scan_too_late)
+    assert list(files_with("ann@example.org", tmp_path, ())) == [tmp_path / "notes.txt"]
 
 
 def test_another_table_that_has_the_value_is_named(loaded):

@@ -90,7 +90,7 @@ def memory(pids):
 def disk(*folders):
     sizes = Counter()
     for folder in folders:
-        for path in folder.rglob("*"):
+        for path in (Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
             with suppress(OSError):
                 is_prefects = path.relative_to(folder).parts[0] == "prefect"
                 sizes["Prefect" if is_prefects else folder.name] += path.lstat().st_size

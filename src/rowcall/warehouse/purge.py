@@ -35,7 +35,8 @@ def storage_files(warehouse: Warehouse) -> set[Path]:
     """Those whose content is known by reading the tables."""
     if not isinstance(warehouse, DuckDBWarehouse):
         return set()
-    readers = (generation.file for generation in Generations(warehouse.path.resolve()).all())
+    with warehouse.lock():
+        readers = [generation.file for generation in Generations(warehouse.path.resolve()).all()]
     return {warehouse.path.resolve(), warehouse.metadata_copy.resolve(), *readers}
 
 

@@ -1,6 +1,7 @@
 """After the build: finds what lineage could not vouch for, and wherever the value still stands."""
 
 import mmap
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
@@ -135,7 +136,8 @@ def files_with(value: str, folder: Path, known: Collection[Path]) -> Iterator[Pa
     """Those below a folder that have the value among their bytes, apart from the `known`."""
     plain = value.encode()
     as_a_word = re.compile(WORD_START.encode() + re.escape(plain) + WORD_END.encode())
-    for path in sorted(folder.rglob("*")):
+    # Not `rglob`, which fails on a folder that a running flow removes.
+    for path in sorted(Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
         try:
             if path.is_file() and path.resolve() not in known and path.stat().st_size:
                 with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
