@@ -104,7 +104,8 @@ def test_memory_and_disk_stay_level_and_no_row_is_lost(project, postgres, serve,
     with_marts(project, {"db": {"url": postgres.url, "history": True}, "disk": {"url": "landing", "tables": TABLE}})
     lake, state, stop = Lake(project), project.root / ".rowcall", threading.Event()
     (tmp_path / "tmp").mkdir()
-    os.environ.update(TMPDIR=str(tmp_path / "tmp"), ROWCALL_HISTORY_MB="4")
+    # The last minute's runs are never pruned. Under a limit that they alone exceed, the size would follow their rate.
+    os.environ.update(TMPDIR=str(tmp_path / "tmp"), ROWCALL_HISTORY_MB="20")
     process, port = serve()
     api = httpx.Client(base_url=f"http://127.0.0.1:{port}/api", timeout=60, trust_env=False)
     come_to_rest(api)
