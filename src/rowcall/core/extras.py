@@ -10,5 +10,6 @@ def require_extra(what: str, extra: str, *modules: str) -> None:
     for module in modules:
         if not find_spec(module):
             raise SettingsError(
-                f'{what} needs {module}, which is not installed. In a clone of Rowcall, run `pip install ".[{extra}]"`.'
+                f"{what} needs the package {module}, which is not installed. "
+                f'In a clone of Rowcall, run `pip install ".[{extra}]"`.'
             )
