@@ -4,6 +4,6 @@ import sys
 
 from rowcall.core.outdated import MissingModuleHint
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 sys.meta_path.append(MissingModuleHint())

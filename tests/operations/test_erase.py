@@ -11,8 +11,8 @@ from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.enrich.run import run_enrichment
 from rowcall.ledger.audit import ModelEntry, write_audit
 from rowcall.operations.erase import run as engine
-from rowcall.operations.erase.doubts import files_with
 from rowcall.operations.erase.excluded import clear_excluded_columns
+from rowcall.operations.erase.traces import files_with
 from rowcall.operations.report.page import write_report
 from rowcall.operations.rollback import roll_back
 from rowcall.sandbox.run import run_sandbox

@@ -257,16 +257,22 @@ def _all_38_digits(visit, match, parameters):
     return _without(match, "decimal(38)")
 
 
-@bridge(r"\bto_number\((.*?), 'X+'\)")
+@bridge(r"\bto_number\((left\(md5\(.*?), '(X+)'\)")
 def _number_in_hexadecimal(visit, match, parameters):
-    """fakesnow would also sum them as floats."""
-    return _without(match, r"cast('0x' || \1 as bigint)").replace("sum(h)", "sum(cast(h as bigint))")
+    """fakesnow would also sum them as floats. DuckDB reads no more than 16 digits at once."""
+
+    def number(call):
+        low = f"cast('0x' || right({call[1]}, 15) as bigint)"
+        high = f"cast(cast('0x' || left({call[1]}, {len(call[2]) - 15}) as bigint) as decimal(38))"
+        return f"cast({high} * {16**15} + {low} as decimal(38))" if len(call[2]) > 15 else low
+
+    return _without(match, number).replace("sum(h)", "sum(cast(h as decimal(38)))")
 
 
-@bridge(r"\bto_char\((.*?), 'YYYY-MM-DD( HH24:MI:SS\.FF9)?'\)")
+@bridge(r"\bto_char\(((?:(?!to_char).)*?), '(YYYY-MM-DD(?: HH24:MI:SS\.FF9)?)'\)")
 def _time_in_a_format(visit, match, parameters):
     """fakesnow would pass over the format."""
-    return _without(match, lambda call: f"strftime({call[1]}, '%Y-%m-%d{' %H:%M:%S.%n' if call[2] else ''}')")
+    return _without(match, lambda call: f"strftime({call[1]}, '%Y-%m-%d{' %H:%M:%S.%n' if ' ' in call[2] else ''}')")
 
 
 @bridge(r"^alter session\b")

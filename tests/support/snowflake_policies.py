@@ -216,8 +216,3 @@ def _protected(visit, sql):
         return f"{match[1]} (select {select} from {source} where {calls.get('', 'true')})"
 
     return _READ.sub(read, sql)
-
-
-@rule(r"\bhash_agg\(\*\)")
-def _hash_of_all_rows(visit, match, parameters):
-    return match.re.sub("cast(sum(hash(all_rows)) as varchar)", match.string) + " as all_rows"

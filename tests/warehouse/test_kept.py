@@ -71,7 +71,7 @@ def test_any_version_is_reached_from_any_other_by_its_changes(history, seed):
         "work_7",
         "work_8",
     }
-    db.make_kept_whole()
+    db.make_kept_whole(kept[-1:])
     db.prune_kept(kept[-2:])
     assert {r for r in db.relations() if r.schema == "rowcall_kept"} == {*kept[-2:]}
     assert [history.rows(copy) for copy in kept[-2:]] == [rows for _, rows in history.states[-2:]]

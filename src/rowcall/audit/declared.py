@@ -53,6 +53,7 @@ class Declared:
     """By which dbt matches a snapshot's or an incremental model's new rows to its stored ones."""
     can_be_refreshed: bool = True
     has_writing_hook: bool = False
+    has_contract: bool = False
 
 
 def read_declared(manifest: "Manifest") -> Mapping[str, Declared]:
@@ -85,6 +86,7 @@ def read_declared(manifest: "Manifest") -> Mapping[str, Declared]:
             foreign_keys=frozenset(foreign_keys[id]),
             unique_key=_unique_key(node.config),
             can_be_refreshed=node.config.get("full_refresh") is not False,
+            has_contract=bool(getattr(getattr(node.config, "contract", None), "enforced", False)),
             has_writing_hook=any(
                 _WRITING.search(hook.sql)
                 for kind in ("pre_hook", "post_hook")

@@ -16,6 +16,7 @@ from rowcall.audit.checks import (
     idle_joins,
     lossy_casts,
     multiplied_rows,
+    narrow_columns,
     unique_keys,
 )
 from rowcall.audit.declared import Declared
@@ -40,16 +41,18 @@ _KEY_CHECKS = {
     "incremental": ("key_is_null", unique_keys.check_incremental),
 }
 _ERRORS = _CHECKS.keys() & BLOCKING
-_MUST_FINISH = BLOCKING - {drift.NAME}
+_MUST_FINISH = BLOCKING - {drift.NAME, narrow_columns.NAME}
 
 
 def audit_model(probe: Probe, sql: str, declared: Declared) -> list[Finding]:
-    """A model with no join, no defensive cast and no `unique_key` costs no query."""
+    """A table or view with no join and no defensive cast costs no query."""
     findings = _check_sql(probe, sql, declared)
     kind = "snapshot" if probe.node.kind == "snapshot" else probe.node.materialized
     if declared.unique_key and kind in _KEY_CHECKS:
         name, check = _KEY_CHECKS[kind]
         findings += _run(probe, declared, name, lambda: check(probe, sql, _unique_key(probe, declared)))
+    if probe.node.has_history and not declared.has_contract:  # A contract's types are meant.
+        findings += _run(probe, declared, narrow_columns.NAME, lambda: narrow_columns.check(probe, sql))
     gaps = [finding for finding in findings if finding.check in ("check_crashed", "not_checked")]
     return [*dict.fromkeys(finding for finding in findings if finding not in gaps), *in_order(gaps)[:1]]
 

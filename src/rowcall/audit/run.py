@@ -22,7 +22,15 @@ from rowcall.core.digest import digest
 from rowcall.core.names import ENRICHED
 from rowcall.core.wording import counted
 from rowcall.dbt_project.graph import Graph, Node
-from rowcall.ledger.audit import ModelEntry, read_findings, read_models, write_audit
+from rowcall.ledger.audit import (
+    CHANGED_MODELS,
+    DRIFT_REQUEST,
+    EVERY_MODEL,
+    ModelEntry,
+    read_findings,
+    read_models,
+    write_audit,
+)
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.findings import Finding, in_order
 from rowcall.ledger.state import get_state, set_state
@@ -38,9 +46,6 @@ if TYPE_CHECKING:
 Compiler = Callable[[Sequence[Node]], Mapping[str, str]]
 """Gives the SQL of a full refresh, by node id."""
 _OF_THE_PROJECT = ("unused_model", "source_not_loaded", "unreachable_dimension")
-DRIFT_REQUEST = "drift_request"
-"""The name in the ledger of which incremental models the next build is to compare with their full refresh."""
-EVERY_MODEL, CHANGED_MODELS = "all", "changed"
 _DRIFT = "incremental_drift"
 
 
@@ -107,7 +112,8 @@ class Audit:
                 if node in stored:
                     findings += self._compare(node) if node in compared else self._earlier_drift(node)
                 self._judge(node, findings, baselines)
-            if node.materialized == "incremental" and (request or node in compared or node not in stored):
+            is_covered = request in (EVERY_MODEL, CHANGED_MODELS) or node in compared or node not in stored
+            if node.materialized == "incremental" and is_covered:
                 self.entries[node.id] = replace(self.entries[node.id], compared=self.entries[node.id].audited)
         findings = in_order([*(f for node in self.nodes for f in self.found[node.id]), *self._check_project(project)])
         baselines.save()
@@ -217,7 +223,8 @@ class Audit:
         if not entry.sql_text or _DRIFT in wholly_allowed(declared.allowances):
             return False
         errors = {finding.check for finding in self.found[node.id] if finding.is_error}
-        is_asked = request == EVERY_MODEL or bool(request and entry.compared != self._mark(node))
+        is_changed = request == CHANGED_MODELS and entry.compared != self._mark(node)
+        is_asked = request == EVERY_MODEL or is_changed or node.id in (request or "").split()
         # When a dropped row's partner comes, the increment may have passed that row by.
         is_mended = found is not None and "join_drops_rows" in errors - {finding.check for finding in found}
         is_new = found is not None and baselines.is_first_look(node.id)

@@ -1,18 +1,30 @@
 """`rowcall erase`."""
 
 import sys
-from typing import Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rowcall.cli.console import say, show_table, showing_progress
 from rowcall.cli.options import Target, Yes
 from rowcall.core.errors import RowcallError, SettingsError
+from rowcall.core.wording import counted
+
+if TYPE_CHECKING:
+    from rowcall.config.project import Project
+    from rowcall.operations.erase.request import Request
+    from rowcall.operations.erase.run import Preview
 
 
 def erase(
     table: Annotated[str, typer.Argument(metavar="SOURCE.TABLE", help="A raw table.")],
-    where: Annotated[list[str], typer.Option("--where", metavar="COLUMN=VALUE", help="The rows with that value.")],
+    where: Annotated[
+        list[str] | None, typer.Option("--where", metavar="COLUMN=VALUE", help="The rows with that value.")
+    ] = None,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="End the table's unfinished erasures: what they name is not theirs.")
+    ] = False,
     yes: Yes = False,
     target: Target = None,
 ) -> None:
@@ -21,30 +33,24 @@ def erase(
     from rowcall.config.read import read_project
     from rowcall.operations.erase import run as engine
 
-    if len(where) > 1:
+    if len(where or ()) > 1:
         raise SettingsError("Give `--where` once. For another value, run the command again.")
+    if accept == bool(where):
+        raise SettingsError("Give either `--where COLUMN=VALUE`, or `--accept` to end an erasure that left something.")
     project = read_project(target)
+    if not where:
+        _accept(project, table, yes)
+        return
     request = engine.prepare(project, table, where[0])
     if not yes:
         with showing_progress():
             plan = engine.preview(project, request)
-        if plan.rows:
-            say("This deletes these rows, or blanks what was joined to them, and cannot be taken back:")
-            show_table(["in", "rows"], plan.rows.items())
-        else:
-            say(f"No row of {request.table}, or made from it, has that {request.column}.")
-        say("It also clears the quarantine, and keeps such rows out of every later load.")
-        if plan.unsure:
-            say(f"It may drop old publications of {', '.join(plan.unsure)}, which lineage cannot clear by a key.")
-        if plan.dropped:
-            say(f"It drops {', '.join(plan.dropped)}.")
-        if not sys.stdin.isatty():
-            raise RowcallError("Nothing was erased, since there is no terminal to ask on. `--yes` answers.")
-        typer.confirm("Go on?", abort=True)
+        _show_preview(request, plan)
+        _confirm("Nothing was erased")
     with showing_progress():
         record = engine.erase(project, request)
     if record.build:
-        show_build(record.build)
+        show_build(replace(record.build, notes=()))
         say()
     say(f"Erased from {request.table}, by {request.column}", "bold")
     for line in record.done:
@@ -53,4 +59,47 @@ def erase(
         say("\nWhat could not be cleared", "bold red")
         for line in record.left:
             say(f"  {line}", "red")
+        say(f"This needs attention until it runs through, or `rowcall erase {table} --accept` says that all is gone.")
         raise typer.Exit(1)
+
+
+def _show_preview(request: "Request", plan: "Preview") -> None:
+    if plan.rows:
+        say("This deletes these rows, or blanks what was joined to them, and cannot be taken back:")
+        show_table(["in", "rows"], plan.rows.items())
+    else:
+        say(f"No row of {request.table}, or made from it, has that {request.column}.")
+    if plan.joined:
+        say(
+            f"Other rows go too, whoever's they are: {', '.join(plan.joined)} can keep a row only while an inner join "
+            "finds its partner, and theirs is then gone.",
+            "yellow",
+        )
+    say("It also clears the quarantine, and keeps such rows out of every later load.")
+    if plan.rebuilt:
+        say(f"It may drop old publications of {', '.join(plan.rebuilt)}, in which no key tells their rows.")
+    if plan.unsure:
+        say(f"It may have to leave rows of theirs, or sums of them, in {', '.join(plan.unsure)}. It then says so.")
+    if plan.dropped:
+        say(f"It drops {', '.join(plan.dropped)}.")
+
+
+def _accept(project: "Project", table: str, yes: bool) -> None:
+    from rowcall.operations.erase import run as engine
+
+    if not (messages := engine.unfinished(project, table)):
+        say(f"No erasure from {table} is unfinished.")
+        return
+    for message in messages.values():
+        say(message)
+    if not yes:
+        say("This deletes nothing. It records that you have looked, and that nothing of theirs is left.")
+        _confirm("Nothing was accepted")
+    engine.accept(project, table, messages)
+    say(f"Ended {counted(len(messages), 'erasure')}.")
+
+
+def _confirm(outcome: str) -> None:
+    if not sys.stdin.isatty():
+        raise RowcallError(f"{outcome}, since there is no terminal to ask on. `--yes` answers.")
+    typer.confirm("Go on?", abort=True)

@@ -37,6 +37,9 @@ def build(
     take_over: Annotated[
         bool, typer.Option("--take-over", help="Go on from snapshots and incremental models as they now stand.")
     ] = False,
+    allow_older: Annotated[
+        bool, typer.Option("--allow-older", help="Build this code, though newer code has been built.")
+    ] = False,
     target: Target = None,
 ) -> None:
     """Build and test the models that are due, and publish what passes."""
@@ -50,6 +53,10 @@ def build(
         "take_over": take_over,
     }
     with working(target) as work:
+        if allow_older:
+            from rowcall.transform.older_code import allow_older_code
+
+            allow_older_code(work.project)
         work.build(**{name: value for name, value in options.items() if value})
 
 

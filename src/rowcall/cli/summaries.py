@@ -45,7 +45,7 @@ def show_load(report: LoadReport) -> None:
     if versioned:
         versions = counted(sum(load.counts.in_history for load in versioned), "version")
         say(f"Added or ended {versions} in the history of {listed([load.table.name for load in versioned])}.")
-    show_list(report.notes, "yellow")
+    show_list([*report.warnings, *report.notes], "yellow")
     show_list(report.failures, "red")
     if loads:
         say()
@@ -84,6 +84,8 @@ def show_build(report: BuildReport) -> None:
             tables = [name if rows is None else f"{name} ({rows:,})" for name, rows in pipeline.copied]
             others = f" and {len(tables) - _SHOWN:,} more" if len(tables) > _SHOWN else ""
             say(f"Published {pipeline.name}: {', '.join(tables[:_SHOWN])}{others}", "green")
+        for table in pipeline.dropped:
+            say(f"Dropped {table}, which is no longer in the project.", "yellow")
         if pipeline.held:
             what = f"{listed(pipeline.held)} of {pipeline.name}"
             say(f"Held back {what}: {whole(pipeline.reason or '')}. Readers keep the last good rows.", "red")

@@ -11,6 +11,7 @@ Check = Literal[
     "join_multiplies_rows",
     "snapshot_key_repeats",
     "key_is_null",
+    "column_too_narrow",
     "incremental_drift",
     "check_crashed",
     "join_never_matches",
@@ -26,7 +27,7 @@ Check = Literal[
 
 _COUNTING = (
     *("join_drops_rows", "join_multiplies_rows", "snapshot_key_repeats"),
-    *("key_is_null", "incremental_drift", "cast_loses_values"),
+    *("key_is_null", "column_too_narrow", "incremental_drift", "cast_loses_values"),
 )
 
 

@@ -12,7 +12,8 @@ import yaml
 
 from rowcall.core.errors import SettingsError
 
-PACKAGE_FILES = ("packages.yml", "dependencies.yml", "package-lock.yml")
+_LOCK_FILE = "package-lock.yml"
+PACKAGE_FILES = ("packages.yml", "dependencies.yml", _LOCK_FILE)
 _ROOT_FILES = ("dbt_project.yml", *PACKAGE_FILES, "selectors.yml", "catalogs.yml", ".dbtignore")
 _CODE = {".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".jinja2", ".j2"}
 _PATHS = {
@@ -65,6 +66,22 @@ class DbtFolder:
         for name, (_, suffixes) in _PATHS.items():
             for folder in self.paths(name):
                 yield from (path for path in _walk(folder) if path.suffix.lower() in suffixes)
+
+    def may_read(self, path: Path) -> bool:
+        """Whether a file would count for its `digest`, if it were there."""
+        folders = (folder for name in _PATHS if path.suffix.lower() in _PATHS[name][1] for folder in self.paths(name))
+        return path in (self.path / name for name in _ROOT_FILES if name != _LOCK_FILE) or any(
+            map(path.is_relative_to, folders)
+        )
+
+    def digest(self) -> str:
+        """Of its own files. dbt writes the packages' lock file by itself, so that is left out."""
+        return files_digest(self.path, (path for path in self.files() if path.name != _LOCK_FILE))
+
+    def last_touched(self) -> float:
+        """When one of its files was last written, copied, added or removed, in seconds since 1970."""
+        folders = (Path(parent) for folder in self.read_folders() for parent, _, _ in os.walk(folder))
+        return max(path.stat().st_ctime for path in (*self.files(), *folders))
 
 
 def read_mapping(path: Path) -> dict[str, Any]:

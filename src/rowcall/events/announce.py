@@ -70,6 +70,8 @@ def _announce_changes(project: Project, report: LoadReport | VerifyReport) -> No
 def announce_load(project: Project, report: LoadReport) -> None:
     source = report.source
     _announce_changes(project, report)
+    for warning in report.warnings:
+        get_run_logger().warning(warning)
     rows: list[dict[str, object]] = [
         {
             "table": str(load.table),

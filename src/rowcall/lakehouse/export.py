@@ -13,8 +13,9 @@ from rowcall.core.names import SYNCED
 from rowcall.lakehouse.names import column_names
 from rowcall.lakehouse.parts import Checksum, Part, Range, boundary, plan, rows_for_a_file
 from rowcall.lakehouse.sorting import SortedRows
-from rowcall.warehouse.export import ExportColumn, epoch_seconds, export_columns, row_bytes, row_hash
+from rowcall.warehouse.export import ExportColumn, epoch_seconds, export_columns, row_bytes
 from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.row_digest import row_digest
 
 _WIDE_INTEGER = "decimal(38,0)"
 _TIME_BITS, _NUMBER_BITS, _HASH_BITS = 39, 64, 20
@@ -47,7 +48,7 @@ class Export:
 
 
 class TableExport:
-    """A row's position is made of a time, an integer and some bits of its hash, so that rows of one age share files."""
+    """A row's position is made of a time, an integer and bits of its digest, so that rows of one age share files."""
 
     def __init__(self, db: Session, table: Relation) -> None:
         self._db, self._from = db, db.name(table)
@@ -83,7 +84,7 @@ class TableExport:
         return max(times, key=times.__getitem__, default=None), number
 
     def _rows(self, order: Order) -> str:
-        """A subquery of each row's position `p`, its hash `h`, and its values."""
+        """A subquery of each row's position `p`, its digest `h`, and its values."""
         db, (time, number) = self._db, order
         terms = [db.cast(f"h % {2**_HASH_BITS}", _WIDE_INTEGER)]
         for column in self._selected:
@@ -92,7 +93,9 @@ class TableExport:
             elif (column.name, column.order) == (number, "number"):
                 terms.append(self._digits(column.sql, _NUMBER_BITS, _HASH_BITS))
         values = ", ".join(f"{column.sql} as c{place}" for place, column in enumerate(self._columns))
-        hashed = f"select {row_hash(db, self._selected)} as h, t.* from (select {values} from {self._from}) t"
+        plain = f"(select {values} from {self._from}) t"
+        digest = db.cast(row_digest(db, db.query_types(plain), ignores_nulls=True), _WIDE_INTEGER)
+        hashed = f"select {digest} as h, t.* from {plain}"
         return f"(select {db.cast(' + '.join(terms), _WIDE_INTEGER)} as p, u.* from ({hashed}) u) r"
 
     def _digits(self, integer: str, bits: int, shift: int) -> str:
@@ -105,8 +108,7 @@ class TableExport:
         lengths = "".join(f", sum({term})" for term in row_bytes(self._db, self._selected))
         place = _place_among([part.start for part in parts])
         found, size = [Checksum()] * max(len(parts), 1), 0
-        hashes = f"sum({self._db.cast('h', _WIDE_INTEGER)})"
-        query = f"select place, count(*), {hashes}{lengths} from (select {place} as place, r.* from {rows}) group by 1"
+        query = f"select place, count(*), sum(h){lengths} from (select {place} as place, r.* from {rows}) group by 1"
         for index, count, total, *sizes in self._db.rows(query):
             found[index] += Checksum(count, int(total))
             size += sum(int(each or 0) for each in sizes)
@@ -114,7 +116,7 @@ class TableExport:
 
     def _fetch(self, rows: str, ranges: Sequence[Range], width: int, file: Path) -> SortedRows:
         edges = [0, *(edge for each in ranges for edge in (each.start, each.end) if edge is not None)]
-        fields = [("p", pa.decimal128(38, 0)), ("h", pa.int64())]
+        fields = [("p", pa.decimal128(38, 0)), ("h", pa.decimal128(38, 0))]
         schema = pa.schema([*fields, *((f"c{place}", kind) for place, kind in enumerate(self.schema.types))])
         query, size = (
             f"select * from {rows} where {_place_among(edges)} % 2 = 1",
@@ -165,7 +167,7 @@ class _Writer:
         return self._parts
 
     def _cut(self, positions: pa.Array) -> int:
-        """How many of these rows the open file takes. Between rows that differ in more than their hash, if it can."""
+        """How many of these rows the open file takes. Between rows that differ in more than their digest, if it can."""
         room = max(self._sizes[0] - self._checksum.rows, 0)
         if len(self._sizes) == 1 or room >= len(positions):
             return len(positions)
@@ -184,7 +186,7 @@ class _Writer:
             return
         self._file = self._file or pq.ParquetWriter(self._folder / "open", self._schema, store_schema=False)
         self._file.write_batch(pa.record_batch(batch.columns[2:], schema=self._schema))
-        self._checksum += Checksum(batch.num_rows, pc.sum(batch["h"].cast(pa.uint64())).as_py())
+        self._checksum += Checksum(batch.num_rows, _number(pc.sum(batch["h"])))
         self._last = _at(batch["p"], batch.num_rows - 1)
 
     def _close(self) -> None:
@@ -195,8 +197,8 @@ class _Writer:
         self._file, self._checksum = None, Checksum()
 
 
-def _number(position: pa.Scalar) -> int:
-    return int(position.as_py())
+def _number(decimal: pa.Scalar) -> int:
+    return int(decimal.as_py())
 
 
 def _at(positions: pa.Array, index: int) -> int:

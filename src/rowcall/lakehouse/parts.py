@@ -18,17 +18,17 @@ TAIL_ROWS = 2_000
 """New rows mostly sort last, so the last file is kept small."""
 _MOST_FILES = 1_000
 _SMALL_FILES_IN_A_ROW = 8
-_NAME = re.compile(r"part-(\d+)-([0-9a-f]+)-(\d+)-([0-9a-f]{16})-[0-9a-f]{8}\.parquet")
+_NAME = re.compile(r"part-(\d+)-([0-9a-f]+)-(\d+)-([0-9a-f]+)-[0-9a-f]{8}\.parquet")
 
 
 @dataclass(frozen=True)
 class Checksum:
     rows: int = 0
     total: int = 0
-    """The sum of the rows' hashes."""
+    """The sum of the rows' digests."""
 
     def __add__(self, other: "Checksum") -> "Checksum":
-        return Checksum(self.rows + other.rows, (self.total + other.total) % 2**64)
+        return Checksum(self.rows + other.rows, self.total + other.total)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Part:
 
     @classmethod
     def new(cls, version: int, start: int, checksum: Checksum) -> Self:
-        name = f"part-{version}-{start:x}-{checksum.rows}-{checksum.total:016x}-{token_hex(4)}.parquet"
+        name = f"part-{version}-{start:x}-{checksum.rows}-{checksum.total:x}-{token_hex(4)}.parquet"
         return cls(version, start, checksum, name)
 
     @classmethod

@@ -66,7 +66,7 @@ class Survey:
             if table in raw:
                 self.tables[table] = replace(gone, kind="raw", mark=digest(sources[table].changed_at, write_mark))
             elif table in built:
-                mark = digest(*map(self._seals.stamp, built[table]))
+                mark = digest(*map(self._state_of, built[table]))
                 self.tables[table] = replace(gone, kind="built", mark=mark, rests_on=built[table])
             elif table in catalog and table not in others and not catalog[table].is_view:
                 sealed = (table,) if self._seals.is_open(table) else ()
@@ -80,6 +80,11 @@ class Survey:
             return f"{table.relation} is missing from the warehouse"
         unsound = next((each for each in table.rests_on if not self._seals.is_intact(each)), None)
         return f"{unsound} is not as the last build left it" if unsound else None
+
+    def _state_of(self, relation: Relation) -> object:
+        """A view's stamp covers only its text, and one that reads the clock has other rows at each build."""
+        entry, stamp = self._addresses.get(relation), self._seals.stamp(relation)
+        return (stamp, entry.built_at) if entry and entry.row_count is None else stamp
 
     def _shown_by(self, address: Relation) -> tuple[Relation, ...]:
         """The address and, for a view, all that it shows. Empty unless each is a version that has passed the gate."""

@@ -7,6 +7,11 @@ from dataclasses import asdict, dataclass, fields
 from rowcall.ledger.findings import BLOCKING, Finding, in_order
 from rowcall.warehouse.interface import Relation, Session
 
+DRIFT_REQUEST = "drift_request"
+"""In `rowcall.state`: which incremental models the next build is to compare with their full refresh. It is one of the
+two words below, or their ids."""
+EVERY_MODEL, CHANGED_MODELS = "all", "changed"
+
 
 @dataclass(frozen=True)
 class ModelEntry:

@@ -3,11 +3,15 @@
 import json
 import secrets
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Literal
+
+import msgspec
 
 from rowcall.core.errors import RowcallError
-from rowcall.ledger.state import get_state, set_state, tick
+from rowcall.ledger.notices import clear_notice, set_notice
+from rowcall.ledger.state import delete_state, get_state, set_state, states_with_prefix, tick
 from rowcall.warehouse.interface import Relation, Session
 
 _QUARANTINES = ("quarantine", "overwritten_quarantine")
@@ -19,12 +23,30 @@ _SECRET, _EXCLUDED = "erasure_secret", "excluded_columns"
 _AT_ONCE = 1000
 _OF_TABLE = "from rowcall.erasures where schema_name = ? and table_name = ?"
 
+Rule = Literal["value", "key", "case"]
+"""`schema/erasures.sql` explains each."""
+
 
 @dataclass(frozen=True)
 class Erasure:
     columns: tuple[str, ...]
+    rule: Rule
     keyed_hash: str
     value_length: int | None
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """An erasure that was cut off, or that has left something."""
+
+    message: str
+    """For `rowcall status`."""
+    since: datetime | None = None
+    """When their rows last left the raw table. None while no table has had any."""
+    unsure: list[str] = field(default_factory=list)
+    """The working copies of models in which their key and value are not enough to find them."""
+    unverifiable: dict[str, str] = field(default_factory=dict)
+    """What was said of each table that no later run can judge, once the raw rows are gone."""
 
 
 def make_secret(db: Session) -> str:
@@ -42,10 +64,10 @@ def read_secret(db: Session) -> str:
     return secret
 
 
-def erased_columns(db: Session, table: Relation) -> list[tuple[str, ...]]:
+def erased_columns(db: Session, table: Relation) -> list[tuple[tuple[str, ...], Rule]]:
     """Each set of columns by which the table's erased rows are known."""
-    rows = db.rows(f"select distinct column_names {_OF_TABLE} order by 1", [table.schema, table.name])
-    return [tuple(names.split(",")) for (names,) in rows]
+    rows = db.rows(f"select distinct column_names, rule {_OF_TABLE} order by 1, 2", [table.schema, table.name])
+    return [(tuple(names.split(",")), rule) for names, rule in rows]
 
 
 def tables_with_erasures(db: Session) -> set[Relation]:
@@ -53,26 +75,34 @@ def tables_with_erasures(db: Session) -> set[Relation]:
 
 
 def read_erasures(db: Session, table: Relation) -> list[Erasure]:
-    rows = db.rows(f"select column_names, keyed_hash, value_length {_OF_TABLE}", [table.schema, table.name])
+    rows = db.rows(f"select column_names, rule, keyed_hash, value_length {_OF_TABLE}", [table.schema, table.name])
     return [Erasure(tuple(names.split(",")), *rest) for names, *rest in rows]
 
 
-def hashes_sql(table: Relation, columns: Sequence[str]) -> str:
+def hashes_sql(table: Relation, columns: Sequence[str], rule: Rule, select: str = "keyed_hash") -> str:
     """A subquery that takes no parameters. The names of raw tables and their columns hold no quote."""
     return (
-        f"select keyed_hash from rowcall.erasures where schema_name = '{table.schema}'"
-        f" and table_name = '{table.name}' and column_names = '{','.join(columns)}'"
+        f"select {select} from rowcall.erasures where schema_name = '{table.schema}'"
+        f" and table_name = '{table.name}' and column_names = '{','.join(columns)}' and rule = '{rule}'"
     )
 
 
-def remember(db: Session, table: Relation, columns: Sequence[str], hashes: str, length: int | None = None) -> None:
-    """`hashes` is a query with the column `keyed_hash`. Those that are known already are passed over."""
+def remember(
+    db: Session, table: Relation, columns: Sequence[str], rule: Rule, hashes: str, length: int | None = None
+) -> None:
+    """`hashes` is a query of `keyed_hash` and `newest_file`. Those that are known already are passed over."""
+    given = "keyed_hash, newest_file"
     db.execute(
-        "insert into rowcall.erasures (schema_name, table_name, column_names, erased_at, value_length, keyed_hash)"
-        f" select ?, ?, ?, ?, {db.cast(str(length or 'null'), 'integer')}, keyed_hash"
-        f" from ({hashes} except {hashes_sql(table, columns)}) as fresh",
-        [table.schema, table.name, ",".join(columns), tick(db)],
+        f"insert into rowcall.erasures (schema_name, table_name, column_names, rule, erased_at, value_length, {given})"
+        f" select ?, ?, ?, ?, ?, {db.cast(str(length or 'null'), 'integer')}, {given}"
+        f" from ({hashes} except {hashes_sql(table, columns, rule, given)}) as fresh",
+        [table.schema, table.name, ",".join(columns), rule, tick(db)],
     )
+
+
+def count_bad_rows(db: Session, source: str, table: str, counts: Callable[[str], bool]) -> int:
+    rows = db.rows("select record from rowcall.quarantine where source = ? and table_name = ?", [source, table])
+    return sum(counts(record) for (record,) in rows)
 
 
 def forget_bad_rows(db: Session, source: str, table: str, is_erased: Callable[[str], bool]) -> int:
@@ -103,14 +133,21 @@ def forget_answers(db: Session, enrichment: str, needed: Sequence[tuple[str, Seq
     return db.execute(f"delete from rowcall.answers where enrichment = ?{keys}", parameters)
 
 
-def unfinished_since(db: Session, table: Relation) -> datetime | None:
-    """When rows last left the table, if not all that they reached is known to be clear."""
-    since = get_state(db, f"erasing:{table}")
-    return datetime.fromisoformat(since) if since else None
+def read_unfinished(db: Session, table: Relation) -> dict[str, Unfinished]:
+    """By the hash of each value."""
+    found = states_with_prefix(db, f"erasing:{table}:")
+    return {id: msgspec.json.decode(text, type=Unfinished) for id, text in found.items()}
 
 
-def set_unfinished(db: Session, table: Relation, since: datetime | None) -> None:
-    set_state(db, f"erasing:{table}", since.isoformat() if since else "")
+def set_unfinished(db: Session, table: Relation, id: str, erasure: Unfinished | None) -> None:
+    """It needs attention until it is set to None. Call it in a transaction."""
+    name = f"erasing:{table}:{id}"
+    if erasure:
+        set_state(db, name, msgspec.json.encode(erasure).decode())
+        set_notice(db, name, erasure.message)
+    else:
+        delete_state(db, name)
+        clear_notice(db, name)
 
 
 def excluded_columns(db: Session) -> dict[Relation, list[str]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from rowcall.core.errors import Message, whole
+from rowcall.core.wording import counted
 from rowcall.ledger.tables import history_table, mark_all
 from rowcall.warehouse.change import Counts
 from rowcall.warehouse.interface import Relation, Session
@@ -62,6 +63,15 @@ class LoadReport:
     def changed(self) -> list[Relation]:
         histories = [history_table(load.table) for load in self.tables if load.counts.in_history]
         return [load.table for load in self.tables if load.counts.changed] + histories
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{load.table.name}: loaded {counted(load.counts.like_erased, 'row')} with an erased row's key, or with an "
+            "erased value in other letter case, as somebody else's. If that is the same person, erase them again."
+            for load in self.tables
+            if load.counts.like_erased
+        ]
 
     @property
     def failures(self) -> list[str]:

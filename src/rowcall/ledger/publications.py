@@ -1,17 +1,22 @@
 """The ledger's record of what readers have, and of the versions and publications that are kept."""
 
 import json
+import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
 from rowcall.core.wording import listed
 from rowcall.ledger.records import read_records, write_records
+from rowcall.ledger.state import get_state, set_state
 from rowcall.warehouse.interface import Relation, Session
 
 Origin = Literal["built", "taken over", "set aside"]
 INPUTS = "inputs"
 """In a publication's cause: a hash of each model and watched source that it rests on, for the next to compare."""
+LAST_NUMBER = "last_{}"
+"""In `rowcall.state`: the last number that a version, or a publication, was given."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,14 @@ class PublicationLedger:
         self.versions = {version.id: version for version in read_records(db, "versions", Version)}
         self.publications = read_records(db, "publications", Publication)
         self._saved = self._records()
+        self._numbers: dict[str, int] = {}
+        """The last that were given out, as far as they are not saved yet."""
+
+    def next_number(self, kind: Literal["version", "publication"], in_use: Iterable[int] = ()) -> int:
+        """None is given out twice, also once what had it is gone: the ledger may still name it."""
+        last = self._numbers.get(kind) or int(get_state(self._db, LAST_NUMBER.format(kind)) or 0)
+        self._numbers[kind] = max([last, *in_use]) + 1
+        return self._numbers[kind]
 
     def _records(self) -> tuple[list[Address], list[Version], list[Publication]]:
         return list(self.addresses.values()), list(self.versions.values()), list(self.publications)
@@ -100,7 +113,9 @@ class PublicationLedger:
                 write_records(self._db, "addresses", "address", before[0], after[0])
                 write_records(self._db, "versions", "id", before[1], after[1])
                 write_records(self._db, "publications", "id", before[2], after[2])
-            self._saved = after
+                for kind, number in self._numbers.items():
+                    set_state(self._db, LAST_NUMBER.format(kind), str(number))
+            self._saved, self._numbers = after, {}
 
 
 def read_addresses(db: Session) -> dict[Relation, Address]:
@@ -108,13 +123,16 @@ def read_addresses(db: Session) -> dict[Relation, Address]:
 
 
 def left_behind(db: Session) -> list[str]:
-    """Says what readers still have of models that have left the project, for each pipeline."""
-    frozen: dict[str, list[str]] = {}
-    for address in read_addresses(db).values():
-        if not address.node_id:
-            frozen.setdefault(address.pipeline, []).append(address.address)
+    """Says what readers still have of models that have left the project. A whole pipeline that has left is one line."""
+    entries = read_addresses(db).values()
+    living = {entry.pipeline for entry in entries if entry.node_id}
+    frozen: dict[str, list[Address]] = {}
+    for entry in (entry for entry in entries if not entry.node_id):
+        is_alone = entry.is_alone or entry.pipeline in living
+        frozen.setdefault(entry.address if is_alone else entry.pipeline, []).append(entry)
     return [
-        f"{listed(names)} of the pipeline {pipeline} {'is' if len(names) == 1 else 'are'} no longer built, and readers "
-        f"still see the old rows. `rowcall drop {pipeline}` drops that, or with `--keep-tables` lets it go."
-        for pipeline, names in frozen.items()
+        f"{listed([entry.address for entry in gone])} of the pipeline {gone[0].pipeline} "
+        f"{'is' if len(gone) == 1 else 'are'} no longer built, and readers still see the old rows. "
+        f"`rowcall drop {shlex.quote(name)}` drops that, or with `--keep-tables` lets it go."
+        for name, gone in frozen.items()
     ]

@@ -1,7 +1,7 @@
 """Takes raw tables and sources out of the ledger."""
 
 from rowcall.core.names import LEDGER
-from rowcall.ledger.state import names_with_prefix
+from rowcall.ledger.state import states_with_prefix
 from rowcall.ledger.tables import external_key
 from rowcall.warehouse.interface import Relation, Session
 
@@ -23,7 +23,8 @@ def forget_source(db: Session, source: str) -> None:
     """Call it in a transaction."""
     for entries in _by_source(db):
         db.execute(f"delete from {db.name(entries)} where source = ?", [source])
-    _forget_state(db, [f"files:{source}", *names_with_prefix(db, f"files:{source}.")])
+    tables = states_with_prefix(db, f"files:{source}.")
+    _forget_state(db, [f"files:{source}", *(f"files:{source}.{name}" for name in tables)])
 
 
 def _by_source(db: Session) -> dict[Relation, list[str]]:

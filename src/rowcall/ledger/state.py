@@ -19,6 +19,10 @@ def set_state(db: Session, name: str, value: str) -> None:
         db.execute("insert into rowcall.state (name, value) values (?, ?)", [name, value])
 
 
+def delete_state(db: Session, name: str) -> None:
+    db.execute("delete from rowcall.state where name = ?", [name])
+
+
 def tick(db: Session) -> datetime:
     """The time of this commit: later than every one before it, even if this machine's clock is behind."""
     now = utc_now()
@@ -32,7 +36,7 @@ def names_with_state(db: Session, value: str) -> set[str]:
     return {name for (name,) in db.rows("select name from rowcall.state where value = ?", [value])}
 
 
-def names_with_prefix(db: Session, prefix: str) -> list[str]:
-    return [
-        name for (name,) in db.rows("select name from rowcall.state where left(name, ?) = ?", [len(prefix), prefix])
-    ]
+def states_with_prefix(db: Session, prefix: str) -> dict[str, str]:
+    """The values by their names, less the prefix."""
+    rows = db.rows("select name, value from rowcall.state where left(name, ?) = ? order by 1", [len(prefix), prefix])
+    return {name.removeprefix(prefix): value for name, value in rows}

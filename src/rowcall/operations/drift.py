@@ -5,9 +5,8 @@ A build does it, since only there is every model known to be current, and since 
 
 from datetime import datetime
 
-from rowcall.audit.run import CHANGED_MODELS, DRIFT_REQUEST, EVERY_MODEL
 from rowcall.config.project import Project
-from rowcall.ledger.audit import read_models
+from rowcall.ledger.audit import CHANGED_MODELS, DRIFT_REQUEST, EVERY_MODEL, read_models
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.state import get_state, set_state, utc_now
@@ -24,7 +23,8 @@ def request_comparison(project: Project, *, of_every_model: bool = False) -> boo
         if not of_every_model and not _is_due(db, project):
             return False
     with warehouse.write() as db, db.transaction():
-        set_state(db, DRIFT_REQUEST, EVERY_MODEL if of_every_model else CHANGED_MODELS)
+        if of_every_model or not get_state(db, DRIFT_REQUEST):
+            set_state(db, DRIFT_REQUEST, EVERY_MODEL if of_every_model else CHANGED_MODELS)
         set_state(db, _REQUESTED_AT, utc_now().isoformat())
         unsettle(db)
     return True

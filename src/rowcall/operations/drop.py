@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import ENRICHED, WORK_PREFIX
-from rowcall.core.wording import counted, listed
+from rowcall.core.wording import counted
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import set_paused
@@ -39,7 +39,7 @@ class Leftovers:
 
 
 def find_leftovers(project: Project, name: str) -> Leftovers:
-    """`name` is a pipeline, a source, SOURCE.TABLE, or a table as schema.table."""
+    """`name` is a pipeline, a source, SOURCE.TABLE, or a table by its own name or as schema.table."""
     with open_warehouse(project).read() as db:
         return _find(db, project, name)
 
@@ -66,7 +66,7 @@ def drop_leftovers(project: Project, name: str, *, keep_tables: bool) -> str:
         let_go = [*(found.dropped if keep_tables else ()), *sorted(found.foreign)]
         parts = {"Dropped": [] if keep_tables else found.dropped, "Let go of": let_go}
         outcome = " ".join(
-            f"{verb} {counted(len(some), 'relation')}: {listed(list(map(str, some)))}."
+            f"{verb} {counted(len(some), 'relation')}: {', '.join(map(str, some))}."
             for verb, some in parts.items()
             if some
         )
@@ -100,9 +100,14 @@ def _find(db: Session, project: Project, name: str) -> Leftovers:
     }
     addresses = [entry for entry in left if wanted in (entry.pipeline, entry.address)]
     tables = {t: source for t, source in unwanted.items() if wanted in (source, f"{source}.{t.name}", str(t))}
+    if not (addresses or tables):
+        addresses = [entry for entry in left if entry.relation.name == wanted]
+        tables = {table: source for table, source in unwanted.items() if table.name == wanted}
+        if len(named := [*(entry.address for entry in addresses), *map(str, tables)]) > 1:
+            raise SettingsError(f"{name} names {counted(len(named), 'table')}. Name one of {', '.join(named)}.")
     tables |= {history: source for table, source in tables.items() if (history := stored_history(db, table))}
     if not (addresses or tables):
-        others = sorted({*(entry.pipeline for entry in left), *map(str, unwanted)})
+        others = sorted({*(entry.address for entry in left), *map(str, unwanted)})
         raise SettingsError(
             f"Nothing of {name} is left behind. Take it out of the project first, and for models run `rowcall build`."
             + (f" These are: {', '.join(others)}." if others else "")

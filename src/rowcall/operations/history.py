@@ -46,8 +46,12 @@ class PublicationSummary:
             texts.append(f"changes in {listed(tables)}")
         if edited := cause.get("edited"):
             texts.append(f"edits of {listed(edited)}")
+        if dropped := cause.get("dropped"):
+            texts.append(f"dropped {', '.join(dropped)}")
         if commit := cause.get("commit"):
-            texts.append(f"code at commit {commit[:10]}")
+            texts.append(
+                f"{'uncommitted edits on' if cause.get('uncommitted_edits') else 'code at'} commit {commit[:10]}"
+            )
         return texts
 
 

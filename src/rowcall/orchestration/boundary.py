@@ -10,11 +10,12 @@ import shlex
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, aclosing, contextmanager, suppress
 from functools import cache, partial, wraps
+from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from pathlib import Path
 from types import NoneType, TracebackType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, overload
 
 import httpx
 import prefect
@@ -48,25 +49,55 @@ class UnexpectedError(RowcallError):
         return cls(message, "".join(traceback.format_exception(error)).strip(), error)
 
 
-def flow(**options: Any) -> Callable[[Callable[P, R]], "prefect.Flow[P, R]"]:
+@overload
+def flow(function: Callable[P, R], /, **options: Any) -> "prefect.Flow[P, R]": ...
+@overload
+def flow(**options: Any) -> Callable[[Callable[P, R]], "prefect.Flow[P, R]"]: ...
+def flow(function: Any = None, /, **options: Any) -> Any:
     """Prefect's decorator, with its options. The run stores no result, and of an error only what is safe."""
+    if function is None:
+        return partial(flow, **options)
     _show_whole_errors()
 
-    def decorate(function: Callable[P, R]) -> "prefect.Flow[P, R]":
-        @wraps(function)
-        def run(*arguments: P.args, **keywords: P.kwargs) -> R:
-            try:
-                with _logging_waits():
-                    return guarded(function)(*arguments, **keywords)
-            except RowcallError as error:
-                _explain(error, function.__name__)
-                raise
+    @contextmanager
+    def as_a_run() -> Iterator[None]:
+        try:
+            with _logging_waits(), _safe_errors():
+                yield
+        except RowcallError as error:
+            _explain(error, function.__name__)
+            raise
 
-        made: prefect.Flow[P, R] = prefect.flow(run, **{"persist_result": False, **options})
-        made.serialize_parameters = partial(_serialize, made.serialize_parameters)  # type: ignore[method-assign]
-        return made
+    made = prefect.flow(_within(as_a_run, function), **{"persist_result": False, **options})
+    made.serialize_parameters = partial(_serialize, made.serialize_parameters)  # type: ignore[method-assign]
+    return made
 
-    return decorate
+
+def _within(context: Callable[[], AbstractContextManager[None]], function: Callable[P, R]) -> Callable[P, R]:
+    """A function of the same kind, whose body runs in the context. Prefect tells by the kind how to run it."""
+    body: Any = function
+
+    def plain(*arguments: Any, **keywords: Any) -> Any:
+        with context():
+            return body(*arguments, **keywords)
+
+    def generator(*arguments: Any, **keywords: Any) -> Any:
+        with context():
+            return (yield from body(*arguments, **keywords))
+
+    async def coroutine(*arguments: Any, **keywords: Any) -> Any:
+        with context():
+            return await body(*arguments, **keywords)
+
+    async def async_generator(*arguments: Any, **keywords: Any) -> Any:
+        with context():
+            async with aclosing(body(*arguments, **keywords)) as items:
+                async for item in items:
+                    yield item
+
+    kinds = {isgeneratorfunction: generator, iscoroutinefunction: coroutine, isasyncgenfunction: async_generator}
+    wrapper: Any = next((each for is_its_kind, each in kinds.items() if is_its_kind(body)), plain)
+    return wraps(function)(wrapper)
 
 
 def _serialize(usual: Callable[[dict[str, Any]], dict[str, Any]], parameters: dict[str, Any]) -> dict[str, Any]:
@@ -94,20 +125,20 @@ def _logging_waits() -> Iterator[None]:
 
 def guarded(function: Callable[P, R]) -> Callable[P, R]:
     """Lets only a RowcallError out, without its causes. What has not come through Rowcall's code is left as it is."""
+    return _within(_safe_errors, function)
 
-    @wraps(function)
-    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        try:
-            return function(*arguments, **keywords)
-        except RowcallError as error:
-            error.__cause__, error.__suppress_context__ = None, True
+
+@contextmanager
+def _safe_errors() -> Iterator[None]:
+    try:
+        yield
+    except RowcallError as error:
+        error.__cause__, error.__suppress_context__ = None, True
+        raise
+    except Exception as error:
+        if not any(_own_places(error)):
             raise
-        except Exception as error:
-            if not any(_own_places(error)):
-                raise
-            raise UnexpectedError.of(error) from None
-
-    return call
+        raise UnexpectedError.of(error) from None
 
 
 @cache

@@ -1,21 +1,21 @@
 """Leaves erased rows out of whatever is on its way into a raw table, or is compared with one.
 
-A row is known by a keyed hash of the value that was erased, or of its key. For a table with no erasure, each function
-here costs one query of the ledger.
+A row is known by a keyed hash of the value that was erased. Its key may be given to somebody else, so that keeps out
+only what the files of the time had. For a table with no erasure, each function here costs one query of the ledger.
 """
 
 import csv
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType, is_number
-from rowcall.core.names import SYSTEM_COLUMNS, snake_case
-from rowcall.ledger.erasures import erased_columns, hashes_sql, read_erasures, read_secret
+from rowcall.core.names import MODIFIED, SYSTEM_COLUMNS, snake_case
+from rowcall.ledger.erasures import Rule, erased_columns, hashes_sql, read_erasures, read_secret
 from rowcall.warehouse.interface import Relation, Session
 from rowcall.warehouse.spool import Spool
 
@@ -23,6 +23,13 @@ WORD_START, WORD_END = r"(?<![\w.@+-])", r"(?![.@+-]?\w)"
 """Where a value may begin and end in a longer text. `ann@x.org` is not in `jo.ann@x.org`."""
 _STARTS, _END = re.compile(rf"{WORD_START}(?=\S)"), re.compile(WORD_END)
 _DELIMITERS = ",;\t|"
+_FOLDED = re.compile(r"[@ ]|^.{8}(-.{4}){3}-.{12}$")
+_UUID_LIKE = "-".join("_" * length for length in (8, 4, 4, 4, 12))
+
+
+def is_folded(value: str) -> bool:
+    """Whether it is the same in any letter case, as an address, words and a UUID are. An id like `aB3` is not."""
+    return bool(_FOLDED.search(value))
 
 
 def without_erased(db: Session, table: Relation, rows: str, columns: Mapping[str, ColumnType]) -> str:
@@ -33,20 +40,47 @@ def without_erased(db: Session, table: Relation, rows: str, columns: Mapping[str
 
 def is_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType]) -> str | None:
     """A condition on rows with these columns, which is never NULL. None if no such row can be an erased one."""
-    known = [names for names in erased_columns(db, table) if columns.keys() >= set(names)]
-    if not known:
-        return None
-    secret = read_secret(db)
-    return " or ".join(
-        f"{hash_sql(db, secret, {name: columns[name] for name in names})} in ({hashes_sql(table, names)})"
-        for names in known
-    )
+    conditions = []
+    for own, rule, secret in _rules(db, table, columns):
+        hashed, hashes = hash_sql(db, secret, own), hashes_sql(table, list(own), rule)
+        if rule == "value":
+            conditions.append(f"{hashed} in ({hashes})")
+            if list(own.values()) == ["text"]:
+                text = db.quote(*own)
+                may_fold = f"contains(trim({text}), ' ') or contains({text}, '@') or {text} like '{_UUID_LIKE}'"
+                folded = f"case when {may_fold} then {hash_sql(db, secret, own, fold=True)} else '' end"
+                conditions.append(f"{folded} in ({hashes})")
+        elif rule == "key" and MODIFIED in columns:
+            keys = hashes_sql(table, list(own), rule, "keyed_hash as erased__hash, newest_file as erased__until")
+            until = f"(select max(erased__until) from ({keys}) as erased where erased__hash = {hashed})"
+            conditions.append(f"coalesce({db.quote(MODIFIED)} <= {until}, false)")
+    return " or ".join(conditions) or None
 
 
-def hash_sql(db: Session, secret: str, columns: Mapping[str, ColumnType]) -> str:
-    """The keyed hash of these columns. It is stored, so the recipe must stay."""
+def is_like_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType]) -> str | None:
+    """As `is_erased_sql`, for rows that may be the person's or somebody else's. They load, and the user is told."""
+    conditions = [
+        f"{hash_sql(db, secret, own, fold=rule == 'case')} in ({hashes_sql(table, list(own), rule)})"
+        for own, rule, secret in _rules(db, table, columns)
+        if rule != "value"
+    ]
+    return " or ".join(conditions) or None
+
+
+def _rules(
+    db: Session, table: Relation, columns: Mapping[str, ColumnType]
+) -> list[tuple[dict[str, ColumnType], Rule, str]]:
+    """Those that can be applied to rows with these columns, each with its own columns and the secret."""
+    known = [(names, rule) for names, rule in erased_columns(db, table) if columns.keys() >= set(names)]
+    secret = read_secret(db) if known else ""
+    return [({name: columns[name] for name in names}, rule, secret) for names, rule in known]
+
+
+def hash_sql(db: Session, secret: str, columns: Mapping[str, ColumnType], *, fold: bool = False) -> str:
+    """The keyed hash of these columns, with `fold` in lower case. It is stored, so the recipe must stay."""
     texts = (f"coalesce({text_sql(db, db.quote(name), kind)}, '')" for name, kind in columns.items())
-    return db.sha256(f"'{secret}' || {' || chr(31) || '.join(texts)}")
+    text = " || chr(31) || ".join(texts)
+    return db.sha256(f"'{secret}' || {f'lower({text})' if fold else text}")
 
 
 def text_sql(db: Session, value: str, kind: ColumnType) -> str:
@@ -63,7 +97,7 @@ class ErasedRecords:
 
     def __init__(self, db: Session, table: Relation, columns: Sequence[str]) -> None:
         """`columns` are those of the table's files, in their order."""
-        erasures = read_erasures(db, table)
+        erasures = [erasure for erasure in read_erasures(db, table) if erasure.rule == "value"]
         self._secret = read_secret(db) if erasures else ""
         self._columns = [name for name in columns if name not in SYSTEM_COLUMNS and "__" not in name]
         self._known = {(erasure.columns, erasure.keyed_hash) for erasure in erasures}
@@ -77,9 +111,17 @@ class ErasedRecords:
     def __contains__(self, record: str | None) -> bool:
         """A long value counts wherever it stands, since the fields of a bad row may have shifted."""
         fields = self._fields(record or "")
+        words = (word for text in (record, *fields.values()) for word in self._in(text))
         return any(
-            (names, self._hash(*(fields.get(name, "") for name in names))) in self._known for names in self._names
-        ) or any(self._hash(word) in self._anywhere for text in (record, *fields.values()) for word in self._in(text))
+            (names, hashed) in self._known
+            for names in self._names
+            for hashed in self._hashes(*(fields.get(name, "") for name in names))
+        ) or any(not self._anywhere.isdisjoint(self._hashes(word)) for word in words)
+
+    def has_key(self, key: Sequence[str], hashes: Collection[str], record: str | None) -> bool:
+        """Whether the keyed hash of its key is one of these."""
+        fields = self._fields(record or "")
+        return self._hashes(*(fields.get(name, "") for name in key))[0] in hashes
 
     def leave_out(self, bad_rows: Spool) -> int:
         """Takes them out of a spool with the column `record`, and gives their number."""
@@ -93,9 +135,10 @@ class ErasedRecords:
         bad_rows.take(kept)
         return count
 
-    def _hash(self, *texts: str) -> str:
-        joined = self._secret + "\x1f".join(text.strip(" ") for text in texts)
-        return hashlib.sha256(joined.encode(errors="replace")).hexdigest()
+    def _hashes(self, *texts: str) -> list[str]:
+        text = "\x1f".join(text.strip(" ") for text in texts)
+        forms = [text, text.lower()] if len(texts) == 1 and is_folded(text) else [text]
+        return [hashlib.sha256((self._secret + form).encode(errors="replace")).hexdigest() for form in forms]
 
     def _in(self, text: str | None) -> Iterator[str]:
         for start in (match.start() for match in _STARTS.finditer(text or "")) if self._lengths else ():

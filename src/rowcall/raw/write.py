@@ -14,7 +14,7 @@ from datetime import datetime
 from rowcall.core.column_types import ColumnType
 from rowcall.ledger import tables as ledger
 from rowcall.ledger.erasures import tables_with_erasures
-from rowcall.raw.erased import is_erased_sql
+from rowcall.raw.erased import is_erased_sql, is_like_erased_sql
 from rowcall.raw.history import stored_history
 from rowcall.raw.history.table import Dating, HistoryTable
 from rowcall.raw.shape import shape_own_table
@@ -62,8 +62,7 @@ class Writer:
             merge = stack.enter_context(
                 prepare_merge(db, replace(change, table=into or table), stored, is_new=not before)
             )
-            is_erased = is_erased_sql(db, table, change.columns) if table in self._erased else None
-            erased, history = merge.leave_out(is_erased) if is_erased else 0, None
+            erased, history = _leave_out_erased(db, change, merge) if table in self._erased else Counts(), None
             if dating and (change.columns or stored_history(db, table)):
                 kept = HistoryTable.open(db, change, dating.more_columns)
                 history = _HistoryWrite(kept, dating, stack.enter_context(dating.prepare(kept, change, merge)))
@@ -80,6 +79,12 @@ class Writer:
             ledger.mark_all(self.db, "loaded_at", self._histories, synced)
 
 
+def _leave_out_erased(db: Session, change: Change, merge: Merge) -> Counts:
+    is_erased, is_alike = (sql(db, change.table, change.columns) for sql in (is_erased_sql, is_like_erased_sql))
+    erased = merge.leave_out(is_erased) if is_erased else 0
+    return Counts(erased=erased, like_erased=merge.count_upserts(is_alike) if is_alike else 0)
+
+
 @dataclass(frozen=True)
 class _HistoryWrite:
     table: HistoryTable
@@ -92,7 +97,7 @@ class Write:
     writer: Writer
     table: Relation
     merge: Merge
-    erased: int
+    erased: Counts
     history: _HistoryWrite | None
 
     def apply(self, synced: datetime) -> Counts:
@@ -106,4 +111,4 @@ class Write:
             if versions or counts.changed or history.table.is_behind:
                 changed.append(history.table.relation)
         self.writer.note_applied(changed, synced)
-        return counts + Counts(erased=self.erased, in_history=versions)
+        return counts + self.erased + Counts(in_history=versions)

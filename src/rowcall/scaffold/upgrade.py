@@ -37,7 +37,8 @@ def require_current(root: Path) -> None:
     record, now = read_record(root), current_record(originals)
     _refuse_downgrade(record, now)
     flows = [name for name in originals if name.startswith("flows/") and (root / name).is_file()]
-    if record.series < now.series and any(content_hash(root / name) != now.files[name] for name in flows):
+    changed = [name for name in flows if record.files.get(name) != now.files[name]]
+    if record.series < now.series and any(content_hash(root / name) != now.files[name] for name in changed):
         raise SettingsError(f"This project's files are from Rowcall {record.version}: run `rowcall upgrade`.")
 
 

@@ -37,3 +37,14 @@ def take_stamps(db: Session, kind: StampKind, tables: Mapping[str, Relation | No
                 pass
         stamps[sql] = stamp
     return stamps
+
+
+def look_at_watched(db: Session) -> tuple[list[Stamp], list[Stamp]]:
+    """The stamps of the dbt sources that the last build watched, as they are now; and those that no build has seen."""
+    before = read_stamps(db, "source")
+    tables = {sql: Relation.parse(stamp.relation) if stamp.relation else None for sql, stamp in before.items()}
+    now = [
+        replace(stamp, is_open=before[sql].is_open or not stamp.stamp or stamp.stamp != before[sql].stamp)
+        for sql, stamp in take_stamps(db, "source", tables).items()
+    ]
+    return now, [stamp for stamp in now if stamp.is_open]

@@ -1,5 +1,6 @@
 """A whole transform, under the warehouse's lock. It starts dbt only if something may be due."""
 
+from collections.abc import Collection
 from contextlib import chdir
 
 from rowcall.config.project import Project
@@ -12,8 +13,10 @@ from rowcall.enrich.table import shape_enriched_tables
 from rowcall.ledger.builds import read_nodes, read_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.notices import MAY_LACK_ROWS, clear_notice, read_notices
 from rowcall.sources.kinds import KINDS
 from rowcall.transform.layer import LayerRunner, run_layer
+from rowcall.transform.older_code import Code
 from rowcall.transform.override import standing_failures
 from rowcall.transform.readers import update_readers_file
 from rowcall.transform.report import BuildReport, PipelineResult, Problem, standing_notes
@@ -30,6 +33,7 @@ def build(
     take_over: bool = False,
     publish: str | None = None,
     reason: str = "",
+    also: Collection[str] = (),
     runner: LayerRunner = run_layer,
     only_if_idle: bool = False,
 ) -> BuildReport:
@@ -37,7 +41,7 @@ def build(
 
     `select` makes nodes due, and limits `full_refresh` to them. `take_over` goes on from tables as they stand.
     `publish` is a pipeline that passes over the failures that stand, for that `reason`.
-    With `only_if_idle` it raises WorkIsDue where it would start dbt.
+    `also` are the ids of more nodes that are due. With `only_if_idle` it raises WorkIsDue where it would start dbt.
     """
     reduce_gc()
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
@@ -47,13 +51,23 @@ def build(
             for kind in KINDS.values()
             for name, warning in kind.before_build(db, project)
         ]
+        own_code = Code(db, dbt)
+        own_code.refuse_if_older()
         if take_over:
             take_over_again(db, project)
+            for subject in read_notices(db):
+                if subject.startswith(MAY_LACK_ROWS):
+                    clear_notice(db, subject)
             record_command(db, "build --take-over", "Took the tables as they stood.")
         require_own_ledger(db, project)
         shape_enriched_tables(db, project)
-        if not (full_refresh or select or publish) and is_taken_over(db) and is_settled(db, project, dbt.digest()):
-            update_readers_file(db)
+        if (
+            not (full_refresh or select or publish or also)
+            and is_taken_over(db)
+            and is_settled(db, project, dbt.digest())
+        ):
+            own_code.record()
+            update_readers_file(db, after_build=True)
             pipelines = tuple(PipelineResult(p.name, p.status, p.reason) for p in read_pipelines(db).values())
             return BuildReport(warnings=tuple(warnings), pipelines=pipelines, notes=standing_notes(db))
         unsettle(db)
@@ -62,8 +76,10 @@ def build(
 
             with as_one_run():
                 bench = Workbench.open(project, dbt, warehouse, db)
+                own_code.record()
                 code = dbt.digest()
                 wanted = _wanted(bench, select) if select else set(bench.graph.nodes) if full_refresh else set()
+                wanted |= bench.graph.nodes.keys() & also
                 override = standing_failures(db, bench.graph, read_nodes(db), publish, reason) if publish else None
                 run = Build(project, bench, runner, wanted, full_refresh, override)
                 report = run.run(code, warnings)

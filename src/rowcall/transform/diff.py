@@ -7,6 +7,7 @@ from typing import Any
 from rowcall.audit.declared import Declared
 from rowcall.dbt_project.graph import Node
 from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.row_digest import row_digest
 from rowcall.warehouse.values import plain_rows
 
 _EXAMPLES = 3
@@ -85,9 +86,12 @@ def compare(db: Session, old: Relation | None, new: Relation, keys: Sequence[Seq
 
     key = next((tuple(key) for key in keys if key and aliases.keys() >= {*key}), None) or _id(db, old, new, shared[0])
     every, by = ", ".join(aliases.values()), ", ".join(aliases[name] for name in key or shared)
+    sides = f"({side(new, 1)} union all {side(old, -1)}) as sides"
+    # GROUP BY alone would take 'a' and 'A' as one under a collation.
+    exactly = row_digest(db, db.query_types(f"(select {every} from {sides}) as compared"))
     differing = (
-        f"with counted as (select {every}, sum(side) as n from ({side(new, 1)} union all {side(old, -1)}) as sides"
-        f" group by {every} having sum(side) <> 0), differing as (select *,"
+        f"with counted as (select {every}, sum(side) as n from {sides}"
+        f" group by {every}, {exactly} having sum(side) <> 0), differing as (select *,"
         f" sum(greatest(n, 0)) over (partition by {by}) as gained,"
         f" sum(greatest(-n, 0)) over (partition by {by}) as lost,"
         f" dense_rank() over (order by {by}) as place from counted)"

@@ -1,14 +1,13 @@
 """Records what a build has left each pipeline's readers with, and why."""
 
 import json
-import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 from rowcall.core.errors import Message, whole
 from rowcall.core.wording import listed
+from rowcall.dbt_project.files import DbtFolder
+from rowcall.dbt_project.git import Checkout
 from rowcall.dbt_project.graph import Graph
 from rowcall.ledger.builds import PipelineState, PipelineStatus, read_pipelines, write_pipelines
 from rowcall.ledger.causes import arrivals_since
@@ -21,13 +20,18 @@ from rowcall.warehouse.interface import Relation, Session
 
 
 def record_publications(
-    db: Session, graph: Graph, versions: Versions, watched: Mapping[str, Stamp], folder: Path, notes: Mapping[str, str]
+    db: Session,
+    graph: Graph,
+    versions: Versions,
+    watched: Mapping[str, Stamp],
+    folder: DbtFolder,
+    notes: Mapping[str, str],
 ) -> None:
     """One for each pipeline whose readers now have something else. `folder` is the dbt project's.
 
     `notes` are causes that only the caller knows, by pipeline.
     """
-    commit = cache(lambda: _commit(folder))
+    code = cache(lambda: _code(folder))
     for name, version_ids in versions.unrecorded().items():
         last = versions.last_publication(name)
         before = last.version_ids if last else {}
@@ -44,17 +48,19 @@ def record_publications(
             cause["changed_by_others"] = sorted(others)
         if note := notes.get(name) or (None if then else "first built by Rowcall"):
             cause["note"] = note
-        cause |= {"edited": sorted(node.name for node in changed if node.kind != "source"), "commit": commit()}
+        cause |= {"edited": sorted(node.name for node in changed if node.kind != "source"), **code()}
+        if dropped := sorted(
+            a for a in before.keys() - version_ids.keys() if Relation.parse(a) not in versions.addresses
+        ):
+            cause["dropped"] = dropped
         inputs = {id: state for id, state in (then | now).items() if id in graph.nodes}
         versions.record(name, version_ids, cause | {INPUTS: inputs})
     versions.save()
 
 
-def _commit(folder: Path) -> str | None:
-    with suppress(OSError):  # Git need not be installed.
-        done = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, check=False)
-        return done.stdout.strip() if done.returncode == 0 else None
-    return None
+def _code(folder: DbtFolder) -> dict[str, object]:
+    checkout = Checkout.of(folder)
+    return {"commit": checkout and checkout.commit, "uncommitted_edits": bool(checkout and checkout.has_edits())}
 
 
 def record_pipelines(db: Session, graph: Graph, gate: Gate) -> tuple[PipelineResult, ...]:
@@ -82,7 +88,8 @@ def record_pipelines(db: Session, graph: Graph, gate: Gate) -> tuple[PipelineRes
         ]
         is_news = last is None or (last.status, last.reason) != (status, reason)
         alone = tuple(node.name for node in held if node.is_published_alone)
-        results.append(PipelineResult(name, status, reason, tuple(copied), is_news, alone))
+        dropped = tuple(str(address) for address in gate.dropped if address.schema == name)
+        results.append(PipelineResult(name, status, reason, tuple(copied), is_news, alone, dropped))
         published_at = publication.published_at if publication else last.published_at if last else None
         ancestry = (graph.nodes[id] for id in graph.upstream(node.id for node in nodes))
         tables = ",".join(sorted(str(node.home) for node in ancestry if node.kind == "source"))

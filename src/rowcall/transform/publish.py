@@ -30,6 +30,7 @@ class Gate:
         self.holds: dict[str, Hold] = {}
         self.warnings: list[Problem] = []
         self.delivered: list[Relation] = []
+        self.dropped: list[Relation] = []
         self.changed: set[str] = set()
         """The nodes whose working copy is not what readers have."""
         self._kept: dict[str, Version] = {}
@@ -130,6 +131,7 @@ class Gate:
             if failed := [address for address in node.addresses if address in errors]:
                 self.hold([node], errors[failed[0]])
         self.delivered = [address for address in outdated if address not in errors]
+        self.dropped = [address for address in dropped if address not in addresses]
 
     def can_be_kept(self, node: Node) -> bool:
         """A materialization of the user's own may make something that is neither a table nor a view."""

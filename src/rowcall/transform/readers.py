@@ -1,21 +1,30 @@
 """Tells the warehouse what is published, for the file that readers can hold open."""
 
+from collections.abc import Collection
 from graphlib import CycleError, TopologicalSorter
 
 from rowcall.core.digest import digest
+from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.publications import Address, PublicationLedger
+from rowcall.ledger.tables import read_tables
+from rowcall.sources.stamping import look_at_watched
 from rowcall.warehouse.interface import Published, Session
 
 
-def update_readers_file(db: Session, ledger: PublicationLedger | None = None, *, anew: bool = False) -> list[str]:
+def update_readers_file(
+    db: Session, ledger: PublicationLedger | None = None, *, anew: bool = False, after_build: bool = False
+) -> list[str]:
     """Call it after any change of what is published. It costs next to nothing if the file is as it should be.
 
     With `anew` it leaves no bytes of earlier rows, and gives the programs that still have an earlier file open.
+    `after_build` says that this session's build has seen the sources as they are.
     """
-    return db.update_readers_file(_published(db, ledger or PublicationLedger(db)), anew=anew) if db.has_file else []
+    if not db.has_file:
+        return []
+    return db.update_readers_file(_published(db, ledger or PublicationLedger(db), after_build), anew=anew)
 
 
-def _published(db: Session, ledger: PublicationLedger) -> list[Published]:
+def _published(db: Session, ledger: PublicationLedger, after_build: bool) -> list[Published]:
     """A view comes after what it reads, and its stamp covers theirs."""
     existing, entries = db.relations(), list(ledger.addresses.values())
     of_node = {entry.node_id: entry for entry in entries}
@@ -24,6 +33,8 @@ def _published(db: Session, ledger: PublicationLedger) -> list[Published]:
         entries = list(TopologicalSorter(inputs).static_order())
     except CycleError:  # Views of two publications read each other.
         entries.sort(key=lambda entry: bool(entry.reads))
+    live = [entry for entry in entries if entry.ungated or _is_a_view_of_no_node(entry, ledger)]
+    unchecked = _unchecked(db, live, after_build) if live else set()
     published: dict[Address, Published] = {}
     for entry in entries:
         version = ledger.versions.get(entry.version_id or 0)
@@ -34,5 +45,27 @@ def _published(db: Session, ledger: PublicationLedger) -> list[Published]:
         elif entry.relation in existing and (version or entry.built_at or entry.is_adopted):
             above = [published[parent].stamp for parent in inputs[entry] if parent in published]
             definition = version.definition if version and not version.rows else None
-            published[entry] = Published(entry.relation, None, definition, digest(entry.built_at, definition, above))
+            stamp = digest(entry.built_at, definition, above)
+            published[entry] = Published(entry.relation, None, definition, stamp, is_unchecked=entry in unchecked)
     return list(published.values())
+
+
+def _is_a_view_of_no_node(entry: Address, ledger: PublicationLedger) -> bool:
+    """What it reads, such as a file, is not gated."""
+    version = ledger.versions.get(entry.version_id or 0)
+    return bool(version and not version.rows and not entry.reads)
+
+
+def _unchecked(db: Session, views: Collection[Address], after_build: bool) -> set[Address]:
+    """Of views that show a source's rows at once: those that are held back, or whose sources have changed since."""
+    states, tables = read_nodes(db), read_tables(db)
+    changed = set() if after_build else {stamp.relation for stamp in look_at_watched(db)[1]}
+
+    def has_passed(entry: Address) -> bool:
+        state = states.get(entry.node_id or "")
+        if entry.held_reason or not (state and state.is_good and state.built_at):
+            return False
+        times = (tables[table].changed_at for table in state.sources if table in tables)
+        return changed.isdisjoint(map(str, state.sources)) and all(not at or at < state.built_at for at in times)
+
+    return {entry for entry in views if not has_passed(entry)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from rowcall.core.errors import Message, whole
 from rowcall.ledger.builds import PipelineStatus
 from rowcall.ledger.findings import Finding
+from rowcall.ledger.notices import read_notices
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.publications import left_behind
 from rowcall.warehouse.interface import Session
@@ -35,6 +36,8 @@ class PipelineResult:
     """Whether its status or reason differs from the last build's."""
     held: tuple[str, ...] = ()
     """The models that are held back, where the pipeline's others are published without them."""
+    dropped: tuple[str, ...] = ()
+    """The marts that this build dropped, since they have left the pipeline's folder."""
 
 
 @dataclass(frozen=True)
@@ -73,4 +76,4 @@ class BuildReport:
 
 
 def standing_notes(db: Session) -> tuple[str, ...]:
-    return (*map(str, paused(db, "pipeline").values()), *left_behind(db))
+    return (*map(str, paused(db, "pipeline").values()), *left_behind(db), *read_notices(db).values())

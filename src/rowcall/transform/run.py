@@ -14,6 +14,7 @@ from rowcall.dbt_project.graph import Node
 from rowcall.ledger.builds import NodeState, read_nodes, record_build, write_nodes
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.findings import Finding
+from rowcall.ledger.notices import MAY_LACK_ROWS, REPAIRED, clear_notice, read_notices
 from rowcall.ledger.stamps import write_stamps
 from rowcall.ledger.state import set_state, tick
 from rowcall.transform.diff import keys_of
@@ -79,7 +80,7 @@ class Build:
             state = self.states[node.id]
             self.states[node.id] = replace(state, status="due", message=None, is_sound=False, source_tables=tables)
         write_nodes(db, self.states)
-        write_stamps(db, "source", self.plan.watched.values())
+        write_stamps(db, "source", (replace(stamp, is_open=False) for stamp in self.plan.watched.values()))
         self.warnings = put_back(db, self.due, self.versions)
         keep_baselines(self.due, self.versions)
         note_code(db, graph, self.due)
@@ -104,7 +105,7 @@ class Build:
         passed_over, notes = self._record_override(), {}
         if self.override and passed_over:
             notes[self.override.pipeline] = f"published over {listed(passed_over)}: {self.override.reason}"
-        record_publications(db, graph, self.versions, self.plan.watched, self.bench.dbt.folder, notes)
+        record_publications(db, graph, self.versions, self.plan.watched, self.bench.dbt.files, notes)
         pipelines = record_pipelines(db, graph, gate)
         self.errors += [*self._update_readers_file(), *gate.run_hooks()]
         self.versions.prune(self.project.keep_publications)
@@ -112,6 +113,7 @@ class Build:
         self.seals.keep_only({*(r for r, node in graph.built.items() if self._is_sealed(node)), *published})
         if is_a_run:
             self.errors += end_run(self.bench, self.due, self.results.values())
+        news = self._clear_notices()
         ran = [(graph.nodes[id], result) for id, result in self.results.items()]
 
         def problems(status: str) -> list[Problem]:
@@ -125,16 +127,30 @@ class Build:
             pipelines=pipelines,
             findings=tuple(findings),
             new_findings=tuple(new_findings),
-            notes=(*self._seen_unchecked(), *standing_notes(db)),
+            notes=(*news, *self._seen_unchecked(), *standing_notes(db)),
             passed_over=passed_over,
         )
         counts = {"models_built": len(report.built), "tests_passed": report.tests_passed}
         record_build(db, self.started_at, **counts, failures=len(report.failures))
         return report
 
+    def _clear_notices(self) -> list[str]:
+        """Those of models that are now built anew or gone. Gives the one that is said only once."""
+        notices = read_notices(self.db)
+        doubted = {subject.removeprefix(MAY_LACK_ROWS) for subject in notices if subject.startswith(MAY_LACK_ROWS)}
+        for id in doubted:
+            node = self.graph.nodes.get(id)
+            is_anew = id in self.refreshed and node and node.kind == "model" and self.declared[id].can_be_refreshed
+            if not node or (is_anew and self.states[id].is_sound):
+                clear_notice(self.db, MAY_LACK_ROWS + id)
+        if REPAIRED not in notices:
+            return []
+        clear_notice(self.db, REPAIRED)
+        return [notices[REPAIRED]]
+
     def _update_readers_file(self) -> list[Problem]:
         try:
-            update_readers_file(self.db, self.versions)
+            update_readers_file(self.db, self.versions, after_build=True)
         except (TransientError, WarehouseDamaged):
             raise
         except RowcallError as error:
@@ -219,9 +235,7 @@ class Build:
             )
         gate.decide(self.states, doubts, self.plan.waiting, hooks, exceptions)
         let_through = {node.id for node in gate.nodes} - gate.holds.keys()
-        undone = to_undo(
-            graph, self.plan.due, unsound - let_through, [id for id, hold in gate.holds.items() if not hold.is_waiting]
-        )
+        undone = to_undo(graph, self.plan.due, unsound, let_through)
         for node in self.due:
             if node.has_history and node.id not in undone and gate.can_be_kept(node):
                 gate.accept(node, anew=node.id in self.refreshed)

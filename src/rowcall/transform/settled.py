@@ -9,12 +9,12 @@ from rowcall import __version__
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
 from rowcall.core.names import LEDGER
-from rowcall.ledger.stamps import read_stamps, write_stamps
+from rowcall.ledger.stamps import write_stamps
 from rowcall.ledger.state import get_state, set_state, utc_now
 from rowcall.ledger.tables import read_tables
-from rowcall.sources.stamping import take_stamps
+from rowcall.sources.stamping import look_at_watched
 from rowcall.transform.seals import Seals
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def is_settled(db: Session, project: Project, code: str) -> bool:
@@ -22,15 +22,11 @@ def is_settled(db: Session, project: Project, code: str) -> bool:
     variables, situation, *expiry = json.loads(get_state(db, "settled") or "[[], null]")
     if situation != _situation(db, project, code, variables) or any(at <= utc_now().isoformat() for at in expiry):
         return False
-    before = read_stamps(db, "source")
-    now = take_stamps(
-        db, "source", {sql: Relation.parse(s.relation) if s.relation else None for sql, s in before.items()}
-    )
-    are_the_same = all(stamp.stamp and stamp.stamp == before[sql].stamp for sql, stamp in now.items())
-    if not are_the_same:
+    stamps, changed = look_at_watched(db)
+    if changed:
         unsettle(db)
-    write_stamps(db, "source", now.values())
-    if not are_the_same:
+    write_stamps(db, "source", stamps)
+    if changed:
         return False
     seals = Seals(db)
     are_intact = seals.are_all_intact()

@@ -57,15 +57,11 @@ def changed_by_hand(node: Node, relation: Relation, versions: Versions) -> Probl
     return Problem(node.kind, node.name, text)
 
 
-def to_undo(graph: Graph, built: Collection[str], unsound: Collection[str], held: Collection[str]) -> set[str]:
+def to_undo(graph: Graph, built: Collection[str], unsound: Collection[str], published: Collection[str]) -> set[str]:
     """Of the nodes that were built, those whose history must not keep this build's rows.
 
-    Those are the ones that failed or stand on a failure, and the ones whose rows would reach only what is held back.
+    Those failed or stand on a failure, and nothing was `published` over that. One that is only held back by another
+    model of its pipeline keeps its rows: its source may never give them again.
     """
-    feed_held = graph.upstream(held)
-    accepted = graph.upstream(
-        id
-        for id, node in graph.nodes.items()
-        if id not in unsound and id not in held and (node.addresses or (node.has_history and id not in feed_held))
-    )
-    return {id for id in built if graph.nodes[id].has_history and id not in accepted}
+    accepted = graph.upstream(published)
+    return {id for id in built if graph.nodes[id].has_history and id in unsound and id not in accepted}

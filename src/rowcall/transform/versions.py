@@ -86,9 +86,9 @@ class Versions(PublicationLedger):
         return self.versions[id]
 
     def _next_id(self) -> int:
-        """Also above those that a kill left without an entry, and those whose rows later versions still share."""
+        """Also above those whose table a kill left without an entry."""
         numbers = (table.name.rpartition("_")[2] for table in self.seals.catalog if table.schema == KEPT)
-        return max([0, *self.versions, *(int(number) for number in numbers if number.isdecimal())]) + 1
+        return self.next_number("version", [*self.versions, *(int(each) for each in numbers if each.isdecimal())])
 
     def keep_built(self, node: Node, *, may_be_the_last: bool) -> Version:
         """The version of its working copy. One that came out as it was needs no other."""
@@ -105,7 +105,7 @@ class Versions(PublicationLedger):
         return self.keep(relation, "built", code=code_of(node), as_table=as_table, after=after, key=node.unique_key)
 
     def is_held_by(self, relation: Relation, version: Version | None) -> bool:
-        """Compares the two tables as they are now, since another release of the warehouse may hash in another way."""
+        """Compares the two tables as they are now, since another release of the warehouse may give other checksums."""
         if not (version and version.rows and relation in self.seals.catalog and version.rows in self.seals.catalog):
             return False
         return self.seals.look(relation) == self.seals.look(version.rows)
@@ -132,7 +132,7 @@ class Versions(PublicationLedger):
         }
 
     def record(self, pipeline: str, version_ids: Mapping[str, int], cause: Mapping[str, object]) -> Publication:
-        id = max((each.id for each in self.publications), default=0) + 1
+        id = self.next_number("publication", (each.id for each in self.publications))
         self.publications.append(Publication(id, pipeline, tick(self._db), json.dumps(version_ids), json.dumps(cause)))
         return self.publications[-1]
 
@@ -162,12 +162,12 @@ class Versions(PublicationLedger):
         """Also what a kill left without an entry."""
         self._db.prune_kept({version.rows for version in self.versions.values() if version.rows})
 
-    def make_whole(self) -> None:
-        """Gives each version a table of its own, and leaves no other."""
+    def make_whole(self, copies: Collection[Relation]) -> None:
+        """Gives these versions, and those that share storage with them, tables of their own."""
         self.drop_unused()
-        self._db.make_kept_whole()
+        self._db.make_kept_whole(copies)
         self.drop_unused()
-        self.parts = {}
+        self.parts = self._db.kept_parts()
         self.seals.refresh()
 
 

@@ -59,6 +59,8 @@ class Counts:
     """Rows that were left out, since `rowcall erase` has erased them."""
     in_history: int = 0
     """Versions that were added to the table's history, or changed there."""
+    like_erased: int = 0
+    """Rows that were loaded, though they have an erased row's key or its value in other letter case."""
 
     @property
     def changed(self) -> int:

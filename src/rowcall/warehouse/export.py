@@ -8,7 +8,6 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from rowcall.core.column_types import decimal_size
-from rowcall.core.digest import digest
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.duckdb import DuckDBSession
 from rowcall.warehouse.interface import Relation, Session
@@ -63,20 +62,6 @@ def export_columns(db: Session, table: Relation) -> list[ExportColumn]:
     return columns
 
 
-def row_hash(db: Session, columns: Sequence[ExportColumn]) -> str:
-    """From 0 to 2**63 - 1. A NULL adds nothing, so a new, empty column leaves each row's hash as it was."""
-    is_duckdb = db.dialect == "duckdb"
-    # Hashed twice: the first only combines the hashes of the name and the value, which the XOR could undo.
-    terms = [
-        f"case when {c.sql} is null then 0 else hash(hash({int(digest(c.name)[:7], 16)}, {_flat(db, c)})) end"
-        for c in columns
-    ]
-    while len(terms) > 1:  # In pairs, since expressions cannot nest as deep as a table is wide.
-        pairs = [terms[start : start + 2] for start in range(0, len(terms), 2)]
-        terms = [f"{'xor' if is_duckdb else 'bitxor'}({', '.join(pair)})" if pair[1:] else pair[0] for pair in pairs]
-    return f"cast(hash({terms[0]}) >> 1 as bigint)" if is_duckdb else f"cast(abs(hash({terms[0]})) % {2**63} as bigint)"
-
-
 def row_bytes(db: Session, columns: Sequence[ExportColumn]) -> list[str]:
     """A term for each column whose values vary in length."""
     of_text, of_bytes = ("strlen", "octet_length") if db.dialect == "duckdb" else ("length", "length")
@@ -95,7 +80,6 @@ def epoch_seconds(db: Session, column: ExportColumn) -> str:
 
 
 def _flat(db: Session, column: ExportColumn) -> str:
-    """DuckDB's hash of a nested value does not tell where each list in it ends."""
     return db.cast(column.sql, "text") if pa.types.is_nested(column.type) else column.sql
 
 

@@ -95,6 +95,8 @@ class Published:
     """Of `rows`. Without them, any word that changes when its rows may have."""
     grows: bool = False
     """Whether its next version is likely to differ in a few rows only."""
+    is_unchecked: bool = False
+    """Whether it is a view that may now show rows which have not passed. The readers' file then keeps those it has."""
 
 
 @dataclass(frozen=True)
@@ -180,7 +182,11 @@ class Session(ABC):
 
     @abstractmethod
     def stamp(self, rows: str) -> tuple[int, str]:
-        """The number of rows in what follows FROM, and a hash of its columns and its rows, in whatever order."""
+        """The number of rows in what follows FROM, and a checksum of its columns and its rows, in whatever order."""
+
+    @abstractmethod
+    def query_types(self, rows: str) -> dict[str, str]:
+        """The columns of what follows FROM, by their stored names, with the warehouse's own types as SQL."""
 
     @abstractmethod
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
@@ -205,8 +211,16 @@ class Session(ABC):
         """The copies that are views, each with the tables that hold its rows."""
         return {}
 
-    def make_kept_whole(self) -> None:  # noqa: B027
-        """Makes each copy a table that shares nothing, so that it can be changed or dropped alone. Runs DDL."""
+    def make_kept_whole(self, copies: Collection[Relation]) -> None:  # noqa: B027
+        """Makes these copies, and all that share storage with them, tables that share nothing. Runs DDL."""
+
+    def edit_kept(self, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
+        """Changes the rows of a copy, and of all that share its storage. Gives the new `stamp` of each.
+
+        `edit` is called with each table that stores their rows, and must go by a row's values alone.
+        """
+        edit(copy)
+        return {copy: self.stamp(self.name(copy))}
 
     def prune_kept(self, copies: Collection[Relation]) -> None:
         """Drops all that `keep` has made but these, and what they need. Runs DDL."""
@@ -281,6 +295,10 @@ class Session(ABC):
     def as_text(self, expression: str, column_type: ColumnType) -> str:
         """SQL for a value of that type as text, in a form that `cast` reads back."""
         return self.cast(expression, "text")
+
+    def uncollated(self, text: str) -> str:
+        """SQL for a text that equals only the very same text, whatever collation its column has."""
+        return f"collate({text}, '')"
 
     def timestamp(self, time: datetime) -> str:
         """SQL for a time in UTC."""

@@ -106,6 +106,11 @@ class Merge:
             self._batch = f"(select * from {self._batch} as given where not ({condition}))"
         return count
 
+    def count_upserts(self, condition: str) -> int:
+        """Of the rows of the batch that meet a condition."""
+        rows = f"(select * from {self._batch} as given where {condition}) as s"
+        return int(self._db.value(f"select count(*) from {rows} where {self._is_upsert}"))
+
     def _marked(self, row: str) -> str:
         return f"({row}.{self._db.quote(DELETED_IN_FILE)} is not null)"
 

@@ -19,6 +19,7 @@ from rowcall.ledger.findings import Finding
 from rowcall.ledger.state import utc_now
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import WarehouseError
+from rowcall.warehouse.row_digest import row_digest
 
 NAME = "incremental_drift"
 _SAMPLED = 1000
@@ -74,26 +75,23 @@ def _compare(probe: Probe, whole: str, key: Sequence[str], columns: Sequence[str
     db, table = probe.db, probe.node.relation
     assert table
     types = db.columns(table)
-    # Stored values have the table's types, and a sum of floats depends on the order of its terms.
-    values = [
-        f"round({db.cast(db.column(table, name), 'float')}, 6)" if types[name] == "float" else db.column(table, name)
-        for name in columns
-    ] or ["1"]
+    # Stored values have the table's types, and a sum of floats depends on the order of its terms. -0.0 + 0 is 0.0.
+    stored = {db.column(table, name): types[name] for name in columns}
+    values = [f"round({db.cast(c, 'float')}, 6) + 0" if kind == "float" else c for c, kind in stored.items()] or ["1"]
     names = [f"value_{place}" for place in range(len(values))]
     key_names = [f"key_{place}" for place in range(len(key))]
     selected = ", ".join(f"{part} as {name}" for part, name in zip([*values, *key], [*names, *key_names], strict=True))
-    row = f"hash({', '.join(names)})"
+    sides = f"select {selected}, 1 as is_stored from {db.name(table)} union all select {selected}, 0 from {whole}"
+    row = row_digest(db, db.query_types(f"(select {', '.join(names)} from ({sides}) as both_sides) as compared"))
     [counts] = db.rows(
         f"""select sum(stored), sum(given), sum(greatest(given - stored, 0)), sum(greatest(stored - given, 0)),
-            sum(case when stored = given and stored_hash <> given_hash then stored else 0 end)
+            sum(case when stored = given and stored_digest <> given_digest then stored else 0 end)
         from (
             select sum(is_stored) as stored, sum(1 - is_stored) as given,
-                sum(case when is_stored = 1 then {row} end) as stored_hash,
-                sum(case when is_stored = 0 then {row} end) as given_hash
-            from (
-                select {selected}, 1 as is_stored from {db.name(table)} union all select {selected}, 0 from {whole}
-            ) as both_sides
-            group by {", ".join(key_names) or row}
+                sum(case when is_stored = 1 then digest end) as stored_digest,
+                sum(case when is_stored = 0 then digest end) as given_digest
+            from (select *, {row} as digest from ({sides}) as both_sides) as each_row
+            group by {", ".join(key_names) or "digest"}
         ) as by_key"""
     )
     return tuple(int(count or 0) for count in counts)

@@ -17,6 +17,7 @@ from rowcall.ledger.migrations import (
     format_9,
     format_10,
     format_11,
+    format_12,
 )
 from rowcall.warehouse.interface import Session
 
@@ -31,5 +32,6 @@ MIGRATIONS: dict[int, Callable[[Session], None]] = {
     9: format_9.migrate,
     10: format_10.migrate,
     11: format_11.migrate,
+    12: format_12.migrate,
 }
 """By the format that each leads to."""

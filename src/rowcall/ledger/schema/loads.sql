@@ -13,5 +13,6 @@ create table if not exists rowcall.loads (
     rows_deleted bigint,
     rows_overruled bigint,
     rows_erased bigint,     -- those of rows_read that were left out, since `rowcall erase` has erased them
-    rows_in_history bigint  -- the versions that it added to the table's history, or changed there
+    rows_in_history bigint, -- the versions that it added to the table's history, or changed there
+    rows_like_erased bigint -- those that were loaded with an erased key, or an erased value in other letter case
 )

@@ -5,5 +5,5 @@ create table if not exists rowcall.stamps (
     relation varchar,       -- NULL for a source that is no table
     write_mark varchar,     -- while the warehouse gives the same, the stamp need not be taken again
     stamp varchar,
-    is_open boolean         -- Rowcall has begun to change it
+    is_open boolean         -- Rowcall has begun to change it; of a source, no build has seen this state yet
 )

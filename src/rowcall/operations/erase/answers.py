@@ -13,7 +13,7 @@ from rowcall.ledger.inputs import Input
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.operations.erase.copies import Copies
-from rowcall.operations.erase.matching import fingerprint
+from rowcall.operations.erase.texts import fingerprint
 from rowcall.warehouse.interface import Relation, Session
 
 

@@ -1,17 +1,17 @@
 """The stored tables that a raw table has reached, and how rows leave them without upsetting the gate."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from graphlib import TopologicalSorter
 
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError, TransientError
-from rowcall.core.names import ENRICHED
+from rowcall.core.names import ENRICHED, KEPT
 from rowcall.ledger.audit import ModelEntry
+from rowcall.ledger.publications import Version
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.operations.erase.reach import Reach
@@ -32,13 +32,16 @@ class Cleaning:
     required: Mapping[str, ColumnType] = field(default_factory=dict)
     """The columns that take no NULL. One of text becomes empty, and any other stays."""
 
+    def __bool__(self) -> bool:
+        return bool(self.deletes or self.blanks)
+
     def count(self, db: Session, table: Relation) -> int:
         conditions = [*self.deletes, *(condition for condition, _ in self._updates(db, table))]
-        return db.value(f"select count(*) from {db.name(table)} where {_any(conditions)}") if conditions else 0
+        return db.value(f"select count(*) from {db.name(table)} where {any_of(conditions)}") if conditions else 0
 
     def apply(self, db: Session, table: Relation) -> None:
         if self.deletes:
-            db.execute(f"delete from {db.name(table)} where {_any(self.deletes)}")
+            db.execute(f"delete from {db.name(table)} where {any_of(self.deletes)}")
         for condition, nulls in self._updates(db, table):
             db.execute(f"update {db.name(table)} set {nulls} where {condition}")
 
@@ -47,12 +50,12 @@ class Cleaning:
             blank = {db.column(table, name): "null" for name in sorted(names) if name not in self.required}
             blank |= {db.column(table, name): "''" for name in sorted(names) if self.required.get(name) == "text"}
             if blank:
-                is_filled = _any([f"{column} is distinct from {value}" for column, value in blank.items()])
+                is_filled = any_of([f"{column} is distinct from {value}" for column, value in blank.items()])
                 yield f"({condition}) and ({is_filled})", ", ".join(f"{c} = {value}" for c, value in blank.items())
 
 
-def _any(conditions: list[str]) -> str:
-    return " or ".join(f"({condition})" for condition in conditions)
+def any_of(conditions: Iterable[str]) -> str:
+    return " or ".join(f"({condition})" for condition in conditions) or "false"
 
 
 @dataclass(frozen=True)
@@ -103,37 +106,51 @@ def _place(put: Callable[[list[Placement]], None], placements: list[Placement], 
 class Copies:
     """`families` has parents before their children."""
 
-    def __init__(
-        self, db: Session, project: Project, models: Mapping[str, ModelEntry], trails: Trails, *, may_write: bool = True
-    ) -> None:
-        """Versions that share their storage are first parted, unless it only looks."""
+    def __init__(self, db: Session, project: Project, models: Mapping[str, ModelEntry], trails: Trails) -> None:
         self.db, self.trails = db, trails
-        homes: dict[Relation, ModelEntry | None] = {Relation(ENRICHED, name): None for name in project.enrichments}
-        homes |= {model.table: model for model in models.values() if model.table and model.kind != "source"}
-        self.seals = Seals(db, {home.database for home in homes})
+        self._homes: dict[Relation, ModelEntry | None] = {Relation(ENRICHED, n): None for n in project.enrichments}
+        self._homes |= {model.table: model for model in models.values() if model.table and model.kind != "source"}
+        self._sources = {model.table for model in models.values() if model.table and model.kind == "source"}
+        self.seals = Seals(db, {home.database for home in self._homes})
         self.versions = Versions(db, self.seals, {})
-        if may_write:
-            self.versions.make_whole()
-        self.owned = {table for home, model in homes.items() for table in self._tables(home, model)}
-        self.owned |= {model.table for model in models.values() if model.table}
-        """The tables of all sources, models and enrichments, reached or not."""
-        graph = {home: trails.inputs(home) - {home} if model else set() for home, model in homes.items()}
         self.families = [
             Family(
-                model.name if model else str(home),
-                home,
-                model,
-                reach,
-                self._tables(home, model),
-                db.required_columns(home),
+                model.name if model else str(home), home, model, reach, self._tables(home), db.required_columns(home)
             )
-            for home in TopologicalSorter(graph).static_order()
-            if home in homes and (reach := trails.of(home))
-            for model in [homes[home]]
+            for home, reach in trails.reached(self._homes).items()
+            for model in [self._homes[home]]
         ]
 
-    def _tables(self, home: Relation, model: ModelEntry | None) -> tuple[Relation, ...]:
-        catalog, versions = self.seals.catalog, self.versions
+    @property
+    def followed(self) -> set[Relation]:
+        """The tables of which lineage knows what they have of the raw table, if only that it is nothing.
+
+        It does not know that of a Python model, nor of a version that an earlier form of its model built.
+        """
+        reached, found = {family.home for family in self.families}, set(self._sources)
+        for home, model in self._homes.items():
+            if home in reached or not model or model.kind == "seed" or model.sql_text:
+                own = {table: self.version_in(table) for table in self._tables(home)}
+                codes = [version.code for table, version in own.items() if version and table.schema != KEPT]
+                for table, version in own.items():
+                    if home in reached or not version or version.code in codes:
+                        found |= {table, *self.versions.parts.get(table, ())}
+        return found
+
+    def version_in(self, table: Relation) -> Version | None:
+        """The version that is kept as that table, or that the address or working copy holds."""
+        kept = (version for version in self.versions.versions.values() if version.rows == table)
+        return self.versions.at(table) or self.versions.baseline(table) or next(kept, None)
+
+    def part_versions(self, tables: Collection[Relation]) -> bool:
+        """Gives the versions that share storage with these a table each, so that one can go alone. False if none do."""
+        parts = self.versions.parts
+        if shared := [version for version, storage in parts.items() if not {version, *storage}.isdisjoint(tables)]:
+            self.versions.make_whole(shared)
+        return bool(shared)
+
+    def _tables(self, home: Relation) -> tuple[Relation, ...]:
+        catalog, versions, model = self.seals.catalog, self.versions, self._homes[home]
         addresses = (at for at, entry in versions.addresses.items() if model and entry.node_id == model.node_id)
         places = list(dict.fromkeys([home, *addresses]))
         kept = [v.rows for v in versions.versions.values() if v.rows and Relation.parse(v.name) in places]
@@ -142,33 +159,56 @@ class Copies:
     def clear(self, cleanings: Mapping[Relation, Cleaning], left: list[str]) -> None:
         """Versions are changed, and then copied as in any publication. So a build finishes what a kill cuts off."""
         db, seals, versions = self.db, self.seals, self.versions
-        kept = {version.rows: version for version in versions.versions.values() if version.rows}
+        versions.drop_unused()
+        seals.refresh()
+        kept, edited = {version.rows for version in versions.versions.values()}, set[Relation]()
         sealed = [table for table in cleanings if seals.is_intact(table) or seals.is_open(table)]
-        copied = {table: version for table in sealed if (version := versions.at(table) or versions.baseline(table))}
+        copied = [table for table in sealed if versions.at(table) or versions.baseline(table)]
         seals.open(copied, is_outdated=True)
         for table in reversed(list(cleanings)):  # A foreign key holds on to its parent.
-            if table in copied:
+            if table in copied or table in edited:
                 continue
             progress.say(f"Clearing {table}")
             with noting_failure(left, table):
-                if table not in kept:
-                    if table.schema == ENRICHED:
-                        mark_changed(db, table, tick(db))
-                    cleanings[table].apply(db, table)
+                if table in kept:
+                    with db.transaction():
+                        self._restamp(stamps := db.edit_kept(table, partial(cleanings[table].apply, db)))
+                    edited |= stamps.keys()
                     continue
-                with db.transaction():
-                    cleanings[table].apply(db, table)
-                    self._restamp(kept[table].id, table)
-        placements = [placement(table, version) for table, version in copied.items()]
+                if table.schema == ENRICHED:
+                    mark_changed(db, table, tick(db))
+                cleanings[table].apply(db, table)
+        holding = {table: version for table in copied if (version := self.version_in(table))}
+        placements = [placement(table, version) for table, version in holding.items()]
         _place(partial(db.publish, together=False), [each for each in placements if versions.at(each.target)], left)
         _place(db.restore, [each for each in placements if not versions.at(each.target)], left)
         seals.refresh()
-        seals.close(table for table, version in copied.items() if versions.is_held_by(table, version))
+        for version in holding.values():
+            if version.rows in edited and version.rows:
+                seals.know(version.rows, version.row_count, version.stamp)
+        seals.close(table for table, version in holding.items() if versions.is_held_by(table, version))
 
-    def _restamp(self, id: int, table: Relation) -> None:
-        versions, (count, stamp) = self.versions, self.db.stamp(self.db.name(table))
-        version = versions.versions[id] = replace(versions.versions[id], stamp=stamp, row_count=count)
-        versions.addresses |= {at: e.holding(version) for at, e in versions.addresses.items() if e.version_id == id}
+    def to_clear(self, cleanings: Mapping[Relation, Cleaning]) -> dict[Relation, int]:
+        """How many rows each table loses, for those that need clearing.
+
+        Storage that versions share needs it also for rows that only a version which is gone had.
+        """
+        counts = {table: cleaning.count(self.db, table) for table, cleaning in cleanings.items()}
+        return {
+            table: count
+            for table, count in counts.items()
+            if count or (table in self.versions.parts and cleanings[table])
+        }
+
+    def _restamp(self, stamps: Mapping[Relation, tuple[int, str]]) -> None:
+        versions = self.versions
+        for id, version in list(versions.versions.items()):
+            if version.rows and version.rows in stamps:
+                count, stamp = stamps[version.rows]
+                versions.versions[id] = version = replace(version, stamp=stamp, row_count=count)
+                versions.addresses |= {
+                    a: e.holding(version) for a, e in versions.addresses.items() if e.version_id == id
+                }
         versions.save()
 
     def drop_old_version(self, table: Relation) -> list[int] | None:
@@ -181,6 +221,9 @@ class Copies:
             return None
         gone = [each.id for each in versions.publications if version.id in each.version_ids.values()]
         versions.publications = [each for each in versions.publications if each.id not in gone]
+        self.part_versions([table])
+        del versions.versions[version.id]
         versions.save()
         self.db.ddl(f"drop table {self.db.name(table)}")
+        self.seals.refresh()
         return gone

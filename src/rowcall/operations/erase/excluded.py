@@ -65,7 +65,7 @@ def _blank(
                     f"{stored} may still have {listed(names)} of {table}, and cannot be emptied of it. "
                     f"Build it anew: `rowcall build --select {family.name} --full-refresh`."
                 )
-    cleanings = {stored: cleaning for stored, cleaning in cleanings.items() if cleaning.count(db, stored)}
+    cleanings = {stored: cleanings[stored] for stored in copies.to_clear(cleanings)}
     copies.clear(cleanings, left)
     clear_samples(db, read_models(db, with_tests=True), copies, left)
     prune_answers(db, project, copies)

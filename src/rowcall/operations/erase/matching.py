@@ -1,144 +1,165 @@
-"""Tells which rows and cells of a stored table are the erased rows', and no others.
+"""Tells which rows of a stored table can be shown to be the person's: those with their value, or with their key.
 
-A value counts as theirs only if no raw row that stays gives the same.
+A key can be used again, as a room and a night are. So it counts only if no table shows somebody else under it.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
 
 from sqlglot import exp
 
 from rowcall.core.column_types import ColumnType, is_number
-from rowcall.core.names import SYSTEM_COLUMNS
-from rowcall.operations.erase.copies import Cleaning, Family
+from rowcall.core.names import ROW_ID
+from rowcall.operations.erase.copies import Cleaning, Family, any_of
 from rowcall.operations.erase.reach import Trail, raw_columns
-from rowcall.operations.erase.subject import Subject
-from rowcall.operations.erase.texts import as_rows, is_telling, mentions, text_columns
+from rowcall.operations.erase.subject import HAS_KEY, HAS_VALUE, Subject
+from rowcall.operations.erase.texts import as_rows, fingerprint, is_telling, joined
+from rowcall.operations.erase.trails import followed_columns, raw_trail
 from rowcall.raw.erased import text_sql
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
 
-_MOST_TEXTS = 50
+
+@dataclass(frozen=True)
+class _Match:
+    """Conditions on the rows that came into one table by one trail. Each is false or NULL for all other rows."""
+
+    table: Relation
+    trail: Trail
+    by_value: list[str]
+    by_key: list[str]
+    unclear: list[str]
+    """Rows that may be theirs or somebody else's, as when `lower()` makes two keys the same."""
+    has_value: bool
+    """Whether the table has a column for the value."""
 
 
 class Matcher:
     """Its conditions hold as long as the stack, also once the raw rows are gone."""
 
-    def __init__(self, db: Session, stack: ExitStack, subject: Subject) -> None:
-        self._db, self._stack, self._subject = db, stack, subject
-        self._tables: dict[str, str | None] = {}
-        self.unmatched: set[Relation] = set()
+    def __init__(self, db: Session, stack: ExitStack, subject: Subject, families: Sequence[Family]) -> None:
+        self._db, self._subject, self._families = db, subject, families
+        self._columns = cache(db.columns)
+        self._as_rows = cache(lambda texts: as_rows(db, stack, texts))
+        self._failed: set[Relation] = set()
         """The tables for which an expression of their model could not be worked out on the raw rows."""
-
-    @cached_property
-    def texts(self) -> list[str]:
-        """The value, and the longest texts that only the erased rows have. They are telling."""
-        db, subject, found = self._db, self._subject, set()
-        for name in text_columns(subject.columns):
-            if name not in SYSTEM_COLUMNS:
-                own = subject.only_theirs(db.as_text(db.quote(name), subject.columns[name]), {name})
-                found |= {
-                    v for (v,) in db.rows(f"select v from ({own}) as o order by length(v) desc limit {_MOST_TEXTS}")
-                }
-        worded = sorted((text for text in found if is_telling(text) and text.lower() != text.upper()), key=len)
-        return [*([subject.value] if subject.is_telling else []), *worded[-_MOST_TEXTS:]]
+        raw = raw_trail(followed_columns(subject.columns))
+        self._matches = {store: self._match_all(store, [raw]) for store in subject.stores}
+        for family in families if subject.stores else ():
+            self._matches |= {table: self._match_all(table, family.reach.trails) for table in family.tables}
+        every = [match for matches in self._matches.values() for match in matches]
+        self.is_key_theirs = not (subject.key and self._has_strangers(every))
+        """False if a row under their key has another value, and nothing shows that it is the same person's."""
+        self._has_unknown_keys = bool(subject.key) and any(map(self._has_value_elsewhere, every))
+        """Whether the raw table no longer tells under which keys their rows are, as after an `unload`."""
 
     def cleaning(self, family: Family, table: Relation) -> Cleaning:
-        db, reach, cleaning = self._db, family.reach, Cleaning(required=family.required)
-        stored = db.columns(table)
-        for trail in reach.trails:
-            with self._unless_it_fails(table):
-                conditions = list(self._conditions(trail, table, stored))
-                if conditions and trail.is_optional:
-                    cleaning.blanks.append((" or ".join(conditions), trail.held & stored.keys()))
-                else:
-                    cleaning.deletes += conditions
-        for name, pool in reach.pools.items():
-            if name in stored and pool.value and not (pool.is_list and family.has_history):
-                with self._unless_it_fails(table):
-                    if condition := self._in_pool(table, name, pool.value, is_list=pool.is_list):
-                        cleaning.blanks.append((condition, [name]))
-        if not family.has_history:  # What is blanked of others comes back with the next build.
-            unknown = stored.keys() if reach.is_unknown else {n for n, pool in reach.pools.items() if not pool.value}
-            for name in (name for name in text_columns(stored) if name in unknown and self.texts):
-                if reach.is_unknown and self._subject.is_telling:
-                    cleaning.deletes.append(f"{self._text(table, name)} in (select v from {self._subject.given})")
-                cleaning.blanks.append((mentions(db, table, name, self._text_rows), [name]))
-        if not family.model:  # An answer is of no use without its whole input.
-            return Cleaning([*cleaning.deletes, *(condition for condition, _ in cleaning.blanks)])
+        cleaning = Cleaning(required=family.required)
+        for match in self._matches.get(table, ()):
+            conditions = self._shown(match)
+            # An answer of a language model is of no use without its whole input.
+            if conditions and match.trail.is_optional and family.model:
+                cleaning.blanks.append((any_of(conditions), match.trail.held))
+            else:
+                cleaning.deletes += conditions
         return cleaning
 
-    @contextmanager
-    def _unless_it_fails(self, table: Relation) -> Iterator[None]:
+    def unsure(self) -> Iterator[Family]:
+        """Those that may keep rows of theirs though they have the key or the value. Call it before any is cleared."""
+        for family in self._families:
+            matches = (match for table in family.tables for match in self._matches.get(table, ()))
+            if self._failed.intersection(family.tables) or any(map(self._is_unsure, matches)):
+                yield family
+
+    def _shown(self, match: _Match) -> list[str]:
+        return [*match.by_value, *(match.by_key if self.is_key_theirs else ())]
+
+    def _is_unsure(self, match: _Match) -> bool:
+        if self._has_unknown_keys and not match.has_value:
+            return True
+        unclear = [*match.unclear, *(() if self.is_key_theirs else match.by_key)]
+        return self._has_any(match.table, unclear, but=self._shown(match))
+
+    def _has_value_elsewhere(self, match: _Match) -> bool:
+        """Under a key that no raw row of theirs has now."""
+        can_tell = not self._subject.has_rows or bool(match.trail.identifiers([self._subject.key]))
+        return can_tell and self._has_any(match.table, match.by_value, but=[*match.by_key, *match.unclear])
+
+    def _has_any(self, table: Relation, conditions: list[str], *, but: list[str]) -> bool:
+        where = f"({any_of(conditions)}) and not coalesce({any_of(but)}, false)"
+        return bool(conditions and self._db.rows(f"select 1 from {self._db.name(table)} where {where} limit 1"))
+
+    def _has_strangers(self, matches: Collection[_Match]) -> bool:
+        """Another value under their key is an earlier one of theirs if, in any table, the rest of its row is theirs."""
+        db, others, theirs = self._db, set(), set()
+        for match in matches:
+            for name in match.trail.copies_of(self._subject.column)[:1] if match.by_key else ():
+                value = f"lower({self._text(match.table, name)})"
+                where = f"({any_of(match.by_key)}) and not coalesce({any_of(match.by_value)}, false) and {value} <> ''"
+                query = f"select distinct {value}, {self._is_same_person(match)} from {db.name(match.table)}"
+                found = db.rows(f"{query} where {where}")
+                others |= {other for other, _ in found}
+                theirs |= {other for other, is_theirs in found if is_theirs}
+        return not others <= theirs
+
+    def _is_same_person(self, match: _Match) -> str:
+        """A condition: a row has the name, or whatever other texts, that their raw row has and no other key's."""
+        trail, personal = match.trail, self._subject.personal_columns
+        names = sorted(name for column in personal for name in trail.copies_of(column))
+        if not names:
+            return "false"
+        raw = joined([self._raw_text(trail.values[name], "text") for name in names])
+        own, _ = self._subject.values(raw, _used(trail, names), f"{HAS_VALUE} and {HAS_KEY}", apart_from=HAS_KEY)
+        text = joined([self._text(match.table, name) for name in names])
+        return any_of(self._among(text, filter(is_telling, own)))
+
+    def _match_all(self, table: Relation, trails: Sequence[Trail]) -> list[_Match]:
         try:
-            yield
+            return [self._match(table, trail.within(self._columns(table))) for trail in trails]
         except WarehouseDamaged:
             raise
         except WarehouseError:
-            self.unmatched.add(table)
+            self._failed.add(table)
+            return []
 
-    @cached_property
-    def _text_rows(self) -> str:
-        return as_rows(self._db, self._stack, self.texts)
+    def _match(self, table: Relation, trail: Trail) -> _Match:
+        subject, by_value, by_key, unclear = self._subject, [], [], []
+        of_value = trail.identifiers([(subject.column,)])
+        for names in [*of_value, *trail.identifiers([(ROW_ID,)])]:
+            stored, raw = self._both_sides(table, trail, names, is_folded=subject.is_folded)
+            own, shared = subject.values(raw, _used(trail, names), HAS_VALUE)
+            earlier = subject.found(raw, _used(trail, names), f"not {HAS_VALUE}") - own if names in of_value else set()
+            by_value += self._among(stored, own)
+            unclear += self._among(stored, shared)
+            # Another value that their key once had. Where the key stands beside it, that decides.
+            unclear += [] if trail.identifiers([subject.key]) else self._among(stored, earlier)
+        for names in trail.identifiers([subject.key]):
+            stored, raw = self._both_sides(table, trail, names, is_folded=False)
+            own, shared = subject.values(raw, _used(trail, names), HAS_KEY)
+            by_key += self._among(stored, own)
+            unclear += self._among(stored, shared)
+        marks = (item for each in trail.marks for item in each.items())
+        branch = "".join(
+            f" and {self._db.column(table, name)} = {value.sql(self._db.dialect)}" for name, value in marks
+        )
+        by_value, by_key, unclear = ([f"{each}{branch}" for each in some] for some in (by_value, by_key, unclear))
+        return _Match(table, trail, by_value, by_key, unclear, bool(of_value))
 
-    def _conditions(self, trail: Trail, table: Relation, stored: Mapping[str, ColumnType]) -> Iterable[str]:
-        db = self._db
-        identifiers = identifiers_in(trail, self._subject.keys, stored)
-        values = [name for name in trail.values if name in stored]
-        if is_told_apart := all(stored.keys() & marks for marks in trail.marks):
-            candidates = identifiers or [tuple(values)]
-        else:  # The same key or value may be somebody else's, from another branch of a union.
-            used = {column for name in values for column in raw_columns(trail.values[name])}
-            candidates = [tuple(values)] if len(used) > 1 or self._is_the_value(used) else []
-        marked = [
-            f"{db.column(table, name)} = {value.sql(db.dialect)}"
-            for marks in trail.marks
-            for name, value in marks.items()
-            if name in stored
-        ]
-        for names in filter(None, candidates):
-            theirs = fingerprint([self._raw_text(trail.values[name], stored[name]) for name in names])
-            if rows := self._only_theirs(theirs, [trail.values[name] for name in names]):
-                own = fingerprint([self._text(table, name) for name in names])
-                yield f"({' and '.join([f'{own} in (select v from {rows})', *marked])})"
-        copied = {name: there for name, there in trail.copies.items() if name in stored}
-        if trail.origin and copied and is_told_apart and not identifiers:
-            own = fingerprint([self._text(table, name) for name in copied])
-            if rows := self._only_theirs_in(*trail.origin, copied.values()):
-                yield f"({' and '.join([f'{own} in (select v from {rows})', *marked])})"
+    def _both_sides(self, table: Relation, trail: Trail, names: Sequence[str], *, is_folded: bool) -> tuple[str, str]:
+        """SQL for these columns as one text: over a stored row, and over a raw one."""
+        kinds: Mapping[str, ColumnType] = self._columns(table)
+        stored = fingerprint([self._text(table, name) for name in names])
+        raw = fingerprint([self._raw_text(trail.values[name], kinds[name]) for name in names])
+        return (f"lower({stored})", f"lower({raw})") if is_folded else (stored, raw)
 
-    def _only_theirs_in(self, table: Relation, trail: Trail, names: Collection[str]) -> str | None:
-        """What their rows in a parent have in these columns, and no other row there."""
-        stored = self._db.columns(table)
-        if not (stored.keys() >= set(names) and identifiers_in(trail, self._subject.keys, stored)):
-            return None
-        is_theirs = f"coalesce({' or '.join(self._conditions(trail, table, stored)) or 'false'}, false)"
-        select = f"select {fingerprint([self._text(table, name) for name in names])} from {self._db.name(table)} where"
-        return self._rows_of(f"{select} {is_theirs} except {select} not {is_theirs}")
-
-    def _is_the_value(self, used: set[str]) -> bool:
-        return self._subject.is_telling and used == {self._subject.column}
-
-    def _in_pool(self, table: Relation, name: str, value: exp.Expr, *, is_list: bool) -> str | None:
-        kind = "text" if is_list else self._db.columns(table)[name]
-        if not (rows := self._only_theirs(self._raw_text(value, kind), [value])):
-            return None
-        if is_list:
-            return mentions(self._db, table, name, rows)
-        return f"{self._text(table, name)} in (select v from {rows})"
-
-    def _only_theirs(self, text: str, values: Sequence[exp.Expr]) -> str | None:
-        return self._rows_of(self._subject.only_theirs(text, {name for each in values for name in raw_columns(each)}))
-
-    def _rows_of(self, query: str) -> str | None:
-        if query not in self._tables:
-            found = [value for (value,) in self._db.rows(query) if value is not None]
-            self._tables[query] = as_rows(self._db, self._stack, found) if found else None
-        return self._tables[query]
+    def _among(self, text: str, values: Iterable[str]) -> list[str]:
+        """The condition, or none if there is no value."""
+        return [f"{text} in (select v from {self._as_rows(some)})"] if (some := frozenset(values)) else []
 
     def _text(self, table: Relation, name: str) -> str:
-        return text_sql(self._db, self._db.column(table, name), self._db.columns(table)[name])
+        return self._db.uncollated(text_sql(self._db, self._db.column(table, name), self._columns(table)[name]))
 
     def _raw_text(self, value: exp.Expr, kind: ColumnType) -> str:
         """As `_text` gives it for a stored column of that type."""
@@ -148,14 +169,6 @@ class Matcher:
         return text_sql(db, db.cast(db.cast(sql, "text"), kind, or_null=True) if is_number(kind) else sql, kind)
 
 
-def identifiers_in(trail: Trail, keys: Sequence[Sequence[str]], stored: Collection[str]) -> list[tuple[str, ...]]:
-    """Those that a table has. An older version may lack some."""
-    if not all(any(name in stored for name in marks) for marks in trail.marks):
-        return []
-    return [names for names in trail.identifiers(keys) if all(name in stored for name in names)]
-
-
-def fingerprint(texts: Sequence[str]) -> str:
-    """SQL for one text that stands for several. NULL if all are."""
-    joined = " || chr(31) || ".join(f"coalesce({text}, chr(30))" for text in texts)
-    return texts[0] if len(texts) == 1 else f"case when coalesce({', '.join(texts)}) is not null then md5({joined}) end"
+def _used(trail: Trail, names: Collection[str]) -> frozenset[str]:
+    """The raw columns that these are made of."""
+    return frozenset(column for name in names for column in raw_columns(trail.values[name]))

@@ -1,15 +1,17 @@
 """What a table or a subquery has of the rows of one raw table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sqlglot import exp
 
-from rowcall.warehouse.interface import Relation
-
+_KEEP_THE_TEXT = (
+    *(exp.Column, exp.Identifier, exp.Paren, exp.Cast, exp.DataType, exp.DataTypeParam),
+    *(exp.Trim, exp.Lower, exp.Upper),
+)
 _KEEP_VALUES_APART = (
-    *(exp.Column, exp.Identifier, exp.Literal, exp.Paren, exp.Cast, exp.DataType, exp.DataTypeParam, exp.Trim),
-    *(exp.Lower, exp.Upper, exp.Coalesce, exp.Nullif, exp.Concat, exp.ConcatWs, exp.DPipe, exp.MD5, exp.SHA2),
+    *_KEEP_THE_TEXT,
+    *(exp.Literal, exp.Coalesce, exp.Nullif, exp.Concat, exp.ConcatWs, exp.DPipe, exp.MD5, exp.SHA2),
 )
 
 
@@ -25,10 +27,6 @@ class Trail:
     """It came by an outer join, so the row is somebody else's, and would be there without it."""
     marks: tuple[Mapping[str, exp.Expr], ...] = ()
     """For each union on the way, the constant columns that tell its branch from the others."""
-    origin: "tuple[Relation, Trail] | None" = None
-    """The last stored table on the way in which the row has an identifier."""
-    copies: Mapping[str, str] = field(default_factory=dict)
-    """The held columns that are that table's, such as a surrogate key, with their names there."""
 
     def identifiers(self, keys: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
         """The sets of columns that stand for one of these sets of raw columns, in whatever state the row was."""
@@ -37,44 +35,50 @@ class Trail:
             parts = {
                 name: used
                 for name, value in self.values.items()
-                if (used := raw_columns(value)) <= set(key)
-                and all(isinstance(node, _KEEP_VALUES_APART) for node in value.walk())
+                if (used := raw_columns(value)) <= set(key) and _is_made_of(value, _KEEP_VALUES_APART)
             }
             whole: list[tuple[str, ...]] = [(name,) for name, used in parts.items() if used == set(key)]
             found += whole or ([tuple(parts)] if key and set().union(*parts.values()) == set(key) else [])
         return list(dict.fromkeys(found))
 
+    def copies_of(self, column: str) -> list[str]:
+        """The columns that have a raw column's text, but for its letter case."""
+        own = (name for name, value in self.values.items() if raw_columns(value) == {column})
+        return [name for name in own if name in self.held and _is_made_of(self.values[name], _KEEP_THE_TEXT)]
 
-@dataclass(frozen=True)
-class Pool:
-    """A column that takes values from many raw rows, as `max` and `string_agg` do."""
-
-    value: exp.Expr | None = None
-    """What it picks or lists, over a raw row. None if that cannot be told."""
-    is_list: bool = False
+    def within(self, stored: Mapping[str, object]) -> "Trail":
+        """As it is in a table with these columns. An older version may lack some."""
+        return Trail(
+            {name: value for name, value in self.values.items() if name in stored},
+            self.held.intersection(stored),
+            self.is_optional,
+            tuple({name: value for name, value in marks.items() if name in stored} for marks in self.marks),
+        )
 
 
 @dataclass(frozen=True)
 class Reach:
-    """What a table or a subquery has of the raw table. False if nothing."""
+    """What a table or a subquery has of the raw table, from which it is made."""
 
     trails: tuple[Trail, ...] = ()
-    pools: Mapping[str, Pool] = field(default_factory=dict)
+    mixed: frozenset[str] = frozenset()
+    """The columns that take values from many raw rows, as `max` and `string_agg` do, or in a way that is not known."""
+    totals: frozenset[str] = frozenset()
+    """The columns that count, sum or rank many rows. They hold nobody's value, but change when a row goes."""
+    is_joined: bool = False
+    """Rows of another table are in it only where they have a partner among the raw rows."""
     is_unknown: bool = False
-    """It is made from the raw table, by something else than SQL that can be read."""
-
-    def __bool__(self) -> bool:
-        return bool(self.trails or self.pools or self.is_unknown)
+    """It is made by something else than SQL that can be followed."""
 
     @property
     def columns(self) -> set[str]:
-        return {*self.pools, *(name for trail in self.trails for name in trail.held)}
+        """Those that can hold a raw row's values."""
+        return {*self.mixed, *(name for trail in self.trails for name in trail.held)}
 
 
 def raw_columns(value: exp.Expr) -> set[str]:
     return {column.name for column in value.find_all(exp.Column)}
 
 
-def add_pools(pools: dict[str, Pool], more: Mapping[str, Pool]) -> None:
-    for name, pool in more.items():
-        pools[name] = pool if pools.get(name, pool) == pool else Pool()
+def _is_made_of(value: exp.Expr, kinds: tuple[type[exp.Expr], ...]) -> bool:
+    return all(isinstance(node, kinds) for node in value.walk())

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from rowcall.audit.tree import branches, conjuncts, free_columns, sources
-from rowcall.operations.erase.reach import Pool, Reach, Trail, add_pools
+from rowcall.audit.tree import branches, conjuncts, free_columns, relation_of, sources
+from rowcall.operations.erase.reach import Reach, Trail
 
 _CANNOT_BE_REPEATED = (exp.Anonymous, exp.Rand, exp.Uuid, exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp)
 _SPANNING = (exp.AggFunc, exp.Window, exp.Filter, exp.WithinGroup, exp.Query)
@@ -14,34 +14,35 @@ _ONLY_COUNT = (
     *(exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Sum, exp.Avg, exp.Stddev, exp.StddevPop, exp.StddevSamp),
     *(exp.Variance, exp.VariancePop, exp.LogicalAnd, exp.LogicalOr, exp.Rank, exp.DenseRank, exp.Ntile),
 )
-_PICK_ONE = (exp.Min, exp.Max, exp.AnyValue, exp.First, exp.Last, exp.ArgMax, exp.ArgMin, exp.Mode)
-_PICK_A_NEIGHBOUR = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
 
 
 class SelectReach:
     """What the sources of one SELECT have of the raw table. Their columns go by `alias.name`."""
 
     def __init__(
-        self, select: exp.Select, keys: Sequence[Sequence[str]], of_source: Callable[[exp.Expr], Reach]
+        self, select: exp.Select, keys: Sequence[Sequence[str]], of_source: Callable[[exp.Expr], Reach | None]
     ) -> None:
         self._select, self._keys, self._of_source = select, keys, of_source
-        self._trails: list[Trail] = []
-        self._pools: dict[str, Pool] = {}
-        self._unknown: set[str] = set()
-        self._unnested: dict[str, set[str]] = {}
-        """The columns that each function in FROM is given."""
         laterals = {lateral.alias_or_name: lateral for lateral in select.args.get("laterals") or ()}
-        for alias, source in (sources(select) | laterals).items():
-            reach = self._of_source(source)
-            self._unnested[alias] = set() if branches(source) else set(map(_place, free_columns(source)))
-            self._unknown |= {alias} if reach.is_unknown else set()
-            self._pools |= {f"{alias}.{name}": pool for name, pool in reach.pools.items()}
-            self._trails += [self._joined(alias, trail) for trail in reach.trails]
+        every = sources(select) | laterals
+        self._reached = {alias: reach for alias, source in every.items() if (reach := of_source(source))}
+        self._unnested = {alias: set(map(_place, free_columns(s))) for alias, s in every.items() if not branches(s)}
+        """The columns that each function in FROM is given."""
+        reached = self._reached.items()
+        self._trails = [self._joined(alias, trail) for alias, reach in reached for trail in reach.trails]
+        self._mixed = {f"{alias}.{name}" for alias, reach in reached for name in reach.mixed}
+        self._totals = {f"{alias}.{name}" for alias, reach in reached for name in reach.totals}
+        self._unknown = {alias for alias, reach in reached if reach.is_unknown}
+
+    def _is_outer(self, alias: str) -> bool:
+        """Whether the SELECT keeps rows that have no partner in that source."""
+        joins, order = self._select.args.get("joins") or [], list(sources(self._select))
+        place = order.index(alias) if alias in order else len(order)
+        is_left = 0 < place <= len(joins) and joins[place - 1].side in ("LEFT", "FULL")
+        return is_left or any(join.side in ("RIGHT", "FULL") for join in joins[place:])
 
     def _joined(self, alias: str, trail: Trail) -> Trail:
-        joins, order = self._select.args.get("joins") or [], list(sources(self._select))
-        place = order.index(alias)
-        is_outer = place > 0 and joins[place - 1].side in ("LEFT", "FULL")
+        joins, place = self._select.args.get("joins") or [], list(sources(self._select)).index(alias)
         values = {f"{alias}.{name}": value for name, value in trail.values.items()}
         holding = [join for at, join in enumerate(joins, 1) if not join.side or (at == place and join.side == "LEFT")]
         for clause in (*(join.args.get("on") for join in holding), self._select.args.get("where")):
@@ -52,51 +53,49 @@ class SelectReach:
         return Trail(
             values,
             frozenset(f"{alias}.{name}" for name in trail.held),
-            trail.is_optional or is_outer or any(join.side in ("RIGHT", "FULL") for join in joins[place:]),
+            trail.is_optional or self._is_outer(alias),
             tuple({f"{alias}.{name}": value for name, value in marks.items()} for marks in trail.marks),
-            trail.origin,
-            {f"{alias}.{name}": there for name, there in trail.copies.items()},
+        )
+
+    def _is_joined(self) -> bool:
+        """By an inner join, or by a subquery in WHERE."""
+        tables = [alias for alias, s in sources(self._select).items() if relation_of(s) or branches(s)]
+        inner = {alias for alias in tables if not self._is_outer(alias)}
+        where = self._select.args.get("where")
+        return (
+            any(reach.is_joined for reach in self._reached.values())
+            or (len(inner) > 1 and not inner.isdisjoint(self._reached))
+            or any(map(self._of_source, where.find_all(exp.Table) if where else ()))
         )
 
     def project(self, outputs: Mapping[str, exp.Expr]) -> Reach:
-        if (self._trails or self._pools or self._unknown) and (not outputs or self._select.is_star):
-            return Reach(is_unknown=True)
-        if self._unknown and len(sources(self._select)) == 1:
-            return Reach(is_unknown=True)
+        """Call it for a SELECT that reads the raw table, in FROM or in a subquery."""
+        is_hidden = not outputs or self._select.is_star or (self._unknown and len(sources(self._select)) == 1)
+        if is_hidden:
+            return Reach(is_unknown=True, is_joined=self._is_joined())
         group = self._select.args.get("group")
         parts = {name: self._split(value, group) for name, value in outputs.items()}
         grouped_by = [] if not group else group.expressions or [outputs[n] for n, (_, s) in parts.items() if not s]
         if group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
             grouped_by = []
-        pools: dict[str, Pool] = {}
+        mixed, totals = set(), set()
+        held = [{name for name, (plain, _) in parts.items() if plain & trail.held} for trail in self._trails]
         for name, (plain, spanning) in parts.items():
-            for place in plain:
-                if place in self._pools or place.partition(".")[0] in self._unknown:
-                    is_copy = isinstance(outputs[name], exp.Column) and place in self._pools
-                    add_pools(pools, {name: self._pools[place] if is_copy else Pool()})
-            if any(map(self._hides_values, spanning)):
-                pools[name] = Pool()
-        trails = []
-        for trail in self._trails:
-            held = {name for name, (plain, _) in parts.items() if plain & trail.held}
-            for name, (_, spanning) in parts.items():
-                for part in (part for part in spanning if self._given(part) & trail.held):
-                    within = part.args.get("partition_by") or [] if isinstance(part, exp.Window) else grouped_by
-                    if self._is_of_one(trail, within) and not trail.marks:
-                        held.add(name)
-                    elif pool := _pool(part, outputs[name], trail):
-                        add_pools(pools, {name: pool})
-            values = {
-                name: value
-                for name, (_, spanning) in parts.items()
-                if not spanning and (value := _over_raw_row(outputs[name], trail.values))
-            }
-            copies = {name: _place(value) for name, value in outputs.items() if isinstance(value, exp.Column)}
-            marks = tuple({name: each[at] for name, at in copies.items() if at in each} for each in trail.marks)
-            if held:
-                there = {name: trail.copies[at] for name, at in copies.items() if at in trail.copies}
-                trails.append(Trail(values, frozenset(held), trail.is_optional, marks, trail.origin, there))
-        return Reach(tuple(trails), pools)
+            if self._has_mixed(plain) or any(map(self._hides_values, spanning)):
+                mixed.add(name)
+            if plain & self._totals:
+                totals.add(name)
+            for part in spanning:
+                within = part.args.get("partition_by") or [] if isinstance(part, exp.Window) else grouped_by
+                are_of_one = [self._is_of_one(trail, within) for trail in self._trails]
+                if not (are_of_one and all(are_of_one)) or self._given(part) & self._totals:
+                    totals.add(name)
+                for trail, own, is_of_one in zip(self._trails, held, are_of_one, strict=True):
+                    if self._given(part) & trail.held and (is_of_one or not isinstance(_function(part), _ONLY_COUNT)):
+                        (own if is_of_one else mixed).add(name)
+        plain_outputs = {name: outputs[name] for name, (_, spanning) in parts.items() if not spanning}
+        trails = [_projected(t, plain_outputs, own) for t, own in zip(self._trails, held, strict=True) if own]
+        return Reach(tuple(trails), frozenset(mixed), frozenset(totals), self._is_joined())
 
     def _split(self, value: exp.Expr, group: exp.Group | None) -> tuple[set[str], list[exp.Expr]]:
         """The columns that it reads in its own row, and its parts that read other rows."""
@@ -109,7 +108,10 @@ class SelectReach:
         spanning = list(filter(spans, nodes))
         columns = [node for node in nodes if isinstance(node, exp.Column)]
         columns += [column for part in spanning if isinstance(part, exp.Query) for column in free_columns(part)]
-        return self._places(columns), spanning
+        # A subquery of other tables alone, such as the latest day in a calendar, is a constant here.
+        return self._places(columns), [
+            part for part in spanning if not isinstance(part, exp.Query) or self._of_source(part)
+        ]
 
     def _places(self, columns: Sequence[exp.Column]) -> set[str]:
         return {place for column in columns for place in (_place(column), *self._unnested.get(column.table, ()))}
@@ -118,16 +120,26 @@ class SelectReach:
         """The columns whose values an aggregate or a window takes. How it filters and orders them does not count."""
         return set() if isinstance(part, exp.Query) else self._places(free_columns(_function(part)))
 
+    def _has_mixed(self, places: set[str]) -> bool:
+        return any(place in self._mixed or place.partition(".")[0] in self._unknown for place in places)
+
     def _hides_values(self, part: exp.Expr) -> bool:
         if isinstance(part, exp.Query):
-            return not isinstance(part.parent, exp.Exists | exp.In) and bool(self._of_source(part))
-        places = set() if isinstance(_function(part), _ONLY_COUNT) else self._given(part)
-        return any(place in self._pools or place.partition(".")[0] in self._unknown for place in places)
+            reach = None if isinstance(part.parent, exp.Exists | exp.In) else self._of_source(part)
+            return bool(reach and (reach.columns or reach.is_unknown))
+        return not isinstance(_function(part), _ONLY_COUNT) and self._has_mixed(self._given(part))
 
     def _is_of_one(self, trail: Trail, within: Sequence[exp.Expr]) -> bool:
         """Whether all rows that share these values are erased together."""
         values = {str(at): value for at, each in enumerate(within) if (value := _over_raw_row(each, trail.values))}
-        return bool(replace(trail, values=values).identifiers(self._keys))
+        return not trail.marks and bool(replace(trail, values=values).identifiers(self._keys))
+
+
+def _projected(trail: Trail, outputs: Mapping[str, exp.Expr], held: set[str]) -> Trail:
+    values = {name: value for name, output in outputs.items() if (value := _over_raw_row(output, trail.values))}
+    copies = {name: _place(output) for name, output in outputs.items() if isinstance(output, exp.Column)}
+    marks = tuple({name: each[at] for name, at in copies.items() if at in each} for each in trail.marks)
+    return Trail(values, frozenset(held), trail.is_optional, marks)
 
 
 def _place(column: exp.Column) -> str:
@@ -153,19 +165,3 @@ def _function(part: exp.Expr) -> exp.Expr:
     ):
         part = part.this
     return part
-
-
-def _pool(part: exp.Expr, whole: exp.Expr, trail: Trail) -> Pool | None:
-    """None for a count, a sum or a rank, which holds nobody's value."""
-    function = _function(part)
-    if isinstance(function, _ONLY_COUNT):
-        return None
-    while isinstance(whole, exp.Paren | exp.Coalesce):
-        whole = whole.this
-    is_list = isinstance(function, exp.ArrayAgg | exp.GroupConcat)
-    if whole is not part or not (is_list or isinstance(function, (*_PICK_ONE, *_PICK_A_NEIGHBOUR))):
-        return Pool()
-    value = function.this
-    while isinstance(value, exp.Order | exp.Distinct):
-        value = value.this if isinstance(value, exp.Order) else value.expressions[0]
-    return Pool(_over_raw_row(value, trail.values), is_list)

@@ -1,129 +1,164 @@
 """The rows that a command names: where they lie as they were loaded, and how they are remembered."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
-from difflib import get_close_matches
+from functools import cache
 
-from rowcall.config.project import Project
 from rowcall.core.column_types import is_number
 from rowcall.core.errors import SettingsError
-from rowcall.core.names import ROW_ID, SYSTEM_COLUMNS, snake_case
+from rowcall.core.names import MODIFIED, ROW_ID, SYSTEM_COLUMNS
 from rowcall.ledger import erasures
-from rowcall.ledger.tables import read_tables
-from rowcall.operations.erase.texts import as_rows, is_telling
-from rowcall.raw.erased import hash_sql, text_sql
+from rowcall.operations.erase.request import Request
+from rowcall.operations.erase.texts import as_rows, fingerprint, is_telling, joined, text_columns
+from rowcall.raw.erased import hash_sql, is_folded, text_sql
 from rowcall.raw.history import stored_history
 from rowcall.raw.loading import loading_table
 from rowcall.raw.overruled import overruled_table
-from rowcall.sources.kinds import open_source
 from rowcall.warehouse.interface import Relation, Session
 
-
-@dataclass(frozen=True)
-class Request:
-    source: str
-    table: Relation
-    key: tuple[str, ...]
-    column: str
-    value: str = field(repr=False)
-
-    @property
-    def command(self) -> str:
-        """Without the value."""
-        return f"erase {self.source}.{self.table.name} --where {self.column}=..."
-
-
-def read_request(project: Project, db: Session, name: str, where: str) -> Request:
-    """No error quotes `where`, since a mistyped one may be all value."""
-    source_name, _, table_name = name.partition(".")
-    column, has_value, value = where.partition("=")
-    source = open_source(project, source_name)
-    if not (has_value and column.strip() and value.strip()):
-        raise SettingsError("Name the rows as `--where COLUMN=VALUE`, with a value that is not empty.")
-    if not source.flow:
-        raise SettingsError(
-            f"Another tool loads {source_name}, and Rowcall writes to no table of it. Delete the rows in that tool."
-        )
-    own = {table for table, state in read_tables(db).items() if state.source == source_name} | source.declared_tables
-    own -= {stored_history(db, table) for table in own}  # It is erased with its table.
-    wanted = ".".join(map(snake_case, table_name.split(".")))
-    named = [table for table in sorted(own) if wanted in (table.name, _in_full(table))]
-    if len(named) != 1:
-        names = ", ".join(map(_in_full, named) if named else sorted({table.name for table in own})) or "none yet"
-        raise SettingsError(f"Name one table of {source_name}, as {source_name}.TABLE. Its tables: {names}.")
-    [table], column = named, snake_case(column)
-    columns = [name for name in db.columns(table) if name not in SYSTEM_COLUMNS and "__" not in name]
-    if columns and column not in columns:
-        close = get_close_matches(column, columns, 1)
-        hint = f"Is it {close[0]}?" if close else f"Its columns: {', '.join(columns)}."
-        raise SettingsError(f"{table} has no column of that name. {hint}")
-    if not columns and column not in source.declared_columns.get(table, {column}):
-        raise SettingsError(f"{table} has not been loaded yet, and its `columns` have none of that name.")
-    return Request(source_name, table, (), column, value.strip(" "))
-
-
-def _in_full(table: Relation) -> str:
-    return f"{table.schema}.{table.name}"
+HAS_VALUE, HAS_KEY = "rowcall__has_value", "rowcall__has_key"
+"""Of a row of a store: it has the value; it has the key of a row in the raw table that has the value."""
+_MOST_TEXTS = 50
 
 
 class Subject:
     """Good as long as the stack. Its `stores` are the raw table and the tables beside it that have its rows."""
 
     def __init__(self, db: Session, stack: ExitStack, request: Request) -> None:
-        self._db, self.table, self.column, self.value = db, request.table, request.column, request.value
+        self._db, self._stack = db, stack
+        self.table, self.column, self.value = request.table, request.column, request.value
         self.columns = db.columns(self.table)
-        self.history = stored_history(db, self.table)
-        stores = (self.table, overruled_table(request.source, self.table.name), self.history, loading_table(self.table))
-        self.stores = [table for table in stores if table and db.columns(table)]
+        self.history, self.overruled = stored_history(db, self.table), overruled_table(request.source, self.table.name)
+        stores = (self.table, self.overruled, self.history, loading_table(self.table))
+        self._stored = {table: columns for table in stores if table and (columns := db.columns(table))}
+        self.stores = list(self._stored)
         self._kind = kind = self.columns.get(self.column, "text")
-        self.key = request.key if self.columns.keys() >= set(request.key) else ()
+        is_other = self.columns.keys() >= set(request.key) and request.key != (self.column,)
+        self.key = request.key if is_other else ()
+        """The table's, unless the rows are named by it."""
         self.keys = [key for key in ((self.column,), self.key, (ROW_ID,)) if key and self.columns.keys() >= set(key)]
         self.is_telling = kind in ("text", "integer") and is_telling(self.value)
-        self.given = as_rows(db, stack, [self.value])
+        self.is_folded = kind == "text" and is_folded(self.value)
         typed = "v" if kind == "text" else db.cast("v", kind, or_null=True)
-        self._row = f"(select {typed} as {db.quote(self.column)} from {self.given}) as given"
-        self._wanted = f"select {self._text(self.column)} from {self._row}"
+        self._row = f"(select {typed} as {db.quote(self.column)} from {as_rows(db, stack, [self.value])}) as given"
         if kind in ("json", "binary"):
             raise SettingsError(f"{self.column} is {kind}, which has many spellings. Name the rows by another column.")
-        if not _is_same(db.value(self._wanted), self.value, is_a_number=is_number(kind)):
+        read = db.value(f"select {self._text(self.column)} from {self._row}")
+        if not _is_same(read, self.value, is_a_number=is_number(kind)):
             raise SettingsError(f"The value is not a valid {kind}, as {self.column} of {self.table} is.")
-
-    def is_theirs(self, store: Relation) -> str:
-        """A condition that is never NULL: it has the value, or the key of a raw row that has it."""
-        if not (self.key and self._db.columns(store).keys() >= set(self.key)):
-            return self._has_value(store)
-        key = " || chr(31) || ".join(f"coalesce({self._text(name)}, '')" for name in self.key)
-        keys = f"select {key} from {self._db.name(self.table)} where {self._has_value(self.table)}"
-        return f"({self._has_value(store)} or {key} in ({keys}))"
-
-    def only_theirs(self, value: str, used: Collection[str]) -> str:
-        """A query for what an expression gives, as `v`, on the erased rows and on no other. It reads `used`."""
-        db = self._db
-        stores = [table for table in self.stores if db.columns(table).keys() >= set(used)]
-        rows = [(f"select {value} as v from {db.name(table)} where", self.is_theirs(table)) for table in stores]
-        theirs = [f"{select} {condition}" for select, condition in rows]
-        if set(used) == {self.column}:  # A snapshot may have the value of a row that has since changed.
-            theirs.append(f"select {value} as v from {self._row}")
-        others = "".join(f" except {select} not {condition}" for select, condition in rows)
-        return f"select distinct v from ({' union all '.join(theirs)}) as theirs where v is not null{others}"
-
-    def remember(self) -> None:
-        db, secret = self._db, erasures.make_secret(self._db)
-        value = f"select {hash_sql(db, secret, {self.column: self._kind})} as keyed_hash from {self._row}"
-        erasures.remember(db, self.table, [self.column], value, len(self.value) if self.is_telling else None)
+        self._keys = None
         if self.key:
-            hashed = hash_sql(db, secret, {name: self.columns[name] for name in self.key})
-            keys = f"select {hashed} as keyed_hash from {db.name(self.table)} where {self._has_value(self.table)}"
-            erasures.remember(db, self.table, self.key, keys)
+            raw = db.name(self.table)
+            self._keys = self._scratch(f"select {self._key()} as v from {raw} where {self._has_value(self.table)}")
+        self._copies = {store: self._copy(store) for store in self.stores}
+        """The rows of each store that have the value or the key."""
+        self.has_rows = self.count(self.table, HAS_VALUE) > 0 if self.columns else False
+        self.values = cache(self._values)
+
+    @property
+    def personal_columns(self) -> list[str]:
+        """The other texts of a row, such as a name. A key of several columns is no person's own, so it has none."""
+        others = (name for name, kind in self.columns.items() if kind == "text" and "__" not in name)
+        return [name for name in others if len(self.key) == 1 and name not in (*SYSTEM_COLUMNS, *self.key, self.column)]
+
+    def is_theirs(self, store: Relation, *, by_key: bool) -> str:
+        """A condition that is never NULL."""
+        return f"({self._has_value(store)} or {self._has_key(store)})" if by_key else self._has_value(store)
+
+    def count(self, store: Relation, condition: str) -> int:
+        """Of the rows that have the value or the key. The condition is on HAS_VALUE and HAS_KEY."""
+        return int(self._db.value(f"select count(*) from {self._copies[store]} where {condition}"))
+
+    def found(self, text: str, used: Collection[str], condition: str) -> set[str]:
+        """What an expression over the `used` columns gives for the rows that meet a condition, as that of `count`."""
+        selects = [f"select {text} as v from {self._copies[store]} where {condition}" for store in self._having(used)]
+        if condition == HAS_VALUE and set(used) == {self.column}:  # A model may have a row that has left the stores.
+            selects.append(f"select {text} as v from {self._row}")
+        return {value for (value,) in self._db.rows(" union ".join(selects)) if value} if selects else set()
+
+    def _values(
+        self, text: str, used: frozenset[str], condition: str, apart_from: str | None = None
+    ) -> tuple[set[str], set[str]]:
+        """Splits what is `found` into what no other row gives, and the rest. `apart_from` widens what is theirs."""
+        if not (values := self.found(text, used, condition)):
+            return set(), set()
+        db, among, counts = self._db, f"{text} in (select v from {as_rows(self._db, self._stack, values)})", []
+        for store in self._having(used):
+            counts.append(f"select {text} as v, 1 as n from {db.name(store)} where {among}")
+            counts.append(f"select {text}, -1 from {self._copies[store]} where {among} and ({apart_from or condition})")
+        query = f"select v from ({' union all '.join(counts)}) as counts group by v having sum(n) > 0"
+        shared = {value for (value,) in db.rows(query)} if counts else set()
+        return values - shared, shared
+
+    def texts(self) -> list[str]:
+        """The longest texts that only their rows have, but for the value. They are telling."""
+        db, found = self._db, set()
+        for name in (name for name in text_columns(self.columns) if name not in SYSTEM_COLUMNS):
+            found |= self.values(db.as_text(db.quote(name), self.columns[name]), frozenset([name]), "true")[0]
+        worded = (text for text in found if is_telling(text) and text.lower() not in (text.upper(), self.value.lower()))
+        return sorted(worded, key=lambda text: (len(text), text))[-_MOST_TEXTS:]
+
+    def prepare_memory(self, *, by_key: bool) -> Callable[[], str]:
+        """Its result, for a transaction, keeps their rows out of later loads and returns the erasure's id."""
+        db, column, personal = self._db, self.column, self.personal_columns
+        text, their_rows = joined([self._text(name) for name in personal]), f"{HAS_VALUE} and {HAS_KEY}"
+        own, shared = self.values(text, frozenset(personal), their_rows, apart_from=HAS_KEY) if personal else ((), ())
+
+        def remember() -> str:
+            value = self._hashes([column], self._row, fold=self.is_folded)
+            erasures.remember(db, self.table, [column], "value", value, len(self.value) if self.is_telling else None)
+            if self._kind == "text" and not self.is_folded and self.value.lower() != self.value.upper():
+                erasures.remember(db, self.table, [column], "case", self._hashes([column], self._row, fold=True))
+            for store in self._having([*self.key, column]) if self.key else ():
+                under_key = f"{self._copies[store]} where {HAS_KEY}"
+                time = db.quote(MODIFIED) if MODIFIED in self._stored[store] else "null"
+                erasures.remember(db, self.table, self.key, "key", self._hashes(self.key, under_key, time=time))
+                if by_key and column not in self.key:  # The values that they had before.
+                    pair, rows = [*self.key, column], f"{under_key} and not {HAS_VALUE} and {self._text(column)} <> ''"
+                    erasures.remember(db, self.table, pair, "value", self._hashes(pair, rows))
+            if own and not shared and all(map(is_telling, own)):  # So it is their row still, if only the value changes.
+                same = [*self.key, *personal]
+                erasures.remember(db, self.table, same, "value", self._hashes(same, self._copies[self.table]))
+            return str(db.value(value))
+
+        return remember
+
+    def key_hashes(self) -> set[str]:
+        return {hashed for hashed, _ in self._db.rows(self._hashes(self.key, self._copies[self.table]))}
+
+    def _hashes(self, names: Sequence[str], rows: str, *, fold: bool = False, time: str = "null") -> str:
+        """A query for `erasures.remember`."""
+        db, kinds = self._db, {name: self.columns.get(name, "text") for name in names}
+        hashed = hash_sql(db, erasures.make_secret(db), kinds, fold=fold)
+        return f"select {hashed} as keyed_hash, {db.cast(time, 'timestamp')} as newest_file from {rows}"
+
+    def _having(self, columns: Collection[str]) -> list[Relation]:
+        return [store for store, stored in self._stored.items() if stored.keys() >= set(columns)]
+
+    def _copy(self, store: Relation) -> str:
+        has_value, has_key = self._has_value(store), self._has_key(store)
+        select = f"select *, {has_value} as {HAS_VALUE}, {has_key} as {HAS_KEY} from {self._db.name(store)}"
+        return self._scratch(f"select * from ({select}) as flagged where {HAS_VALUE} or {HAS_KEY}")
+
+    def _scratch(self, select: str) -> str:
+        return self._stack.enter_context(self._db.scratch_table(f"as {select}"))
+
+    def _has_key(self, store: Relation) -> str:
+        if not (self._keys and store in self._having(self.key)):
+            return "false"
+        return f"coalesce({self._key()} in (select v from {self._keys}), false)"
 
     def _has_value(self, store: Relation) -> str:
         """Also in the `<name>__<type>` that keeps the values which did not fit a new type."""
-        db, columns = self._db, self._db.columns(store)
+        db, columns, form = self._db, self._stored[store], "lower({})" if self.is_folded else "{}"
+        wanted = f"select {form.format(self._text(self.column))} from {self._row}"
         names = [name for name in columns if name.partition("__")[0] == self.column]
-        texts = (f"coalesce({text_sql(db, db.quote(name), columns[name])}, '')" for name in names)
-        return f"({' or '.join(f'{text} in ({self._wanted})' for text in texts) or 'false'})"
+        texts = (form.format(f"coalesce({text_sql(db, db.quote(name), columns[name])}, '')") for name in names)
+        return f"({' or '.join(f'{text} in ({wanted})' for text in texts) or 'false'})"
+
+    def _key(self) -> str:
+        return fingerprint([self._text(name) for name in self.key])
 
     def _text(self, name: str) -> str:
         return text_sql(self._db, self._db.quote(name), self.columns.get(name, "text"))

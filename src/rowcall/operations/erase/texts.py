@@ -29,11 +29,15 @@ def as_rows(db: Session, stack: ExitStack, texts: Iterable[str]) -> str:
     return stack.enter_context(db.temp_table(rows, {"v": "text"}))
 
 
-def mentions(db: Session, table: Relation, column: str, texts: str) -> str:
-    """A condition: the cell has one of the texts as a whole word or phrase, in whatever letter case."""
-    cell = db.as_text(db.column(table, column), db.columns(table)[column])
-    found = f"select c from (select {cell} as c from {db.name(table)}) as cells, {texts} as t where {_has('c', 't.v')}"
-    return f"{cell} in ({found})"
+def joined(texts: Sequence[str]) -> str:
+    """SQL for several texts as one."""
+    return " || chr(31) || ".join(f"coalesce({text}, '')" for text in texts)
+
+
+def fingerprint(texts: Sequence[str]) -> str:
+    """SQL for one text that stands for several, and tells NULL from an empty one. NULL if all are."""
+    every = " || chr(31) || ".join(f"coalesce({text}, chr(30))" for text in texts)
+    return texts[0] if len(texts) == 1 else f"case when coalesce({', '.join(texts)}) is not null then {every} end"
 
 
 def mentioning(db: Session, table: Relation, texts: str) -> Sequence[str]:

@@ -1,7 +1,11 @@
 """Clears what only quotes or copies rows for a person to look at, and can be made again."""
 
+import mmap
+import os
+import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
 from rowcall.config.project import Project
 from rowcall.dbt_project.graph import TESTS, reach
@@ -9,6 +13,7 @@ from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.erasures import forget_samples
 from rowcall.operations.erase.copies import Copies, noting_failure
 from rowcall.operations.report.page import write_report
+from rowcall.raw.erased import WORD_END, WORD_START
 from rowcall.transform.readers import update_readers_file
 from rowcall.warehouse.interface import Session, Warehouse
 from rowcall.warehouse.sandbox import drop_sandbox, list_sandboxes, sandbox_of
@@ -65,3 +70,20 @@ def clear_files(project: Project, warehouse: Warehouse, left: list[str]) -> list
         report.unlink()
         write_report(project)
     return drop_sandboxes(project, list_sandboxes(project, warehouse), left)
+
+
+def files_with(value: str, folder: Path, known: Collection[Path]) -> Iterator[Path]:
+    """Those below a folder that have the value among their bytes, apart from the `known`."""
+    plain = value.encode()
+    as_a_word = re.compile(WORD_START.encode() + re.escape(plain) + WORD_END.encode())
+    # Not `rglob`, which fails on a folder that a running flow removes.
+    for path in sorted(Path(parent, name) for parent, _, names in os.walk(folder) for name in names):
+        try:
+            if path.is_file() and path.resolve() not in known and path.stat().st_size:
+                with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                    is_text = content.find(b"\0", 0, 4096) < 0
+                    has_it = content.find(plain) >= 0 and (not is_text or bool(as_a_word.search(content)))
+                if has_it:
+                    yield path
+        except FileNotFoundError:  # A running server has removed it.
+            continue

@@ -1,7 +1,9 @@
 """Follows the rows of one raw table forwards through the models' SQL, to tell what each stored table has of them."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from sqlglot import exp
 
@@ -11,7 +13,8 @@ from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED, ROW_ID, SYSTEM_COLUMNS
 from rowcall.enrich.task import input_columns
 from rowcall.ledger.audit import ModelEntry
-from rowcall.operations.erase.reach import Pool, Reach, Trail, add_pools
+from rowcall.ledger.publications import read_addresses
+from rowcall.operations.erase.reach import Reach, Trail
 from rowcall.operations.erase.select_reach import SelectReach
 from rowcall.raw.history import stored_history
 from rowcall.warehouse.interface import Relation, Session
@@ -20,6 +23,11 @@ from rowcall.warehouse.interface import Relation, Session
 def followed_columns(columns: Collection[str]) -> list[str]:
     """When and from where a row was loaded says nothing of a person, and does not tell it from later rows."""
     return [name for name in columns if name == ROW_ID or name not in SYSTEM_COLUMNS]
+
+
+def raw_trail(columns: Collection[str]) -> Trail:
+    """A raw row as it is."""
+    return Trail({name: exp.column(name, quoted=True) for name in columns}, frozenset(columns))
 
 
 class Trails:
@@ -37,36 +45,72 @@ class Trails:
         self._db, self._project, self._models, self.keys = db, project, models, keys
         self._followed = columns
         self._stored = {model.table: model for model in models.values() if model.table and model.kind != "source"}
-        start = Trail({name: exp.column(name, quoted=True) for name in columns}, frozenset(columns))
         self.origins = {table, *filter(None, [stored_history(db, table)])}
         """The raw table, and its history."""
-        self._known = dict.fromkeys(self.origins, Reach((start,)))
+        self._known: dict[Relation, Reach | None] = dict.fromkeys(self.origins, Reach((raw_trail(columns),)))
+        tables = (*self.origins, *self._stored, *(Relation(ENRICHED, name) for name in project.enrichments))
+        self._homes = {table: table for table in tables}
+        """By each name under which a model can read it."""
+        self._homes |= {at: Relation.parse(e.working_copy) for at, e in read_addresses(db).items() if e.working_copy}
+        self._named = cache(self._find_named)
 
-    def of(self, relation: Relation) -> Reach:
-        """Of the raw table, a working copy or an enriched table."""
+    def of(self, relation: Relation) -> Reach | None:
+        """Of the raw table, a working copy or an enriched table. None if it is not made from the raw table."""
         if relation not in self._known:
-            self._known[relation] = Reach()  # For a model that reads itself.
-            self._known[relation] = self._read(relation)
+            self._known[relation] = None  # For a model that reads itself.
+            reach = self._read(relation)
+            del self._known[relation]
+            self._known[relation] = reach
         return self._known[relation]
+
+    def reached(self, relations: Collection[Relation]) -> dict[Relation, Reach]:
+        """Those that are made from the raw table, parents before their children."""
+        for relation in relations:
+            self.of(relation)
+        return {relation: reach for relation, reach in self._known.items() if reach and relation in relations}
 
     def inputs(self, relation: Relation) -> set[Relation]:
         """The tables that it is made from."""
         if model := self._stored.get(relation):
-            return set(self._parents(model))
+            return {*self._parents(model), *self.undeclared_inputs(relation)}
         enrichment = self._project.enrichments.get(relation.name) if relation.schema == ENRICHED else None
         if enrichment and "." in enrichment.input:
             return {Relation(*enrichment.input.lower().split("."))}
         return {table for table, model in self._stored.items() if enrichment and model.name == enrichment.input}
 
+    def undeclared_inputs(self, relation: Relation) -> set[Relation]:
+        """Those that a model names outright, without `ref()` or `source()`."""
+        exactly, vaguely = self._named(relation)
+        return (exactly | vaguely) - {relation, *self._parents(self._stored[relation])}
+
     def _parents(self, model: ModelEntry) -> Iterator[Relation]:
         for parent in (self._models[id] for id in model.parent_ids if id in self._models):
             yield from [parent.table] if parent.table else self._parents(parent)
 
-    def _read(self, relation: Relation) -> Reach:
+    def _find_named(self, relation: Relation) -> tuple[set[Relation], set[Relation]]:
+        """The tables that a model's SQL names in full; and those that it may mean, by a bare name or in a text."""
+        sql = self._stored[relation].sql_text or ""
+        try:
+            tree = parse(sql, self._db.dialect)
+        except Unreadable:
+            full, unclear = set(), sql
+        else:
+            tables, ctes = list(tree.find_all(exp.Table)), {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
+            full = {(table.db.lower(), table.name.lower()) for table in tables if table.db}
+            unclear = " ".join(t.this.sql() for t in tables if t.this and not t.db and t.name.lower() not in ctes)
+        words = set(re.findall(r"\w+", unclear.lower()))
+        return (
+            {home for name, home in self._homes.items() if (name.schema, name.name) in full},
+            {home for name, home in self._homes.items() if name.name in words} - {relation},
+        )
+
+    def _read(self, relation: Relation) -> Reach | None:
         model, inputs = self._stored.get(relation), self.inputs(relation)
-        if not any(map(self.of, inputs)):
-            return Reach()
-        if not (sql := model.sql_text if model else self._enrichment_sql(relation, *inputs)):
+        if not (reached := {table for table in sorted(inputs) if self.of(table)}):
+            return None
+        sql = model.sql_text if model else self._enrichment_sql(relation, *inputs)
+        # Where its SQL does not name an input, a macro may have written that table's values into it.
+        if not sql or (model and (reached - self._named(relation)[0] or reached & self._named(relation)[1])):
             return Reach(is_unknown=True)
         try:
             return self._of_source(resolve(parse(sql, self._db.dialect), self._db, self._columns))
@@ -83,42 +127,52 @@ class Trails:
         answers = [f"answer({given}) as {db.quote(name)}" for name in db.columns(relation) if name not in own]
         return f"select {', '.join([given, *answers])} from {db.name(input)}"
 
-    def _read_from(self, relation: Relation, trail: Trail) -> Trail:
-        model = self._stored.get(relation)
-        if not (model and trail.identifiers(self.keys)):
-            return trail
-        held = trail.held | ({"dbt_scd_id"} if model.kind == "snapshot" and not trail.is_optional else set())
-        return replace(trail, held=held, origin=(relation, trail), copies={name: name for name in held})
+    def _of_table(self, table: exp.Expr) -> Reach | None:
+        relation = relation_of(table)
+        return self.of(self._homes.get(relation, relation)) if relation else None
 
-    def _of_source(self, source: exp.Expr) -> Reach:
-        if (relation := relation_of(source)) and not source.args.get("pivots"):
-            reach = self.of(relation)
-            return replace(reach, trails=tuple(self._read_from(relation, trail) for trail in reach.trails))
+    def _reads_raw_table(self, source: exp.Expr) -> bool:
+        return any(map(self._of_table, source.find_all(exp.Table)))
+
+    def _of_source(self, source: exp.Expr) -> Reach | None:
+        if not self._reads_raw_table(source):
+            return None
+        if relation_of(source) and not source.args.get("pivots"):
+            return self._of_table(source)
         selects = branches(source)
         if not selects or any(select.args.get("with_") for select in selects):  # A pivot, a function or a recursion.
-            return Reach(is_unknown=any(map(self.of, filter(None, map(relation_of, source.find_all(exp.Table))))))
-        outputs: dict[int, dict[str, exp.Expr]] = {id(select): {} for select in selects}
+            return Reach(is_unknown=True)
+        outputs: list[dict[str, exp.Expr]] = [{} for _ in selects]
+        places = {id(select): place for place, select in enumerate(selects)}
         for name in dict.fromkeys(name for select in selects for name in select.named_selects):
             for select, meaning in definitions(source, name):
-                outputs[id(select)][name.lower()] = meaning
-        trails: list[Trail] = []
-        pools: dict[str, Pool] = {}
-        reaches = [SelectReach(select, self.keys, self._of_source).project(outputs[id(select)]) for select in selects]
-        for select, reach in zip(selects, reaches, strict=True):
-            own, others = outputs[id(select)], [outputs[id(other)] for other in selects if other is not select]
-            if reach.is_unknown:
-                return reach
-            marks = {
-                name: value
-                for name, value in own.items()
-                if isinstance(value, exp.Literal)
-                and all(isinstance(other.get(name), exp.Literal) and other[name] != value for other in others)
-            }
-            for trail in reach.trails:
-                shared = None if marks else self._in_each(trail, [other for other in reaches if other is not reach])
-                trails.append(shared or replace(trail, marks=(*trail.marks, marks)) if others else trail)
-            add_pools(pools, reach.pools)
-        return Reach(tuple(trails), pools)
+                outputs[places[id(select)]][name.lower()] = meaning
+        reaches = [
+            SelectReach(select, self.keys, self._of_source).project(own) if self._reads_raw_table(select) else Reach()
+            for select, own in zip(selects, outputs, strict=True)
+        ]
+        return Reach(
+            tuple(trail for place in range(len(selects)) for trail in self._in_union(place, outputs, reaches)),
+            frozenset(name for reach in reaches for name in reach.mixed),
+            frozenset(name for reach in reaches for name in reach.totals),
+            any(reach.is_joined for reach in reaches),
+            any(reach.is_unknown for reach in reaches),
+        )
+
+    def _in_union(
+        self, place: int, outputs: Sequence[Mapping[str, exp.Expr]], reaches: Sequence[Reach]
+    ) -> Iterator[Trail]:
+        """The trails of one branch, each with what tells its rows from those of the others."""
+        others = [at for at in range(len(reaches)) if at != place]
+        marks = {
+            name: value
+            for name, value in outputs[place].items()
+            if isinstance(value, exp.Literal)
+            and all(isinstance(outputs[at].get(name), exp.Literal) and outputs[at][name] != value for at in others)
+        }
+        for trail in reaches[place].trails:
+            shared = None if marks else self._in_each(trail, [reaches[at] for at in others])
+            yield shared or replace(trail, marks=(*trail.marks, marks)) if others else trail
 
     def _in_each(self, trail: Trail, branches: Sequence[Reach]) -> Trail | None:
         """The trail, less the values that differ, if the other branches of a union have its rows under the same key.

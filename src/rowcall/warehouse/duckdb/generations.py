@@ -87,12 +87,13 @@ class Generations:
         (self.folder / ".gitignore").write_text("*\n", encoding="ascii")
         return Generation(folder / self.link.name)
 
-    def copy(self, generation: Generation) -> None:
+    def copy(self, generation: Generation) -> Generation:
         copy = self.new()
         shutil.copy(generation.file, copy.file)
         with copy.file.open("rb") as file:
             os.fsync(file.fileno())
         copy.seal(generation.contents() or {})
+        return copy
 
     def switch_to(self, generation: Generation) -> None:
         new = generation.file.with_name("link")

@@ -5,18 +5,19 @@ up to its own. The view's comment names both. A step has the stamps that it lead
 table's stamp can bring it to any version of the log, forwards or back.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace as replace_fields
 
 from rowcall.core.names import KEPT
 from rowcall.warehouse.duckdb import changes
-from rowcall.warehouse.duckdb.changes import HAD, HAS, OWN, Comparison, apply_changes, copies_of, names_of
-from rowcall.warehouse.duckdb.row_hashes import Columns, Summary, columns_of, row_hash
+from rowcall.warehouse.duckdb.changes import HAD, HAS, OWN, Comparison, apply_changes, copies_of, gains, names_of
 from rowcall.warehouse.interface import CatalogEntry, Relation, Succession
+from rowcall.warehouse.row_digest import Columns, Summary, row_key
 
 if TYPE_CHECKING:
     from rowcall.warehouse.duckdb.session import DuckDBSession
@@ -54,9 +55,10 @@ def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: S
     """False if only a whole copy will do: the table is small, much has changed, or the log has gone another way."""
     if since.row_count < changes.FEWEST_ROWS:
         return False
-    last = _place_of(_places(db), since.last)
+    last = _place_of(places := _places(db), since.last)
     log, has_log = db.name(last.log), last.log in db.relations()
     [(step, logged)] = db.rows(f"select coalesce(max({_STEP}), 0), count(*) from {log}") if has_log else [(0, 0)]
+    step = max([step, *(place.step for place in places.values() if place.copy == last.copy)])  # An edit may empty one.
     is_trusted = bool(last.write_mark) and last.write_mark == db.write_mark
     if step != last.step or not (is_trusted or db.stamp(db.name(since.last))[1] == since.last_stamp):
         return False
@@ -66,16 +68,29 @@ def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: S
             return False
         step += since.last_stamp != since.stamp
         entries = f"select *, {step} as {_STEP}, '{since.last_stamp}' as {_FROM}, '{since.stamp}' as {_TO} from {found}"
-        hashed, columns = row_hash(db, after.columns), after.columns
         with db.transaction():
             db.execute(f"insert into {log} {entries}" if has_log else f"create table {log} as {entries}")
-            db.execute(
-                f"create view {db.name(copy)} as select {names_of(db, columns)} from {db.name(last.base)}"
-                f" where {hashed} not in (select {hashed} from {log} where {_STEP} <= {step} and {HAD} > 0)"
-                f" union all {copies_of(db, _between(db, log, columns, 0, step), columns)}"
-            )
-            _note(db, f"view {db.name(copy)}", _Place(last.copy, step, db.write_mark))
+            _create_view(db, copy, _Place(last.copy, step, db.write_mark))
     return True
+
+
+def _create_view(db: "DuckDBSession", version: Relation, place: _Place) -> None:
+    base, log = db.name(place.base), db.name(place.log)
+    key = row_key(columns := db.query_types(base))
+    db.execute(
+        f"create or replace view {db.name(version)} as select {names_of(db, columns)} from {base}"
+        f" where {key} not in (select {key} from {log} where {_STEP} <= {place.step} and {HAD} > 0)"
+        f" union all {copies_of(db, _between(db, log, columns, 0, place.step), columns)}"
+    )
+    _note(db, f"view {db.name(version)}", place)
+
+
+def renew_views(db: "DuckDBSession") -> None:
+    """Defines each version that is a view anew, from its copy and its log. No table is patched by the steps so far."""
+    for version, place in _places(db).items():
+        if version != place.base:
+            _create_view(db, version, replace_fields(place, write_mark=None))
+            db.execute(f"update {db.name(place.log)} set {_FROM} = null, {_TO} = null")
 
 
 def _find(db: "DuckDBSession", comparison: Comparison, since: Succession, after: Summary, most: float) -> str | None:
@@ -100,7 +115,7 @@ def patch(db: "DuckDBSession", table: Relation, stamp: str, version: Relation) -
     start = db.value(f"{steps} order by 1 desc", [stamp, stamp])
     if start is None:
         return False
-    columns = columns_of(db, db.name(version))
+    columns = db.query_types(db.name(version))
     return apply_changes(db, db.name(table), _between(db, log, columns, start, place.step), columns)
 
 
@@ -108,17 +123,53 @@ def parts(db: "DuckDBSession") -> dict[Relation, set[Relation]]:
     return {version: {place.base, place.log} for version, place in _places(db).items() if version != place.base}
 
 
-def make_whole(db: "DuckDBSession") -> None:
+def edit_rows(
+    db: "DuckDBSession", version: Relation, edit: Callable[[Relation], None]
+) -> dict[Relation, tuple[int, str]]:
+    """Changes the copy and its log in place, so it reads the copy's rows and not each version's."""
+    place = _place_of(places := _places(db), version)
+    edit(place.base)
+    states = {0: db.summary(db.name(place.base))}
+    if place.log in db.relations():
+        edit(place.log)
+        states = _recount(db, place, states[0])
+    steps = {place.base: 0} | {other: its.step for other, its in places.items() if its.copy == place.copy}
+    last = {other: states[max(each for each in states if each <= step)] for other, step in steps.items()}
+    return {other: (state.count, state.stamp) for other, state in last.items()}
+
+
+def _recount(db: "DuckDBSession", place: _Place, start: Summary) -> dict[int, Summary]:
+    """Works out a log's counts and stamps again, since an edit may have made two rows the same. Gives each step's."""
+    base, log, columns = db.name(place.base), db.name(place.log), start.columns
+    key, gain = row_key(columns), f"sum({HAS} - {HAD}) over"
+    in_base = f"select {key} as {OWN}key, count(*) as {OWN}count from {base} where {key} in (select {key} from {log})"
+    db.execute(
+        f"create or replace table {log} as select distinct on ({key}, {_STEP}) {names_of(db, columns)},"
+        f" (coalesce({OWN}count, 0) + {gain} so_far - {gain} its_step)::bigint as {HAD},"
+        f" (coalesce({OWN}count, 0) + {gain} so_far)::bigint as {HAS}, {_STEP}, {_FROM}, {_TO}"
+        f" from {log} left join ({in_base} group by 1) on {key} = {OWN}key"
+        f" window so_far as (partition by {key} order by {_STEP}), its_step as (partition by {key}, {_STEP})"
+    )
+    states, before = {0: start}, start
+    for step, count, total in db.rows(f"select {_STEP}, {gains(db, columns)} from {log} group by 1 order by 1"):
+        after = states[step] = Summary(columns, before.count + count, before.total + total)
+        db.execute(f"update {log} set {_FROM} = ?, {_TO} = ? where {_STEP} = ?", [before.stamp, after.stamp, step])
+        before = after
+    return states
+
+
+def make_whole(db: "DuckDBSession", versions: Collection[Relation]) -> None:
     """Each in one step. The logs go last."""
+    places = _places(db)
+    logs = {_place_of(places, version).log for version in versions}
     db.keep_order()
-    for version in parts(db):
+    for version in (version for version, place in places.items() if place.log in logs and version != place.base):
         whole = db.name(replace(version, name=f"{version.name}_whole"))
         with db.transaction():
             db.execute(f"create table {whole} as from {db.name(version)}")
             db.execute(f"drop view {db.name(version)}")
             db.execute(f"alter table {whole} rename to {db.quote(version.name)}")
-    tables = db.relations()
-    _drop(db, [log for table in tables if table.schema == KEPT and (log := _Place(table.name).log) in tables])
+    _drop(db, logs)
 
 
 def drop_others(db: "DuckDBSession", versions: Collection[Relation]) -> None:
@@ -159,5 +210,5 @@ def _between(db: "DuckDBSession", log: str, columns: Columns, start: int, end: i
     return (
         f"(select {names_of(db, columns)}, {had} as {HAD}, {has} as {HAS} from {log}"
         f" where {_STEP} > {min(start, end)} and {_STEP} <= {max(start, end)}"
-        f" window same as (partition by {row_hash(db, columns)}) qualify {_STEP} = max({_STEP}) over same)"
+        f" window same as (partition by {row_key(columns)}) qualify {_STEP} = max({_STEP}) over same)"
     )

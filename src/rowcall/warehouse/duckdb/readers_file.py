@@ -28,22 +28,25 @@ _ALIAS = "rowcall_readers"
 _SPARE_FROM_BYTES = 4 << 20
 """A smaller file is written anew as fast as it is patched."""
 _GENERATORS = ("range", "generate_series", "unnest", "json_each", "json_tree")
+_WITHHELD = "withheld"
 
 
 def update(db: DuckDBSession, generations: Generations, published: Sequence[Published], *, anew: bool) -> list[str]:
     """With `anew`, no earlier file is used or left. It then gives the programs that still have one open."""
     published = [each for each in published if not each.address.database]
     has = (current := generations.current()) and current.contents()
-    if has == _contents(published) and not anew:
+    if has == _contents(published, has or {}) and not anew:
         return []
     if generations.is_name_taken():
         raise RowcallError(f"The readers' file would replace {generations.link}. Move that away, or delete it.")
     progress.say(f"Writing {generations.link.name}")
     earlier = generations.all() if anew else []
     try:
-        generation = None if anew else generations.spare()
+        generation = None if anew else _spare(generations, published)
         if not generation or (copied := _write_spare(db, generation, published)) is None:
-            copied = _write(db, generation := generations.new(), published)
+            is_continued = current and not anew and _last_passed(current, published)
+            generation = generations.copy(current) if current and is_continued else generations.new()
+            copied = _write(db, generation, published)
         shutil.copymode(generations.warehouse, generation.file)
         if (anew or not has) and generation.file.stat().st_size >= _SPARE_FROM_BYTES:
             generations.copy(generation)
@@ -52,7 +55,7 @@ def update(db: DuckDBSession, generations: Generations, published: Sequence[Publ
         for each in earlier:
             each.delete()
         # Or the next change, however small, would pay for the spare's copy.
-        if copied and (spare := generations.spare()):
+        if copied and (spare := _spare(generations, published)):
             _write_spare(db, spare, published)
     except WarehouseDamaged:
         raise
@@ -65,9 +68,27 @@ def update(db: DuckDBSession, generations: Generations, published: Sequence[Publ
     return holders
 
 
-def _contents(published: Sequence[Published]) -> dict[str, str]:
-    """The version is named too, since the same rows may come in another order."""
-    return {str(each.address): f"{each.stamp} {digest(each.definition)} {each.rows}" for each in published}
+def _contents(published: Sequence[Published], has: Mapping[str, str]) -> dict[str, str]:
+    """What a file that `has` those is to have. The version is named too, since its rows may come in another order."""
+    return {
+        str(each.address): has.get(str(each.address), _WITHHELD)
+        if each.is_unchecked
+        else f"{each.stamp} {digest(each.definition)} {each.rows}"
+        for each in published
+    }
+
+
+def _last_passed(generation: Generation, published: Sequence[Published]) -> dict[str, str]:
+    """What it has of the views whose rows cannot be read from the warehouse now."""
+    unchecked = {str(each.address) for each in published if each.is_unchecked}
+    return {address: held for address, held in (generation.contents() or {}).items() if address in unchecked}
+
+
+def _spare(generations: Generations, published: Sequence[Published]) -> Generation | None:
+    """None also if it lacks rows that only the current generation has."""
+    spare, current = generations.spare(), generations.current()
+    is_behind = spare and current and not _last_passed(current, published).items() <= (spare.contents() or {}).items()
+    return None if is_behind else spare
 
 
 def _write_spare(db: DuckDBSession, spare: Generation, published: Sequence[Published]) -> list[Published] | None:
@@ -81,7 +102,7 @@ def _write_spare(db: DuckDBSession, spare: Generation, published: Sequence[Publi
 
 def _write(db: DuckDBSession, generation: Generation, published: Sequence[Published]) -> list[Published]:
     """Gives the large, growing tables that it had to copy whole."""
-    has, wanted = generation.contents() or {}, _contents(published)
+    wanted = _contents(published, has := generation.contents() or {})
     generation.unseal()
     with _attached(db, generation):
         db.keep_order()
@@ -139,7 +160,11 @@ class _Writer:
                     self.copied.append(published)
             return
         try:
-            if not (self._put_view(address, definition) or self._patch_from_view(target, address)):
+            if self._put_view(address, definition):
+                return
+            if published.is_unchecked:
+                self._put_error(address, "has rows that no check has passed yet. `rowcall status` says why.")
+            elif not self._patch_from_view(target, address):
                 self.drop(address)
                 create(db, target, address, rows_alone(definition))
         except WarehouseDamaged:
@@ -148,10 +173,13 @@ class _Writer:
             if self._can_be_read(address):
                 raise
             # It fails the warehouse's readers too, and must not keep all else from these.
-            self.drop(address)
-            why = f"{address} cannot be read in the warehouse. Query it there to see why.".replace("'", "''")
-            db.execute(f"create schema if not exists {db.schema_name(target)}")
-            db.execute(f"create view {db.name(target)} as select 1 where error('{why}')")
+            self._put_error(address, "cannot be read in the warehouse. Query it there to see why.")
+
+    def _put_error(self, address: Relation, why: str) -> None:
+        db, target, message = self._db, replace(address, database=_ALIAS), f"{address} {why}".replace("'", "''")
+        self.drop(address)
+        db.execute(f"create schema if not exists {db.schema_name(target)}")
+        db.execute(f"create view {db.name(target)} as select 1 where error('{message}')")
 
     def _put_view(self, address: Relation, definition: Definition) -> bool:
         """False if its query does not work here."""
@@ -176,7 +204,8 @@ class _Writer:
             return False
         with changes.Comparison(db, old, new) as comparison:
             found = comparison.is_possible and comparison.in_full(count * changes.LARGEST_SHARE)
-            return bool(found and changes.apply_changes(db, old, found, comparison.columns))
+            is_patched = bool(found and changes.apply_changes(db, old, found, comparison.columns))
+        return is_patched and db.stamp(old) == db.stamp(new)
 
     def _reads_only_addresses(self, view: Relation, body: str) -> bool:
         """Whether its query works in the readers' file: it reads no source, file, macro, type or other database."""

@@ -1,7 +1,7 @@
 """A session on DuckDB."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, ClassVar
@@ -16,7 +16,6 @@ from rowcall.core.names import DELETED, MODIFIED, SYNCED
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import kept
 from rowcall.warehouse.duckdb.publish import describe, place
-from rowcall.warehouse.duckdb.row_hashes import Summary, summarise
 from rowcall.warehouse.interface import (
     CatalogEntry,
     Parameters,
@@ -27,6 +26,7 @@ from rowcall.warehouse.interface import (
     WarehouseError,
 )
 from rowcall.warehouse.redact import shows_damage, without_values
+from rowcall.warehouse.row_digest import Summary, summarise
 from rowcall.warehouse.spool import Spool
 
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "binary": "BLOB"}
@@ -117,6 +117,9 @@ class DuckDBSession(Session):
 
     def add_microseconds(self, time: str, count: str) -> str:
         return f"make_timestamp(epoch_us({time}) + {count})"
+
+    def uncollated(self, text: str) -> str:
+        return f"decode(encode({text}))"
 
     def sha256(self, text: str) -> str:
         return f"sha256({text})"
@@ -221,6 +224,9 @@ class DuckDBSession(Session):
         summary = self.summary(rows)
         return summary.count, summary.stamp
 
+    def query_types(self, rows: str) -> dict[str, str]:
+        return {name: kind for name, kind, *_ in self.rows(f"describe from {rows}")}
+
     def summary(self, rows: str, stamp: str | None = None) -> Summary:
         """Given their stamp, rows that the session has read are not read again."""
         summary = self._summaries.get(stamp or "") or summarise(self, rows)
@@ -237,8 +243,11 @@ class DuckDBSession(Session):
     def kept_parts(self) -> dict[Relation, set[Relation]]:
         return kept.parts(self)
 
-    def make_kept_whole(self) -> None:
-        kept.make_whole(self)
+    def make_kept_whole(self, copies: Collection[Relation]) -> None:
+        kept.make_whole(self, copies)
+
+    def edit_kept(self, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
+        return kept.edit_rows(self, copy, edit)
 
     def prune_kept(self, copies: Collection[Relation]) -> None:
         kept.drop_others(self, copies)

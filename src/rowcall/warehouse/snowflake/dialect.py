@@ -82,6 +82,13 @@ def column_type(name: str, precision: int | None, scale: int | None) -> ColumnTy
     return _COLUMN_TYPES.get(name, name.lower())
 
 
+def result_type(name: str, precision: int | None, scale: int | None) -> str:
+    """SQL for the type that the connector gives to a column of a result."""
+    if name == "FIXED":
+        return f"NUMBER({precision or MAX_PRECISION},{scale or 0})"
+    return {"REAL": "FLOAT", "TEXT": "VARCHAR"}.get(name, name)
+
+
 def cast(expression: str, to: ColumnType, *, or_null: bool) -> str:
     prefix = "try_" if or_null else ""
     if to == "json":  # A cast would make one JSON string of the text. `d` lets a key repeat, as JSON does.

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rowcall.core import progress
-from rowcall.core.names import KEPT, OVERRULED, WORK_PREFIX
+from rowcall.core.names import KEPT, LEDGER, OVERRULED, WORK_PREFIX
 from rowcall.warehouse.interface import Session, WarehouseError
 from rowcall.warehouse.snowflake.dialect import Address, identifier
 from rowcall.warehouse.snowflake.policies import current_role
 
 if TYPE_CHECKING:
     from rowcall.warehouse.snowflake.session import SnowflakeSession
+
+_DEVELOPER = 'role "ROWCALL_DEVELOPER"'
+"""infra/snowflake/developers.sql lets it read raw data, and its sandboxes read the ledger."""
 
 
 class Grant(NamedTuple):
@@ -54,14 +57,16 @@ class FutureGrants:
         return self._read(f"schema {schema.sql}", kind) or self._in_database(schema.parent, kind)
 
     def close_private_schemas(self) -> None:
-        """A database's future grants would open working copies and kept versions to its readers, past the gate."""
+        """A database's future grants would open the ledger, working copies and kept versions to its readers."""
         db = self._db
         for database in db.objects.listed:
             readers = self._in_database(db.objects.prefix(database), "schema")
             for name, schema in db.objects.schemas(database).items() if readers else ():
-                if (name in (KEPT, OVERRULED) or name.startswith(WORK_PREFIX)) and schema.address not in self._closed:
+                is_private = name in (LEDGER, KEPT, OVERRULED) or name.startswith(WORK_PREFIX)
+                if is_private and schema.address not in self._closed:
                     if schema.owner == current_role(db):  # A sandbox sees production's.
-                        revoke(db, f"schema {schema.address.sql}", readers)
+                        closed = (each for each in readers if (name, each.grantee) != (LEDGER, _DEVELOPER))
+                        revoke(db, f"schema {schema.address.sql}", closed)
                     self._closed.add(schema.address)
 
     def _in_database(self, prefix: Address, kind: str) -> set[Grant]:

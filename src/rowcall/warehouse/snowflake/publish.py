@@ -64,7 +64,7 @@ def restore(db: "SnowflakeSession", placements: Sequence[Placement], dropped: Se
 def keep(db: "SnowflakeSession", copy: Relation, origin: Relation) -> None:
     placements = [Placement(copy, origin)]
     site = _Site(db, placements, ())
-    db.future_grants.close_private_schemas()
+    db.future_grants.close_private_schemas()  # A kill may have come right after one was made.
     with ExitStack() as stack:
         site.prepare(Drafts(db, stack, keeps_protection=False))[0].run(db)
 

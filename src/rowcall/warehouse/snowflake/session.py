@@ -27,6 +27,7 @@ from rowcall.warehouse.interface import (
     Succession,
     WarehouseError,
 )
+from rowcall.warehouse.row_digest import summarise
 from rowcall.warehouse.snowflake import dialect
 from rowcall.warehouse.snowflake.catalog import TABLE, VIEW, Catalog
 from rowcall.warehouse.snowflake.column_names import ColumnNames
@@ -46,6 +47,7 @@ from rowcall.warehouse.spool import Spool
 _CHANGES_ROWS = re.compile(r"\s*(insert|update|delete|merge|truncate)\b", re.IGNORECASE)
 _ENTERS_A_DATABASE = re.compile(r"\s*create\s+(or\s+replace\s+)?(transient\s+)?schema\s[^.]*\.", re.IGNORECASE)
 """A new schema becomes the current one, and so does its database."""
+_MAKES_OWN_SCHEMA = re.compile(rf'create schema if not exists (\S+\.)?"?{LEDGER}_', re.IGNORECASE)
 _PARAMETERS_AT_ONCE = 10_000  # Well inside the limits on a VALUES list and on a statement's length.
 _SHORTEST_DEFAULT = 8 << 20  # The length of a BINARY that was given none.
 # Left alone, Snowflake would read the text \N as NULL, bytes as text and times as numbers.
@@ -104,6 +106,8 @@ class SnowflakeSession(Session):
             self.lease.renew()
         self._columns = {}
         self.execute(sql)
+        if self.lease and _MAKES_OWN_SCHEMA.match(sql):
+            self.future_grants.close_private_schemas()
 
     def rows(self, sql: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
         with self.connection.run(sql, parameters) as cursor:
@@ -297,7 +301,8 @@ class SnowflakeSession(Session):
 
     def stamp(self, rows: str) -> tuple[int, str]:
         try:
-            return self._hash(rows)
+            summary = summarise(self, rows)
+            return summary.count, summary.stamp
         except WarehouseError as error:
             if not re.search(r"(projection|aggregation|join) policy", error.detail, re.IGNORECASE):
                 raise
@@ -305,14 +310,10 @@ class SnowflakeSession(Session):
         changed_at = self.value(f"select system$last_change_commit_time({dialect.literal(rows)})")
         return self.value(f"select count(*) from {rows}") or 0, digest(changed_at)
 
-    def _hash(self, rows: str) -> tuple[int, str]:
+    def query_types(self, rows: str) -> dict[str, str]:
         with self.connection.run(f"select * from {rows} limit 0") as cursor:
-            columns = [(f.name, FIELD_ID_TO_NAME[f.type_code], f.precision, f.scale) for f in cursor.description]
-        shapes = [dialect.identifier(name) for name, kind, *_ in columns if kind in ("GEOGRAPHY", "GEOMETRY")]
-        # Snowflake hashes no shape.
-        as_bytes = f" replace ({', '.join(f'st_asewkb({name}) as {name}' for name in shapes)})" if shapes else ""
-        [(count, total)] = self.rows(f"select count(*), hash_agg(*) from (select *{as_bytes} from {rows})")
-        return count, digest(columns, count, total)
+            fields = cursor.description
+        return {f.name: dialect.result_type(FIELD_ID_TO_NAME[f.type_code], f.precision, f.scale) for f in fields}
 
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
         return describe(self, relation, schemas, as_table=as_table)

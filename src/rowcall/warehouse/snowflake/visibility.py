@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rowcall.core.names import LEDGER
 from rowcall.warehouse.interface import WarehouseError
+from rowcall.warehouse.row_digest import summarise
 from rowcall.warehouse.snowflake.dialect import Address
 from rowcall.warehouse.snowflake.policies import (
     Definition,
@@ -42,7 +43,7 @@ def require_full_view(db: "SnowflakeSession", table: Address, label: object) -> 
     if attachments or schema_tags(db, table.parent)[0]:
         with db.scratch_table(f"clone {table.sql}") as clone:
             detach(db, f"table {clone}", attachments, label)
-            seen, stored = (db.rows(f"select count(*), hash_agg(*) from {name}") for name in (table.sql, clone))
+            seen, stored = (summarise(db, name) for name in (table.sql, clone))
         if seen != stored:
             raise _hidden(db, f"A policy on {label}")
     _require_clear_database(db)

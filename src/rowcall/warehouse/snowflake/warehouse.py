@@ -140,6 +140,7 @@ class SnowflakeWarehouse(Warehouse):
             is_ready = self._ledger.is_current(session, existing)
         if not is_ready:
             with self._leased() as session:
+                session.future_grants.close_private_schemas()  # Before the ledger's schema holds anything.
                 self._ledger.open(session)
         self._has_ledger = True
 

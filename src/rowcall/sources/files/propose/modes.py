@@ -64,7 +64,7 @@ def _folders_repeat(db: Session, relation: str, same_row: Sequence[str]) -> bool
     if not same_row:
         return False
     values = ", ".join(map(db.quote, same_row))
-    rows = f"select distinct regexp_replace({FILE}, '[^/]*$', '') as folder, hash({values}) as id from {relation}"
+    rows = f"select distinct regexp_replace({FILE}, '[^/]*$', '') as folder, row({values}) as id from {relation}"
     found = db.rows(
         f"with ranked as (select dense_rank() over (order by folder) as place, id from ({rows}))"
         " select count(*), count(later.id) from ranked left join ranked as later"

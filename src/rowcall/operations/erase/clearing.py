@@ -1,0 +1,109 @@
+"""Finds the rows that can be shown to be the person's, in the raw table and all that it reached, and deletes them."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+from rowcall.config.project import Project
+from rowcall.core.names import KEPT
+from rowcall.core.wording import counted
+from rowcall.ledger import erasures
+from rowcall.ledger.audit import read_models
+from rowcall.ledger.erasures import Unfinished
+from rowcall.ledger.state import tick, utc_now
+from rowcall.ledger.tables import mark_changed
+from rowcall.operations.erase.copies import Copies
+from rowcall.operations.erase.matching import Matcher
+from rowcall.operations.erase.request import Request
+from rowcall.operations.erase.subject import HAS_VALUE, Subject
+from rowcall.operations.erase.traces import clear_samples
+from rowcall.operations.erase.trails import Trails, followed_columns
+from rowcall.raw.erased import ErasedRecords
+from rowcall.raw.history import mark_history_edited
+from rowcall.sources.kinds import open_source
+from rowcall.warehouse.interface import Relation, Session
+
+
+def read_copies(db: Session, project: Project, subject: Subject) -> Copies:
+    models = read_models(db)
+    trails = Trails(db, project, models, subject.table, followed_columns(subject.columns), subject.keys)
+    return Copies(db, project, models, trails)
+
+
+class Clearing:
+    """Only `clear` changes anything."""
+
+    def __init__(self, db: Session, stack: ExitStack, project: Project, request: Request) -> None:
+        self._db, self._project, self._request = db, project, request
+        self.subject = subject = Subject(db, stack, request)
+        self.copies = copies = read_copies(db, project, subject)
+        matcher = Matcher(db, stack, subject, copies.families)
+        self._is_key_theirs, self.unsure = matcher.is_key_theirs, list(matcher.unsure())
+        cleanings = {table: matcher.cleaning(family, table) for family in copies.families for table in family.tables}
+        counts = copies.to_clear(cleanings)
+        self.cleanings = {table: cleanings[table] for table in counts}
+        self.counts = {str(s): subject.count(s, "true" if self._by_key(s) else HAS_VALUE) for s in subject.stores}
+        for family in copies.families:
+            for table in family.tables:
+                label = f"kept versions of {family.name}" if table.schema == KEPT else str(table)
+                self.counts[label] = self.counts.get(label, 0) + counts.get(table, 0)
+        self.counts = {label: count for label, count in self.counts.items() if count}
+        self.joined = [f.name for f in copies.families if self.counts and f.reach.is_joined and f.tables]
+
+    def _by_key(self, store: Relation) -> bool:
+        """Rows that theirs have overruled could come back only by an `unload`, and must not, whoever's they are."""
+        return self._is_key_theirs or store == self.subject.overruled
+
+    def clear(self, done: list[str], left: list[str]) -> tuple[str, Unfinished]:
+        """Gives the erasure as the ledger has it, with its id."""
+        db, subject, table = self._db, self.subject, self._request.table
+        remember = subject.prepare_memory(by_key=self._is_key_theirs)
+        with db.transaction():
+            id = remember()
+            erasure = self._begin(erasures.read_unfinished(db, table).get(id))
+            erasures.set_unfinished(db, table, id, erasure)
+        done += [f"Cleared {counted(count, 'row')} in {label}." for label, count in self.counts.items()]
+        if not self.counts:
+            done.append(f"No row of {table}, or made from it, has that {subject.column}.")
+        done.append(f"Rows with that {subject.column} stay out of {table} from now on.")
+        if not erasure.since:
+            return id, erasure
+        self.copies.clear(self.cleanings, left)
+        clear_samples(db, read_models(db, with_tests=True), self.copies, left)
+        with db.transaction():
+            for store in reversed(subject.stores):
+                db.execute(f"delete from {db.name(store)} where {subject.is_theirs(store, by_key=self._by_key(store))}")
+            if subject.history:
+                mark_history_edited(db, table)
+            mark_changed(db, table, now := tick(db))
+            erasures.set_unfinished(db, table, id, erasure := replace(erasure, since=now))
+        return id, erasure
+
+    def _begin(self, earlier: Unfinished | None) -> Unfinished:
+        """Clears the quarantine, and notes what only the raw rows can tell, before they go."""
+        db, subject, request = self._db, self.subject, self._request
+        earlier = earlier or Unfinished("")
+        unverifiable, table = dict(earlier.unverifiable), request.table
+        columns = subject.columns or open_source(self._project, request.source).declared_columns.get(table, {})
+        erased = ErasedRecords(db, table, list(columns))
+        if bad_rows := erasures.forget_bad_rows(db, request.source, table.name, lambda text: text in erased):
+            self.counts["the quarantine"] = bad_rows
+        others = {}
+        if subject.has_rows and subject.key:
+            is_under_key = partial(erased.has_key, subject.key, subject.key_hashes())
+            others["rowcall.quarantine"] = erasures.count_bad_rows(db, request.source, table.name, is_under_key)
+        if subject.history and subject.history in subject.stores and not self._is_key_theirs:
+            others[str(subject.history)] = subject.count(subject.history, f"not {HAS_VALUE}")
+        for name, count in others.items():
+            if count:
+                unverifiable[name] = (
+                    f"{name} has {counted(count, 'row')} under their key with another {subject.column}, which may be "
+                    f"somebody else's. If it is theirs too, erase that {subject.column} as well."
+                )
+        return Unfinished(
+            f"`rowcall {request.command}` of {utc_now():%Y-%m-%d %H:%M} UTC did not run to its end, so their rows may "
+            "be left. Run it again with the same value.",
+            tick(db) if self.counts else earlier.since,
+            sorted({*earlier.unsure, *(str(family.home) for family in self.unsure)}),
+            unverifiable,
+        )

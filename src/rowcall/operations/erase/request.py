@@ -1,0 +1,69 @@
+"""What the user has asked to erase, checked."""
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from rowcall.config.project import Project
+from rowcall.core.errors import SettingsError
+from rowcall.core.names import SYSTEM_COLUMNS, snake_case
+from rowcall.ledger.tables import read_tables
+from rowcall.raw.history import stored_history
+from rowcall.sources.kinds import open_source
+from rowcall.warehouse.interface import Relation, Session
+
+
+@dataclass(frozen=True)
+class Request:
+    source: str
+    table: Relation
+    key: tuple[str, ...]
+    column: str
+    value: str = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return f"{self.source}.{self.table.name}"
+
+    @property
+    def command(self) -> str:
+        """Without the value."""
+        return f"erase {self.name} --where {self.column}=..."
+
+
+def read_table(project: Project, db: Session, name: str) -> tuple[str, Relation]:
+    """The source and the raw table that SOURCE.TABLE names."""
+    source_name, _, table_name = name.partition(".")
+    source = open_source(project, source_name)
+    if not source.flow:
+        raise SettingsError(
+            f"Another tool loads {source_name}, and Rowcall writes to no table of it. Delete the rows in that tool."
+        )
+    own = {table for table, state in read_tables(db).items() if state.source == source_name} | source.declared_tables
+    own -= {stored_history(db, table) for table in own}  # It is erased with its table.
+    wanted = ".".join(map(snake_case, table_name.split(".")))
+    named = [table for table in sorted(own) if wanted in (table.name, _in_full(table))]
+    if len(named) != 1:
+        names = ", ".join(map(_in_full, named) if named else sorted({table.name for table in own})) or "none yet"
+        raise SettingsError(f"Name one table of {source_name}, as {source_name}.TABLE. Its tables: {names}.")
+    return source_name, named[0]
+
+
+def read_request(project: Project, db: Session, name: str, where: str) -> Request:
+    """No error quotes `where`, since a mistyped one may be all value."""
+    column, has_value, value = where.partition("=")
+    if not (has_value and column.strip() and value.strip()):
+        raise SettingsError("Name the rows as `--where COLUMN=VALUE`, with a value that is not empty.")
+    (source_name, table), column = read_table(project, db, name), snake_case(column)
+    source = open_source(project, source_name)
+    columns = [name for name in db.columns(table) if name not in SYSTEM_COLUMNS and "__" not in name]
+    if columns and column not in columns:
+        close = get_close_matches(column, columns, 1)
+        hint = f"Is it {close[0]}?" if close else f"Its columns: {', '.join(columns)}."
+        raise SettingsError(f"{table} has no column of that name. {hint}")
+    if not columns and column not in source.declared_columns.get(table, {column}):
+        raise SettingsError(f"{table} has not been loaded yet, and its `columns` have none of that name.")
+    return Request(source_name, table, (), column, value.strip(" "))
+
+
+def _in_full(table: Relation) -> str:
+    return f"{table.schema}.{table.name}"

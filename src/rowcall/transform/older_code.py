@@ -1,0 +1,72 @@
+"""Keeps a checkout that is behind from replacing what newer code has built."""
+
+import time
+from dataclasses import replace
+
+from rowcall.config.project import Project
+from rowcall.core.errors import RowcallError
+from rowcall.dbt_project.git import Checkout
+from rowcall.dbt_project.project import DbtProject
+from rowcall.ledger.code import BuiltCode, read_built_code, write_built_code
+from rowcall.ledger.commands import record_command
+from rowcall.ledger.connect import open_warehouse
+from rowcall.warehouse.interface import Session
+
+_REMEMBERED = 100
+
+
+class Code:
+    """The dbt project's files as they are now, beside those that the warehouse was last built from."""
+
+    def __init__(self, db: Session, dbt: DbtProject) -> None:
+        self._db, self._files = db, dbt.files
+        self._digest, self._checkout, self._built = dbt.files.digest(), Checkout.of(dbt.files), read_built_code(db)
+
+    def refuse_if_older(self) -> None:
+        if self._digest != self._built.digest and (why := self._why_older()):
+            raise RowcallError(
+                f"Nothing was built, since that would replace newer code with older: {why}. Bring this checkout up "
+                "to date, or commit a `git revert`. If the older code is meant, run `rowcall build --allow-older`."
+            )
+
+    def record(self, *, is_meant: bool = False) -> None:
+        """As the newest. An older commit with the same files leaves the newer on record, unless it `is_meant`."""
+        built, checkout = self._built, self._checkout
+        if is_new := self._digest != built.digest:
+            replaced = [*built.replaced.items(), (built.digest, time.time())]
+            others = [(digest, at) for digest, at in replaced if digest not in ("", self._digest)]
+            built = replace(built, digest=self._digest, replaced=dict(others[-_REMEMBERED:]))
+        if is_meant:
+            built = BuiltCode(self._digest)
+        if checkout and checkout.commit != built.commit and (is_new or not self._why_older_commit(built, checkout)):
+            ancestors = dict.fromkeys(filter(None, [built.commit, *checkout.ancestors, *built.ancestors]))
+            known = [commit for commit in ancestors if commit != checkout.commit][:_REMEMBERED]
+            built = replace(built, commit=checkout.commit, committed_at=checkout.committed_at, ancestors=known)
+        if built != self._built:
+            write_built_code(self._db, built)
+
+    def _why_older(self) -> str | None:
+        built, checkout = self._built, self._checkout
+        if checkout and built.commit and checkout.commit != built.commit:
+            return self._why_older_commit(built, checkout)
+        if self._digest in built.replaced and self._files.last_touched() < built.replaced[self._digest]:
+            return "other code has been built since these files were, and none of them has changed"
+        return None
+
+    @staticmethod
+    def _why_older_commit(built: BuiltCode, checkout: Checkout) -> str | None:
+        if not built.commit:
+            return None
+        is_older = checkout.lacks_changes_of(built.commit)
+        if is_older is None:  # A whole clone that lacks the commit is behind. A worker's shallow one always lacks it.
+            is_earlier = checkout.commit in built.ancestors or checkout.committed_at < built.committed_at
+            is_older = is_earlier or not checkout.is_shallow
+        why = f"commit {built.commit[:10]} was built last, and this checkout, at {checkout.commit[:10]}, is without it"
+        return why if is_older else None
+
+
+def allow_older_code(project: Project) -> None:
+    """Has the next build take the project's files as the newest."""
+    with open_warehouse(project).write() as db, db.transaction():
+        Code(db, DbtProject.of(project)).record(is_meant=True)
+        record_command(db, "build --allow-older", "Took this checkout's code as the newest.")
