@@ -43,7 +43,7 @@ MODELS = {
     + f"select o.id, o.customer_id, c.mail from {ORDERS} o left join {CUSTOMERS} c on o.customer_id = c.customer_id"
     + "{% if is_incremental() %} where o.id > (select max(id) from {{ this }}) {% endif %}",
     "models/marts/people/names.sql": f"select name, country from {CUSTOMERS}",
-    "models/marts/people/countries.sql": "select country, count(*) as n, min(name) as first_name,"
+    "models/marts/places/countries.sql": "select country, count(*) as n, min(name) as first_name,"
     f" listagg(name, ', ') as everybody from {CUSTOMERS} group by country",
 }
 
@@ -131,7 +131,7 @@ def test_no_file_has_the_value_also_after_a_resync_and_a_rollback(shop):
     assert (record.left, record.build.failures) == ([], [])
     assert [warning.name for warning in record.build.warnings] == ["french"]
     assert_only_she_is_gone(shop)
-    assert shop.table("people.countries", "country, n, first_name") == [("DE", 2, "Di"), ("FR", 1, "Bob")]
+    assert shop.table("places.countries", "country, n, first_name") == [("DE", 2, "Di"), ("FR", 1, "Bob")]
     assert not list(shop.root.glob(".rowcall/sandboxes/*/*"))
     assert shop.value("select command from rowcall.commands") == "erase shop.customers --where email=..."
 
@@ -139,6 +139,8 @@ def test_no_file_has_the_value_also_after_a_resync_and_a_rollback(shop):
     assert (load.rows_read, load.counts.erased, load.counts.changed) == (7, 3, 0)
     assert shop.value("select sum(rows_erased) from rowcall.loads") == 3
     roll_back(shop.settings, "people", 1)
+    with pytest.raises(SettingsError, match="No earlier publication"):  # No key told her part of `min` and `listagg`.
+        roll_back(shop.settings, "places")
     assert shop.table("people.dim_customers", "customer_id") == [(2,), (3,)]
     assert shop.rows("select row_count from rowcall.addresses where address = 'people.names'") == [(2,)]
     assert shop.holding(*HERS) == []
@@ -165,34 +167,35 @@ def test_what_lineage_cannot_follow_is_rebuilt_dropped_or_named(tmp_path):
     }
     shop = Shop(tmp_path / "project").set_up(models)
     record = shop.erase()
-    assert {line.split()[0] for line in record.left} >= {"people.log", "marts.log"}
-    assert all("--select log --full-refresh" in line for line in record.left)
+    assert {line.split()[0] for line in record.left} == {"people.log", "people.everybody"}
+    assert all(f"--select {line.split()[0][7:]} --full-refresh" in line for line in record.left)
     assert any(line.startswith("Dropped the old version rowcall_kept.loud") for line in record.done)
     assert shop.table("people.everybody").count((1,)) == 2  # One is an order's, and they cannot be told apart.
 
-    shop.build(select="log", full_refresh=True)
+    shop.build(select="log everybody", full_refresh=True)
     assert shop.erase().left == []
     assert shop.holding(*HERS, "ANN QUILLFEATHER") == []
     assert shop.table("other.frame", "customer_id") == [(2,), (3,), (4,)]
 
 
 PEOPLE, SALES = "raw_shop.customers", "raw_shop.orders"
+LEFT = "It stays as it was, and is named."
 FORMS = {
     f"select md5(id::text) as k, age from {PEOPLE}": None,
     f"select id, md5(id || current_date::text) as surrogate from {PEOPLE}": None,
-    f"select o.id, surrogate from {SALES} o left join main.m1 on m1.id = o.customer_id": None,
+    f"select o.id, surrogate from {SALES} o left join main.m1 on m1.id = o.customer_id": LEFT,
     f"select name || '!' as greeting from {PEOPLE}": None,
     f"with c as (from {PEOPLE}) select o.id, customer_id, name from {SALES} o join c on customer_id = c.id": None,
     f"select o.id, upper(c.name) as who from {PEOPLE} c right join {SALES} o on o.customer_id = c.id": None,
     f"select e.id, boss.name from {PEOPLE} e left join {PEOPLE} boss on e.age = boss.id": None,
     f"select 'c' as kind, id from {PEOPLE} union all select 'o', id from {SALES}": None,
-    f"select id, email from {PEOPLE} union all select id, 'shop' from {SALES}": None,
+    f"select id, email from {PEOPLE} union all select id, 'shop' from {SALES}": LEFT,
     f"select id, max(name) as name, list(email) as mails from {PEOPLE} group by all": None,
     f"select distinct country from {PEOPLE}": None,
     f"select c.id, w.word from {PEOPLE} c, unnest(string_split(c.name, ' ')) as w(word)": None,
-    f"select id, lag(name) over (order by id) as before from {PEOPLE}": None,
-    f"select country, min(email) as lowest from {PEOPLE} group by 1": [("DE", "di@example.org"), ("FR", None)],
-    f"select id, (select email from {PEOPLE} c where c.id = o.customer_id) as mail from {SALES} o": None,
+    f"select id, lag(name) over (order by id) as before from {PEOPLE}": LEFT,
+    f"select country, min(email) as lowest from {PEOPLE} group by 1": LEFT,
+    f"select id, (select email from {PEOPLE} c where c.id = o.customer_id) as mail from {SALES} o": LEFT,
     f"select o.id, coalesce(c.name, '?') as needed from {SALES} o left join {PEOPLE} c on customer_id = c.id": [
         (1, "Bob"),
         (2, ""),
@@ -201,11 +204,11 @@ FORMS = {
 """Each with the rows that it should have. None: those of running it anew."""
 
 
-def test_each_form_of_sql_loses_her_values_and_no_others_even_if_no_build_can_run(loaded):
+def test_each_form_of_sql_loses_her_values_and_no_others_or_is_named_if_no_build_can_run(loaded):
     (loaded.root / "dbt/dbt_project.yml").unlink()
     raw = [ModelEntry(name, name, "source", name, "", None, None, "", "", None, None) for name in (PEOPLE, SALES)]
     models = [
-        ModelEntry(f"m{n}", f"m{n}", "model", f"main.m{n}", "", "table", None, f"{PEOPLE},{SALES}", "", sql, None)
+        ModelEntry(f"m{n}", f"m{n}", "model", f"main.m{n}", "", "table", None, "", "", sql, None)
         for n, sql in enumerate(FORMS)
     ]
     with loaded.warehouse.write() as db:
@@ -213,11 +216,11 @@ def test_each_form_of_sql_loses_her_values_and_no_others_even_if_no_build_can_ru
         for model in models:
             db.ddl(f"create table {model.relation} as {model.sql_text}")
         db.ddl(f"alter table {models[-1].relation} alter needed set not null")
-    assert loaded.erase().left == []
-    with loaded.warehouse.read() as db:
-        for model, rows in zip(models, FORMS.values(), strict=True):
-            found = sorted(db.rows(f"from {model.relation}"), key=repr)
-            assert found == (rows or sorted(db.rows(model.sql_text), key=repr)), model.sql_text
+    before = {model.relation: loaded.table(model.relation) for model in models}
+    named = {line.split()[0] for line in loaded.erase().left}
+    for model, rows in zip(models, FORMS.values(), strict=True):
+        expected = before[model.relation] if rows is LEFT else rows or loaded.table(f"({model.sql_text})")
+        assert (loaded.table(model.relation), model.relation in named) == (expected, rows is LEFT), model.sql_text
 
 
 def test_the_file_that_is_written_anew_has_all_else_that_the_old_one_had(loaded):

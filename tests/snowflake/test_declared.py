@@ -146,6 +146,29 @@ def test_a_databases_future_grants_open_no_working_copy_and_pass_for_no_declared
                 pass
 
 
+def test_a_databases_future_grants_do_not_open_the_ledger_but_to_developers(project, snowflake):
+    database = snowflake.name
+    snowflake.administer(
+        *snowflake.script("developers.sql"),
+        "create role other",
+        f"grant usage on database {database} to role other",
+        "grant usage on warehouse rowcall_wh to role other",
+        f"grant usage on future schemas in database {database} to role other",
+        f"grant select on future tables in database {database} to role other",
+    )
+    snowflake.use(project).configure(sources={"s": {"url": "in", "tables": {"t": {"files": "*.csv", "key": ["id"]}}}})
+    for value in "ab":
+        project.write(f"in/{value}.csv", f"id,v\n1,{value}\n")
+        project.load("s")
+    [overruled] = project.rows("select table_name from information_schema.tables where table_schema like '%OVERRULED'")
+    with closing(snowflake.connect("OTHER")) as other, closing(snowflake.connect("ROWCALL_DEVELOPER")) as developer:
+        for table in ("rowcall.state", "rowcall.quarantine", "rowcall.failures", f'rowcall_overruled."{overruled[0]}"'):
+            with pytest.raises(RowcallError, match="not authorized"), other.run(f"select * from {table}"):
+                pass
+        with developer.run("select count(*) from rowcall.files") as cursor:
+            assert cursor.fetchall() == [(2,)]
+
+
 def test_future_grants_that_cannot_be_seen_hold_nothing_back(site):
     site.snowflake.fail("^show future grants in database", 3001, "Insufficient privileges to operate on database")
     site.run("create table work.t as select 1 as n")

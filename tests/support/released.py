@@ -1,4 +1,4 @@
-"""The code of the last release, from the repository's history. A conftest imports the fixture `released`."""
+"""The code of earlier releases, from the repository's history. A conftest imports the fixtures."""
 
 import os
 import subprocess
@@ -8,8 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.project import TestProject
-
-COMMIT = "d0d2620"
 
 
 class Release:
@@ -29,11 +27,21 @@ class Release:
         return TestProject(root)
 
 
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=Path(__file__).parents[2], capture_output=True)
+def _release(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=Path(__file__).parents[2], capture_output=True)
     if archive.returncode:
-        pytest.skip(f"it needs a clone that has the commit {COMMIT}")
+        pytest.skip(f"it needs a clone that has the commit {commit}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return Release(folder)
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """0.1.0, whose ledger has format 1."""
+    return _release("d0d2620", tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture(scope="session")
+def released_0_2(tmp_path_factory):
+    """0.2.0, whose ledger has format 11."""
+    return _release("504042f", tmp_path_factory.mktemp("released"))

@@ -38,5 +38,5 @@ def names_with_state(db: Session, value: str) -> set[str]:
 
 def states_with_prefix(db: Session, prefix: str) -> dict[str, str]:
     """The values by their names, less the prefix."""
-    rows = db.rows("select name, value from rowcall.state where left(name, ?) = ? order by 1", [len(prefix), prefix])
+    rows = db.rows(f"select name, value from rowcall.state where left(name, {len(prefix)}) = ? order by 1", [prefix])
     return {name.removeprefix(prefix): value for name, value in rows}

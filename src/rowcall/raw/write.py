@@ -81,6 +81,7 @@ class Writer:
 
 def _leave_out_erased(db: Session, change: Change, merge: Merge) -> Counts:
     is_erased, is_alike = (sql(db, change.table, change.columns) for sql in (is_erased_sql, is_like_erased_sql))
+    merge.needs_no_tombstone = is_alike  # The source may delete a row that was erased here.
     erased = merge.leave_out(is_erased) if is_erased else 0
     return Counts(erased=erased, like_erased=merge.count_upserts(is_alike) if is_alike else 0)
 

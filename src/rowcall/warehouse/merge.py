@@ -68,6 +68,8 @@ class Merge:
         self._db, self._change, self._stored, self._is_new = db, change, stored, is_new
         self._table = db.name(change.table)
         self._batch = batch
+        self.needs_no_tombstone: str | None = None
+        """A condition on the batch's rows. The delete of such a row stores nothing, if the table lacks its key."""
         self._same_key = " and ".join(f"t.{column} = s.{column}" for column in map(db.quote, change.key))
         self._deleted = db.quote(DELETED)
         self._is_upsert = f"not s.{self._deleted}" if change.has_deletes else "true"
@@ -235,7 +237,9 @@ class Merge:
         quote = self._db.quote
         values = {name: f"s.{quote(name)}" for name in self._change.columns}
         values |= {SYNCED: now, DELETED: f"s.{self._deleted}" if self._change.has_deletes else self._is_marked}
-        is_new = f" where not exists (select 1 from {self._table} as t where {self._same_key})" if only_new else ""
+        tests = [f"not exists (select 1 from {self._table} as t where {self._same_key})"] if only_new else []
+        tests += [f"({self._is_upsert} or not ({self.needs_no_tombstone}))"] if self.needs_no_tombstone else []
+        is_new = f" where {' and '.join(tests)}" if tests else ""
         return self._db.execute(
             f"insert into {self._table} ({', '.join(map(quote, values))})"
             f" select {', '.join(values.values())} from {self._latest} as s{is_new}"

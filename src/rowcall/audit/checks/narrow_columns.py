@@ -27,9 +27,7 @@ def check(probe: Probe, sql: str) -> Iterator[Finding]:
         is_changed = f"{cast}({cast}({column} as {narrow}) as {kind}) <> {column}"
         [(changed, total)] = db.rows(f"select count(case when {is_changed} then 1 end), count(*) from {whole}")
         if changed:
-            widen = (
-                f"widen the column of {node.relation} with `rowcall query --write`, and run `rowcall build --take-over`"
-            )
+            widen = f"widen the column of {node.home} with `rowcall query --write`, and run `rowcall build --take-over`"
             refresh = f"Run `rowcall build --select {node.name} --full-refresh`. To keep its stored rows, {widen}."
             yield probe.finding(
                 NAME,

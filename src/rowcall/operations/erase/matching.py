@@ -4,7 +4,7 @@ A key can be used again, as a room and a night are. So it counts only if no tabl
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -58,7 +58,7 @@ class Matcher:
     def cleaning(self, family: Family, table: Relation) -> Cleaning:
         cleaning = Cleaning(required=family.required)
         for match in self._matches.get(table, ()):
-            conditions = self._shown(match)
+            conditions = [*self._shown(match), *(() if family.has_history else self._by_other_values(match))]
             # An answer of a language model is of no use without its whole input.
             if conditions and match.trail.is_optional and family.model:
                 cleaning.blanks.append((any_of(conditions), match.trail.held))
@@ -75,6 +75,23 @@ class Matcher:
 
     def _shown(self, match: _Match) -> list[str]:
         return [*match.by_value, *(match.by_key if self.is_key_theirs else ())]
+
+    def _by_other_values(self, match: _Match) -> list[str]:
+        """For a table with neither key nor value: the rows that no other raw row gives. The review checks the rest.
+
+        Somebody else may once have had those values, so this is not for a table that is the only place of a row.
+        """
+        trail, subject = match.trail, self._subject
+        if (
+            (names := sorted(trail.held & trail.values.keys()))
+            and all(trail.marks)
+            and not trail.identifiers(subject.keys)
+        ):
+            with self._noting_failure(match.table):
+                stored, raw = self._both_sides(match.table, trail, names, is_folded=False)
+                own, _ = subject.values(raw, _used(trail, names), "true" if self.is_key_theirs else HAS_VALUE)
+                return self._in_branch(match.table, trail, self._among(stored, own))
+        return []
 
     def _is_unsure(self, match: _Match) -> bool:
         if self._has_unknown_keys and not match.has_value:
@@ -115,14 +132,19 @@ class Matcher:
         text = joined([self._text(match.table, name) for name in names])
         return any_of(self._among(text, filter(is_telling, own)))
 
-    def _match_all(self, table: Relation, trails: Sequence[Trail]) -> list[_Match]:
+    @contextmanager
+    def _noting_failure(self, table: Relation) -> Iterator[None]:
         try:
-            return [self._match(table, trail.within(self._columns(table))) for trail in trails]
+            yield
         except WarehouseDamaged:
             raise
         except WarehouseError:
             self._failed.add(table)
-            return []
+
+    def _match_all(self, table: Relation, trails: Sequence[Trail]) -> list[_Match]:
+        with self._noting_failure(table):
+            return [self._match(table, trail.within(self._columns(table))) for trail in trails]
+        return []
 
     def _match(self, table: Relation, trail: Trail) -> _Match:
         subject, by_value, by_key, unclear = self._subject, [], [], []
@@ -140,12 +162,14 @@ class Matcher:
             own, shared = subject.values(raw, _used(trail, names), HAS_KEY)
             by_key += self._among(stored, own)
             unclear += self._among(stored, shared)
-        marks = (item for each in trail.marks for item in each.items())
-        branch = "".join(
-            f" and {self._db.column(table, name)} = {value.sql(self._db.dialect)}" for name, value in marks
-        )
-        by_value, by_key, unclear = ([f"{each}{branch}" for each in some] for some in (by_value, by_key, unclear))
+        by_value, by_key, unclear = (self._in_branch(table, trail, each) for each in (by_value, by_key, unclear))
         return _Match(table, trail, by_value, by_key, unclear, bool(of_value))
+
+    def _in_branch(self, table: Relation, trail: Trail, conditions: list[str]) -> list[str]:
+        """Narrows them to the rows of the trail's own branch of each union."""
+        db, marks = self._db, (item for each in trail.marks for item in each.items())
+        branch = "".join(f" and {db.column(table, name)} = {value.sql(db.dialect)}" for name, value in marks)
+        return [f"{condition}{branch}" for condition in conditions]
 
     def _both_sides(self, table: Relation, trail: Trail, names: Sequence[str], *, is_folded: bool) -> tuple[str, str]:
         """SQL for these columns as one text: over a stored row, and over a raw one."""

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 _KEEP_THE_TEXT = (
     *(exp.Column, exp.Identifier, exp.Paren, exp.Cast, exp.DataType, exp.DataTypeParam),
-    *(exp.Trim, exp.Lower, exp.Upper),
+    *(exp.Trim, exp.Lower, exp.Upper, exp.Collate, exp.Var),
 )
 _KEEP_VALUES_APART = (
     *_KEEP_THE_TEXT,

@@ -28,6 +28,7 @@ class Review:
     def __init__(self, db: Session, copies: Copies, request: Request, done: list[str], left: list[str]) -> None:
         self._db, self._copies, self._request, self._done, self._left = db, copies, request, done, left
         self._dealt_with: set[Relation] = set()
+        self._states = read_nodes(db)
         own = (request.source, request.table.name)
         self._unloaded = [(start, end) for *table, start, end in unloaded_spans(db) if tuple(table) == own]
 
@@ -37,10 +38,10 @@ class Review:
         `since` is when they left the raw table, if it or a model had any. `unsure` are the homes of the families in
         which the key and the value are not enough.
         """
-        copies, states, doubted = self._copies, read_nodes(self._db), set[Relation]()
+        copies, states, doubted = self._copies, self._states, set[Relation]()
         for family, model in [(family, family.model) for family in copies.families if family.model]:
             state, new = states.get(model.node_id), f"(\n{model.sql_text}\n)" if model.sql_text else None
-            is_rebuilt = bool(state and state.is_good and state.built_at and (not since or state.built_at > since))
+            is_rebuilt = bool(state and state.is_good and state.built_at and since and state.built_at > since)
             # dbt may have built it before a model that it names outright.
             is_in_order = copies.trails.undeclared_inputs(family.home) <= copies.trails.origins or not new
             if is_rebuilt and is_in_order and not family.has_history:
@@ -64,7 +65,7 @@ class Review:
     def uncovered(self, family: Family, table: Relation, since: datetime | None, is_unsure: bool) -> list[str]:
         """The columns in which something of theirs may be left, once the rows with their key or value are gone."""
         reach, stored, keys = family.reach, self._db.columns(table), self._copies.trails.keys
-        if has_unloaded_rows := self._has_unloaded_rows(table):
+        if has_unloaded_rows := self._has_unloaded_rows(family, table):
             keys = [(self._request.column,)]  # The raw table cannot tell whose their keys were.
         elif not since:
             return []
@@ -78,9 +79,11 @@ class Review:
             names |= reach.totals  # No build corrects these. Old publications keep theirs.
         return [name for name in stored if name in names and not name.startswith(_SNAPSHOT_COLUMNS)]
 
-    def _has_unloaded_rows(self, table: Relation) -> bool:
-        version = self._copies.version_in(table)
-        return bool(version and any(start <= version.kept_at <= end for start, end in self._unloaded))
+    def _has_unloaded_rows(self, family: Family, table: Relation) -> bool:
+        """Whether it was built while the raw table had a file that was then unloaded."""
+        version, state = self._copies.version_in(table), self._states.get(family.model.node_id if family.model else "")
+        time = version.kept_at if version else state.built_at if state else None
+        return bool(time and any(start <= time <= end for start, end in self._unloaded))
 
     def _differs(self, table: Relation, columns: Sequence[str], new: str | None) -> bool:
         """Whether it has a row, in these columns, that `new` lacks or has less often."""
@@ -162,7 +165,8 @@ def _why_in_doubt(copies: Copies, family: Family, columns: dict[Relation, list[s
     if not (tables := [table for table in columns if table not in aside]):
         return lines
     if family.model.kind == "snapshot":
-        advice = f"Delete what is theirs from {family.home}, and run `rowcall build --take-over`"
+        home = next((t for t in family.tables if not t.schema.startswith(LEDGER)), family.home)
+        advice = f"Delete what is theirs from {home}, and run `rowcall build --take-over`"
     elif family.has_history and family.home in tables:
         advice = f"Run `rowcall build --select {family.name} --full-refresh`, which loses rows that only it has"
     else:

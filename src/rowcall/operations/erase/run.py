@@ -99,8 +99,8 @@ def _erase(project: Project, request: Request) -> Record:
         id, erasure = found.clear(record.done, record.left)
         answers = prune_answers(db, project, found.copies) if erasure.since else 0
     record.done += clear_files(project, warehouse, record.left)
-    if erasure.since and found.copies.families:
-        _build(project, record, [family.model.node_id for family in found.copies.families if family.model])
+    if models := [family.model.node_id for family in found.copies.families if family.model]:
+        _build(project, record, models if erasure.since else [])
     value = [request.value] if found.subject.is_telling else []
     with warehouse.write() as db:
         copies = read_copies(db, project, found.subject)
