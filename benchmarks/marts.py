@@ -32,7 +32,7 @@ def large_mart(bench: Bench) -> None:
     _deliver(root, 0, f"range({_ROWS})")
     timed([*ROWCALL, "load"], root)
     shutil.copytree(root, bare)
-    timed([*ROWCALL, "build"], root)
+    first_build = timed([*ROWCALL, "build"], root)
     timed([*ROWCALL, "dbt", "parse"], bare)
     dbt = [str(Path(sys.executable).with_name("dbt")), "build", "--profiles-dir", "../.rowcall/dbt/local"]
     timed(dbt, bare / "dbt")
@@ -70,6 +70,14 @@ def large_mart(bench: Bench) -> None:
             },
             shows_writes=True,
         )
+
+    def erase_one(_: Path) -> Timing:
+        id = next(numbers)
+        timing = timed([*ROWCALL, "erase", "shop.orders", "--where", f"id={id}", "--yes"], root)
+        expect(root, f"select count(*) from sales.orders where id between {id} and {id + 1}", 1)
+        return timing
+
+    bench.in_turn("Erase one row of that mart", {"Rowcall": erase_one, "Its first build": lambda _: first_build})
 
 
 def _deliver(root: Path, number: int, ids: str) -> None:

@@ -29,7 +29,7 @@ FILES = {
     + LIVE
     + "{% endsnapshot %}",
     "dbt/models/marts/crm/people.sql": "select id, email from {{ ref('past') }} where dbt_valid_to is null",
-    "dbt/tests/has_at.sql": "select * from {{ ref('people') }} where email not like '%@%'",
+    "dbt/tests/has_at.sql": "select * from {{ ref('past') }} where email not like '%@%'",
     "landing/1.csv": f"id,email\n1,{ANN}\n2,bob@example.org\n",
 }
 LAYERS = ["crm.people", "history.past", "raw_shop.people", "raw_shop.people__history"]

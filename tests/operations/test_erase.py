@@ -138,7 +138,7 @@ def test_no_file_has_the_value_also_after_a_resync_and_a_rollback(shop):
     load = shop.load("shop", resync=["customers"]).tables[0]
     assert (load.rows_read, load.counts.erased, load.counts.changed) == (7, 3, 0)
     assert shop.value("select sum(rows_erased) from rowcall.loads") == 3
-    roll_back(shop.settings, "people", 1)
+    roll_back(shop.settings, "people", 2)
     with pytest.raises(SettingsError, match="No earlier publication"):  # No key told her part of `min` and `listagg`.
         roll_back(shop.settings, "places")
     assert shop.table("people.dim_customers", "customer_id") == [(2,), (3,)]
@@ -193,7 +193,7 @@ FORMS = {
     f"select id, max(name) as name, list(email) as mails from {PEOPLE} group by all": None,
     f"select distinct country from {PEOPLE}": None,
     f"select c.id, w.word from {PEOPLE} c, unnest(string_split(c.name, ' ')) as w(word)": None,
-    f"select id, lag(name) over (order by id) as before from {PEOPLE}": LEFT,
+    f"select lag(name) over (order by id) as before from {PEOPLE}": LEFT,
     f"select country, min(email) as lowest from {PEOPLE} group by 1": LEFT,
     f"select id, (select email from {PEOPLE} c where c.id = o.customer_id) as mail from {SALES} o": LEFT,
     f"select o.id, coalesce(c.name, '?') as needed from {SALES} o left join {PEOPLE} c on customer_id = c.id": [

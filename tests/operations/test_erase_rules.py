@@ -214,7 +214,7 @@ def test_the_preview_says_that_an_inner_join_takes_other_rows_along(tmp_path):
     people.write("in/v.csv", "id,manager\n7,1\n")
     people.put("c.csv", f"id,email\n1,{ANN}\n")
     output = " ".join(people.command("erase", "s.c", "--where", f"email={ANN}").output.split())
-    assert "Other rows go too, whoever's they are: served can keep a row only while an inner join" in output
+    assert "Other rows go too, no matter whose they are: served can keep a row only while an inner join" in output
 
 
 @pytest.mark.parametrize("seed", seeds(4))

@@ -276,7 +276,10 @@ def test_a_model_that_leaves_the_project_needs_attention_until_it_is_dropped_or_
     project.build()
     for path in ("models/shops.sql", "snapshots/past.sql"):
         (project.folder / path).unlink()
-    assert "main.shops, main_archive.past of the pipeline main are no longer built" in project.build().notes[0]
+    assert [note.partition(" is no longer built")[0] for note in project.build().notes] == [
+        "main.shops of the pipeline main",
+        "main_archive.past of the pipeline main",
+    ]
     assert attention(project) == list(project.build().notes)
     drop_leftovers(project.settings, "main_archive.past", keep_tables=True)
     drop_leftovers(project.settings, "main", keep_tables=False)

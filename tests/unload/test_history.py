@@ -127,10 +127,10 @@ def test_a_model_of_the_history_follows_it_and_loses_what_is_unloaded_or_erased(
         union all select id from {{ source('shop', 't') }})""",
     )
     project.write("dbt/models/marts/out/keys.sql", "select k from {{ ref('keyed') }}")
-    shop.deliver("1.csv", "id,v\n1,ann@old.example\n2,bob\n", DAY)
+    shop.deliver("1.csv", "id,v,name\n1,ann@old.example,Ann\n2,bob,Bob\n", DAY)
     assert not project.build().failures
-    shop.deliver("2.csv", "id,v\n1,ann@example.org\n2,wrong\n", 2 * DAY)
-    shop.deliver("3.csv", "id,v\n1,ann@example.org\n", 3 * DAY)
+    shop.deliver("2.csv", "id,v,name\n1,ann@example.org,Ann\n2,wrong,Bob\n", 2 * DAY)
+    shop.deliver("3.csv", "id,v,name\n1,ann@example.org,Ann\n", 3 * DAY)
     assert not project.build().failures
     assert project.value("select count(*) from out.seen") == 4
     assert "raw_shop.t__history loses the versions that came of it." in shop.unload("2.csv").effects

@@ -71,8 +71,8 @@ def _show_preview(request: "Request", plan: "Preview") -> None:
         say(f"No row of {request.table}, or made from it, has that {request.column}.")
     if plan.joined:
         say(
-            f"Other rows go too, whoever's they are: {', '.join(plan.joined)} can keep a row only while an inner join "
-            "finds its partner, and theirs is then gone.",
+            f"Other rows go too, no matter whose they are: {', '.join(plan.joined)} can keep a row only while "
+            "an inner join finds its partner, and theirs is then gone.",
             "yellow",
         )
     say("It also clears the quarantine, and keeps such rows out of every later load.")

@@ -38,7 +38,7 @@ class Code:
             built = replace(built, digest=self._digest, replaced=dict(others[-_REMEMBERED:]))
         if is_meant:
             built = BuiltCode(self._digest)
-        if checkout and checkout.commit != built.commit and (is_new or not self._why_older_commit(built, checkout)):
+        if checkout and checkout.commit != built.commit and (is_new or not _is_earlier(checkout, built)):
             ancestors = dict.fromkeys(filter(None, [built.commit, *checkout.ancestors, *built.ancestors]))
             known = [commit for commit in ancestors if commit != checkout.commit][:_REMEMBERED]
             built = replace(built, commit=checkout.commit, committed_at=checkout.committed_at, ancestors=known)
@@ -59,10 +59,13 @@ class Code:
             return None
         is_older = checkout.lacks_changes_of(built.commit)
         if is_older is None:  # A whole clone that lacks the commit is behind. A worker's shallow one always lacks it.
-            is_earlier = checkout.commit in built.ancestors or checkout.committed_at < built.committed_at
-            is_older = is_earlier or not checkout.is_shallow
+            is_older = _is_earlier(checkout, built) or not checkout.is_shallow
         why = f"commit {built.commit[:10]} was built last, and this checkout, at {checkout.commit[:10]}, is without it"
         return why if is_older else None
+
+
+def _is_earlier(checkout: Checkout, built: BuiltCode) -> bool:
+    return checkout.commit in built.ancestors or checkout.committed_at < built.committed_at
 
 
 def allow_older_code(project: Project) -> None:

@@ -12,6 +12,7 @@ from rowcall.core import progress
 from rowcall.core.digest import digest
 from rowcall.core.wording import listed
 from rowcall.ledger.audit import DRIFT_REQUEST, read_models
+from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.notices import MAY_LACK_ROWS, REPAIRED, set_notice
 from rowcall.ledger.publications import PublicationLedger, Version
@@ -136,9 +137,10 @@ class _Check:
         return replace(stamp, stamp=None, write_mark=None, is_open=True)
 
     def republish_unnoticed_changes(self) -> None:
-        ledger = self._ledger
+        ledger, states = self._ledger, read_nodes(self._db)
         for address, entry in ledger.addresses.items():
-            if entry.version_id in self._old and entry.version_id and entry.working_copy and not entry.held_reason:
+            is_published = entry.node_id in states and states[entry.node_id].built_at == entry.built_at
+            if is_published and entry.version_id in self._old and entry.version_id and entry.working_copy:
                 found = self._look(Relation.parse(entry.working_copy))
                 if found and found[1] != ledger.versions[entry.version_id].stamp:
                     ledger.addresses[address] = replace(entry, built_at=None)

@@ -51,7 +51,7 @@ class Clearing:
         self.joined = [f.name for f in copies.families if self.counts and f.reach.is_joined and f.tables]
 
     def _by_key(self, store: Relation) -> bool:
-        """Rows that theirs have overruled could come back only by an `unload`, and must not, whoever's they are."""
+        """Rows that theirs have overruled could come back only by an `unload`, and must not, whoever they belong to."""
         return self._is_key_theirs or store == self.subject.overruled
 
     def clear(self, done: list[str], left: list[str]) -> tuple[str, Unfinished]:

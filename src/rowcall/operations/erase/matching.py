@@ -15,7 +15,7 @@ from rowcall.core.names import ROW_ID
 from rowcall.operations.erase.copies import Cleaning, Family, any_of
 from rowcall.operations.erase.reach import Trail, raw_columns
 from rowcall.operations.erase.subject import HAS_KEY, HAS_VALUE, Subject
-from rowcall.operations.erase.texts import as_rows, fingerprint, is_telling, joined
+from rowcall.operations.erase.texts import as_rows, fingerprint, joined
 from rowcall.operations.erase.trails import followed_columns, raw_trail
 from rowcall.raw.erased import text_sql
 from rowcall.warehouse.damage import WarehouseDamaged
@@ -130,7 +130,7 @@ class Matcher:
         raw = joined([self._raw_text(trail.values[name], "text") for name in names])
         own, _ = self._subject.values(raw, _used(trail, names), f"{HAS_VALUE} and {HAS_KEY}", apart_from=HAS_KEY)
         text = joined([self._text(match.table, name) for name in names])
-        return any_of(self._among(text, filter(is_telling, own)))
+        return any_of(self._among(text, filter(self._subject.tells_them_apart, own)))
 
     @contextmanager
     def _noting_failure(self, table: Relation) -> Iterator[None]:

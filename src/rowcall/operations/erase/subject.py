@@ -62,6 +62,13 @@ class Subject:
         others = (name for name, kind in self.columns.items() if kind == "text" and "__" not in name)
         return [name for name in others if len(self.key) == 1 and name not in (*SYSTEM_COLUMNS, *self.key, self.column)]
 
+    def tells_them_apart(self, text: str) -> bool:
+        """Whether their `personal_columns`, which nobody else has, show that another row under their key is theirs.
+
+        Under a key such as a seat, a short text may be the seat's own.
+        """
+        return is_telling(text) or (self.key == ("id",) and bool(text.strip("\x1f")))
+
     def is_theirs(self, store: Relation, *, by_key: bool) -> str:
         """A condition that is never NULL."""
         return f"({self._has_value(store)} or {self._has_key(store)})" if by_key else self._has_value(store)
@@ -117,7 +124,9 @@ class Subject:
                 if by_key and column not in self.key:  # The values that they had before.
                     pair, rows = [*self.key, column], f"{under_key} and not {HAS_VALUE} and {self._text(column)} <> ''"
                     erasures.remember(db, self.table, pair, "value", self._hashes(pair, rows))
-            if own and not shared and all(map(is_telling, own)):  # So it is their row still, if only the value changes.
+            if (
+                own and not shared and all(map(self.tells_them_apart, own))
+            ):  # So it is their row still, if only the value changes.
                 same = [*self.key, *personal]
                 erasures.remember(db, self.table, same, "value", self._hashes(same, self._copies[self.table]))
             return str(db.value(value))
