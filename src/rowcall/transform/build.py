@@ -34,6 +34,7 @@ def build(
     publish: str | None = None,
     reason: str = "",
     also: Collection[str] = (),
+    writes_readers_file: bool = True,
     runner: LayerRunner = run_layer,
     only_if_idle: bool = False,
 ) -> BuildReport:
@@ -42,6 +43,7 @@ def build(
     `select` makes nodes due, and limits `full_refresh` to them. `take_over` goes on from tables as they stand.
     `publish` is a pipeline that passes over the failures that stand, for that `reason`.
     `also` are the ids of more nodes that are due. With `only_if_idle` it raises WorkIsDue where it would start dbt.
+    A caller that is about to write the readers' file anew spares it that with `writes_readers_file`.
     """
     reduce_gc()
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
@@ -82,7 +84,7 @@ def build(
                 wanted |= bench.graph.nodes.keys() & also
                 override = standing_failures(db, bench.graph, read_nodes(db), publish, reason) if publish else None
                 run = Build(project, bench, runner, wanted, full_refresh, override)
-                report = run.run(code, warnings)
+                report = run.run(code, warnings, writes_readers_file=writes_readers_file)
             if not (report.failures or report.passed_over):
                 settle(db, project, code, dbt.manifest.env_vars, run.plan.expires_at)
             return report

@@ -86,7 +86,7 @@ class Build:
         note_code(db, graph, self.due)
         self.existed = set(self.seals.catalog)
 
-    def run(self, code: str, warnings: list[Problem]) -> BuildReport:
+    def run(self, code: str, warnings: list[Problem], *, writes_readers_file: bool) -> BuildReport:
         db, graph, gate = self.db, self.graph, self.gate
         if is_a_run := bool(self.due or is_run_open(db)):
             start_run(self.bench, self.due, self.seals.catalog)
@@ -107,7 +107,7 @@ class Build:
             notes[self.override.pipeline] = f"published over {listed(passed_over)}: {self.override.reason}"
         record_publications(db, graph, self.versions, self.plan.watched, self.bench.dbt.files, notes)
         pipelines = record_pipelines(db, graph, gate)
-        self.errors += [*self._update_readers_file(), *gate.run_hooks()]
+        self.errors += [*(self._update_readers_file() if writes_readers_file else ()), *gate.run_hooks()]
         self.versions.prune(self.project.keep_publications)
         published = (address for node in gate.nodes for address in node.addresses if self.versions.at(address))
         self.seals.keep_only({*(r for r, node in graph.built.items() if self._is_sealed(node)), *published})

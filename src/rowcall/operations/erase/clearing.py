@@ -37,7 +37,7 @@ class Clearing:
         self._db, self._project, self._request = db, project, request
         self.subject = subject = Subject(db, stack, request)
         self.copies = copies = read_copies(db, project, subject)
-        matcher = Matcher(db, stack, subject, copies.families)
+        matcher = Matcher(db, stack, subject, copies)
         self._is_key_theirs, self.unsure = matcher.is_key_theirs, list(matcher.unsure())
         cleanings = {table: matcher.cleaning(family, table) for family in copies.families for table in family.tables}
         counts = copies.to_clear(cleanings)

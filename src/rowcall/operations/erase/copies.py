@@ -32,9 +32,6 @@ class Cleaning:
     required: Mapping[str, ColumnType] = field(default_factory=dict)
     """The columns that take no NULL. One of text becomes empty, and any other stays."""
 
-    def __bool__(self) -> bool:
-        return bool(self.deletes or self.blanks)
-
     def count(self, db: Session, table: Relation) -> int:
         conditions = [*self.deletes, *(condition for condition, _ in self._updates(db, table))]
         return db.value(f"select count(*) from {db.name(table)} where {any_of(conditions)}") if conditions else 0
@@ -157,13 +154,15 @@ class Copies:
         return (*kept, *(table for table in places if table in catalog and not catalog[table].is_view))
 
     def clear(self, cleanings: Mapping[Relation, Cleaning], left: list[str]) -> None:
-        """Versions are changed, and then copied as in any publication. So a build finishes what a kill cuts off."""
+        """Versions are changed first, and then the tables that hold them. So a build finishes what a kill cuts off."""
         db, seals, versions = self.db, self.seals, self.versions
         versions.drop_unused()
         seals.refresh()
         kept, edited = {version.rows for version in versions.versions.values()}, set[Relation]()
         sealed = [table for table in cleanings if seals.is_intact(table) or seals.is_open(table)]
         copied = [table for table in sealed if versions.at(table) or versions.baseline(table)]
+        # A file has no policies, so there a table that equals its version does so again after the same change.
+        alike = [table for table in copied if db.has_file and self._equals_its_version(table)]
         seals.open(copied, is_outdated=True)
         for table in reversed(list(cleanings)):  # A foreign key holds on to its parent.
             if table in copied or table in edited:
@@ -179,26 +178,39 @@ class Copies:
                     mark_changed(db, table, tick(db))
                 cleanings[table].apply(db, table)
         holding = {table: version for table in copied if (version := self.version_in(table))}
-        placements = [placement(table, version) for table, version in holding.items()]
+        in_place = [t for t in reversed(alike) if holding[t].rows in edited and self._try_in_place(t, cleanings[t])]
+        placements = [placement(table, version) for table, version in holding.items() if table not in in_place]
         _place(partial(db.publish, together=False), [each for each in placements if versions.at(each.target)], left)
         _place(db.restore, [each for each in placements if not versions.at(each.target)], left)
         seals.refresh()
-        for version in holding.values():
-            if version.rows in edited and version.rows:
-                seals.know(version.rows, version.row_count, version.stamp)
+        for table in (*edited, *in_place):
+            if version := self.version_in(table):
+                seals.know(table, version.row_count, version.stamp)
         seals.close(table for table, version in holding.items() if versions.is_held_by(table, version))
 
-    def to_clear(self, cleanings: Mapping[Relation, Cleaning]) -> dict[Relation, int]:
-        """How many rows each table loses, for those that need clearing.
+    def _equals_its_version(self, table: Relation) -> bool:
+        version = self.version_in(table)
+        return bool(version and self.seals.is_intact(table) and version.stamp == self.seals.stamp(table))
 
-        Storage that versions share needs it also for rows that only a version which is gone had.
-        """
-        counts = {table: cleaning.count(self.db, table) for table, cleaning in cleanings.items()}
-        return {
-            table: count
-            for table, count in counts.items()
-            if count or (table in self.versions.parts and cleanings[table])
-        }
+    def _try_in_place(self, table: Relation, cleaning: Cleaning) -> bool:
+        """False if a constraint stands in the way."""
+        failures: list[str] = []
+        with noting_failure(failures, table), self.db.transaction():
+            cleaning.apply(self.db, table)
+        return not failures
+
+    def to_clear(self, cleanings: Mapping[Relation, Cleaning]) -> dict[Relation, int]:
+        """How many rows each table loses, if any. Storage that versions share counts for the first of them."""
+        counts, seen = {}, set[Relation]()
+        for table, cleaning in cleanings.items():
+            storage = self.storage(table) - seen
+            seen |= storage
+            counts[table] = sum(cleaning.count(self.db, each) for each in storage)
+        return {table: count for table, count in counts.items() if count}
+
+    def storage(self, table: Relation) -> set[Relation]:
+        """The tables that hold its rows. Those of a version may hold other versions' too."""
+        return self.versions.parts.get(table) or {table}
 
     def _restamp(self, stamps: Mapping[Relation, tuple[int, str]]) -> None:
         versions = self.versions

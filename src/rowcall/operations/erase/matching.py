@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from sqlglot import exp
 
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.names import ROW_ID
-from rowcall.operations.erase.copies import Cleaning, Family, any_of
+from rowcall.operations.erase.copies import Cleaning, Copies, Family, any_of
 from rowcall.operations.erase.reach import Trail, raw_columns
 from rowcall.operations.erase.subject import HAS_KEY, HAS_VALUE, Subject
 from rowcall.operations.erase.texts import as_rows, fingerprint, joined
@@ -39,15 +40,15 @@ class _Match:
 class Matcher:
     """Its conditions hold as long as the stack, also once the raw rows are gone."""
 
-    def __init__(self, db: Session, stack: ExitStack, subject: Subject, families: Sequence[Family]) -> None:
-        self._db, self._subject, self._families = db, subject, families
-        self._columns = cache(db.columns)
+    def __init__(self, db: Session, stack: ExitStack, subject: Subject, copies: Copies) -> None:
+        self._db, self._subject, self._copies = db, subject, copies
+        self._columns, self._rows = cache(db.columns), cache(db.rows)
         self._as_rows = cache(lambda texts: as_rows(db, stack, texts))
         self._failed: set[Relation] = set()
         """The tables for which an expression of their model could not be worked out on the raw rows."""
         raw = raw_trail(followed_columns(subject.columns))
         self._matches = {store: self._match_all(store, [raw]) for store in subject.stores}
-        for family in families if subject.stores else ():
+        for family in copies.families if subject.stores else ():
             self._matches |= {table: self._match_all(table, family.reach.trails) for table in family.tables}
         every = [match for matches in self._matches.values() for match in matches]
         self.is_key_theirs = not (subject.key and self._has_strangers(every))
@@ -68,7 +69,7 @@ class Matcher:
 
     def unsure(self) -> Iterator[Family]:
         """Those that may keep rows of theirs though they have the key or the value. Call it before any is cleared."""
-        for family in self._families:
+        for family in self._copies.families:
             matches = (match for table in family.tables for match in self._matches.get(table, ()))
             if self._failed.intersection(family.tables) or any(map(self._is_unsure, matches)):
                 yield family
@@ -106,17 +107,21 @@ class Matcher:
 
     def _has_any(self, table: Relation, conditions: list[str], *, but: list[str]) -> bool:
         where = f"({any_of(conditions)}) and not coalesce({any_of(but)}, false)"
-        return bool(conditions and self._db.rows(f"select 1 from {self._db.name(table)} where {where} limit 1"))
+        return bool(conditions and self._select("1", table, f"{where} limit 1"))
+
+    def _select(self, values: str, table: Relation, where: str) -> list[tuple[Any, ...]]:
+        """Storage that versions share is read once."""
+        queries = (f"select {values} from {self._db.name(each)} where {where}" for each in self._copies.storage(table))
+        return [row for query in queries for row in self._rows(query)]
 
     def _has_strangers(self, matches: Collection[_Match]) -> bool:
         """Another value under their key is an earlier one of theirs if, in any table, the rest of its row is theirs."""
-        db, others, theirs = self._db, set(), set()
+        others, theirs = set(), set()
         for match in matches:
             for name in match.trail.copies_of(self._subject.column)[:1] if match.by_key else ():
                 value = f"lower({self._text(match.table, name)})"
                 where = f"({any_of(match.by_key)}) and not coalesce({any_of(match.by_value)}, false) and {value} <> ''"
-                query = f"select distinct {value}, {self._is_same_person(match)} from {db.name(match.table)}"
-                found = db.rows(f"{query} where {where}")
+                found = self._select(f"distinct {value}, {self._is_same_person(match)}", match.table, where)
                 others |= {other for other, _ in found}
                 theirs |= {other for other, is_theirs in found if is_theirs}
         return not others <= theirs
@@ -153,14 +158,14 @@ class Matcher:
             stored, raw = self._both_sides(table, trail, names, is_folded=subject.is_folded)
             own, shared = subject.values(raw, _used(trail, names), HAS_VALUE)
             earlier = subject.found(raw, _used(trail, names), f"not {HAS_VALUE}") - own if names in of_value else set()
-            by_value += self._among(stored, own)
+            by_value += self._having(table, names, stored, own)
             unclear += self._among(stored, shared)
             # Another value that their key once had. Where the key stands beside it, that decides.
             unclear += [] if trail.identifiers([subject.key]) else self._among(stored, earlier)
         for names in trail.identifiers([subject.key]):
             stored, raw = self._both_sides(table, trail, names, is_folded=False)
             own, shared = subject.values(raw, _used(trail, names), HAS_KEY)
-            by_key += self._among(stored, own)
+            by_key += self._having(table, names, stored, own)
             unclear += self._among(stored, shared)
         by_value, by_key, unclear = (self._in_branch(table, trail, each) for each in (by_value, by_key, unclear))
         return _Match(table, trail, by_value, by_key, unclear, bool(of_value))
@@ -177,6 +182,13 @@ class Matcher:
         stored = fingerprint([self._text(table, name) for name in names])
         raw = fingerprint([self._raw_text(trail.values[name], kinds[name]) for name in names])
         return (f"lower({stored})", f"lower({raw})") if is_folded else (stored, raw)
+
+    def _having(self, table: Relation, names: Sequence[str], text: str, values: Collection[str]) -> list[str]:
+        """As `_among`, for the `text` of these columns. An integer is compared as one, which reads far less."""
+        if values and [self._columns(table)[name] for name in names] == ["integer"]:
+            numbers = f"select {self._db.cast('v', 'integer', or_null=True)} from {self._as_rows(frozenset(values))}"
+            return [f"{self._db.column(table, names[0])} in ({numbers})"]
+        return self._among(text, values)
 
     def _among(self, text: str, values: Iterable[str]) -> list[str]:
         """The condition, or none if there is no value."""

@@ -136,7 +136,7 @@ def _erase(project: Project, request: Request) -> Record:
 def _build(project: Project, record: Record, ids: list[str]) -> None:
     """Aggregates lose the rows only by it. If it cannot run, the review names what it would have cleared."""
     try:
-        record.build = build(project, also=ids)
+        record.build = build(project, also=ids, writes_readers_file=False)
     except (TransientError, WarehouseDamaged):
         raise
     except RowcallError as error:
