@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.lakehouse import Lake
+from tests.support.values import ALIKE
 
 UUID = "0b0e8a4e-7c1f-4b0a-9d5e-3f2a1c9b8d7e"
 OF_BOTH = [
@@ -93,3 +94,11 @@ def test_a_table_of_many_columns(lake, change):
     change(f"create table {{t}} as select {', '.join(f'{n} as c{n}' for n in range(1100))}")
     lake.update()
     assert lake.rows("raw_x.t") == [tuple(range(1100))]
+
+
+@pytest.mark.parametrize("kind", ALIKE)
+def test_a_change_between_values_that_hash_alike_is_written(lake, change, kind):
+    change(f"create table {{t}} (v {kind})")
+    for value in ALIKE[kind]:
+        change("delete from {t}", f"insert into {{t}} values ({value})")
+        assert lake.update() == {"raw_x.t": 1}, value

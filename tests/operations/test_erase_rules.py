@@ -115,9 +115,9 @@ def test_the_next_guest_in_the_room_loads_and_her_old_rows_stay_out(tmp_path):
     people.load("s", resync=[])
     assert people.holding("ann@") == []
     report = people.put("c3.csv", "room,night,email\n1,x,zed@example.com\n")
-    assert "loaded 1 row with an erased row's key" in report.warnings[0]
     people.load("s", resync=[])
     assert people.table("raw_s.c", "room, email") == [("1", "zed@example.com"), ("2", "bo@example.com")]
+    assert "loaded 1 row with an erased row's key" in report.warnings[0]
     assert people.holding("ann@") == []
 
 
