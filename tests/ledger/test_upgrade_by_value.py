@@ -101,8 +101,10 @@ def test_a_model_that_has_lost_rows_is_named_with_the_command_that_restores_it(r
     team, _ = made_by(released_0_2, tmp_path, LARGE, FILL, PAY, SPOIL, CORRECT, *later)
     assert len(team.sql(ORDERS)) < 104_000
     report, command = team.build(), "`rowcall build --select orders --full-refresh`"
-    assert report.failures and command in report.findings[0].advice
-    assert any("orders may have lost rows" in line and command in line for line in team.attention()) != bool(later)
+    assert report.findings[0].is_error and command in report.findings[0].advice
+    [loss] = report.losses
+    assert "orders may have lost rows" in loss and command in loss and loss in report.failures
+    assert loss in team.attention() and loss in team.build().notes
 
     assert not team.build(select="orders", full_refresh=True).failures
     assert (team.sql(ORDERS), team.readers(ORDERS), team.attention()) == (team.sql(RAW), team.sql(RAW), [])

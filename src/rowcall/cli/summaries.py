@@ -94,6 +94,8 @@ def show_build(report: BuildReport) -> None:
     if report.passed_over:
         say(f"Passed over, this once: {', '.join(report.passed_over)}. The next build is gated again.", "yellow")
     show_list(report.notes, "yellow")
+    for loss in report.losses:
+        say(f"  {loss}", "red")
     if skipped := [pipeline.name for pipeline in report.pipelines if pipeline.status == "skipped"]:
         say(f"Skipped, with no data yet: {', '.join(skipped)}.")
 

@@ -6,8 +6,8 @@ from rowcall.warehouse.interface import Session
 _PREFIX = "notice:"
 MAY_LACK_ROWS = "may lack rows:"
 """Before a node's id. It is dealt with by a full refresh, or by taking the table over as it is."""
-REPAIRED = "repaired by the upgrade"
-"""The next build says it, once."""
+UPGRADE = "upgrade"
+"""What the upgrade repaired and found. The next build says it, once."""
 
 
 def read_notices(db: Session) -> dict[str, str]:

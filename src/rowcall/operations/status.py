@@ -11,7 +11,7 @@ from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, last_build, read_nodes, read_pipelines
 from rowcall.ledger.findings import Finding
-from rowcall.ledger.notices import REPAIRED, read_notices
+from rowcall.ledger.notices import UPGRADE, read_notices
 from rowcall.ledger.pauses import Pause, paused, read_pauses
 from rowcall.ledger.publications import left_behind
 from rowcall.ledger.quarantine import count_bad_rows
@@ -87,7 +87,7 @@ def read_status(db: Session, project: Project) -> Status:
         *(_OVERDUE.format(table.relation) for table in tables if table.overdue),
         *build_problems(db, pipelines, findings),
         *left_behind(db),
-        *(text for subject, text in read_notices(db).items() if subject != REPAIRED),
+        *(text for subject, text in read_notices(db).items() if subject != UPGRADE),
         *sources.attention,
         *(enrichment.problem for enrichment in enrichments if enrichment.problem),
         *(lakehouse.problems if lakehouse else ()),

@@ -13,9 +13,9 @@ from rowcall.enrich.table import shape_enriched_tables
 from rowcall.ledger.builds import read_nodes, read_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
-from rowcall.ledger.notices import MAY_LACK_ROWS, clear_notice, read_notices
 from rowcall.sources.kinds import KINDS
 from rowcall.transform.layer import LayerRunner, run_layer
+from rowcall.transform.lost_rows import accept_losses
 from rowcall.transform.older_code import Code
 from rowcall.transform.override import standing_failures
 from rowcall.transform.readers import update_readers_file
@@ -57,9 +57,7 @@ def build(
         own_code.refuse_if_older()
         if take_over:
             take_over_again(db, project)
-            for subject in read_notices(db):
-                if subject.startswith(MAY_LACK_ROWS):
-                    clear_notice(db, subject)
+            accept_losses(db)
             record_command(db, "build --take-over", "Took the tables as they stood.")
         require_own_ledger(db, project)
         shape_enriched_tables(db, project)

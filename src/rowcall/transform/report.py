@@ -54,6 +54,8 @@ class BuildReport:
     notes: tuple[str, ...] = ()
     passed_over: tuple[str, ...] = ()
     """What `rowcall publish` overruled. These are no failures of this build, and still stand for the next."""
+    losses: tuple[str, ...] = ()
+    """The models that may have lost rows under an earlier release. They fail the first build, and hold nothing back."""
 
     @property
     def failures(self) -> list[str]:
@@ -72,7 +74,7 @@ class BuildReport:
             for p in self.errors
             if f"{p.kind} {p.name} failed" not in self.passed_over
         ]
-        return [*errors, *found, *held]
+        return [*errors, *found, *held, *self.losses]
 
 
 def standing_notes(db: Session) -> tuple[str, ...]:

@@ -14,7 +14,6 @@ from rowcall.dbt_project.graph import Node
 from rowcall.ledger.builds import NodeState, read_nodes, record_build, write_nodes
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.findings import Finding
-from rowcall.ledger.notices import MAY_LACK_ROWS, REPAIRED, clear_notice, read_notices
 from rowcall.ledger.stamps import write_stamps
 from rowcall.ledger.state import set_state, tick
 from rowcall.transform.diff import keys_of
@@ -22,6 +21,7 @@ from rowcall.transform.failing_rows import keep_failing_rows
 from rowcall.transform.failures import blocked_nodes, find_blockers
 from rowcall.transform.hooks import end_run, is_run_open, start_run
 from rowcall.transform.layer import LayerRunner, NodeResult
+from rowcall.transform.lost_rows import take_notices
 from rowcall.transform.override import Override
 from rowcall.transform.pipelines import record_pipelines, record_publications
 from rowcall.transform.plan import make_plan
@@ -113,7 +113,7 @@ class Build:
         self.seals.keep_only({*(r for r, node in graph.built.items() if self._is_sealed(node)), *published})
         if is_a_run:
             self.errors += end_run(self.bench, self.due, self.results.values())
-        news = self._clear_notices()
+        news, losses = take_notices(db, graph, self._refreshed_well())
         ran = [(graph.nodes[id], result) for id, result in self.results.items()]
 
         def problems(status: str) -> list[Problem]:
@@ -127,26 +127,17 @@ class Build:
             pipelines=pipelines,
             findings=tuple(findings),
             new_findings=tuple(new_findings),
-            notes=(*news, *self._seen_unchecked(), *standing_notes(db)),
+            notes=(*news, *self._seen_unchecked(), *(note for note in standing_notes(db) if note not in losses)),
+            losses=losses,
             passed_over=passed_over,
         )
         counts = {"models_built": len(report.built), "tests_passed": report.tests_passed}
         record_build(db, self.started_at, **counts, failures=len(report.failures))
         return report
 
-    def _clear_notices(self) -> list[str]:
-        """Those of models that are now built anew or gone. Gives the one that is said only once."""
-        notices = read_notices(self.db)
-        doubted = {subject.removeprefix(MAY_LACK_ROWS) for subject in notices if subject.startswith(MAY_LACK_ROWS)}
-        for id in doubted:
-            node = self.graph.nodes.get(id)
-            is_anew = id in self.refreshed and node and node.kind == "model" and self.declared[id].can_be_refreshed
-            if not node or (is_anew and self.states[id].is_sound):
-                clear_notice(self.db, MAY_LACK_ROWS + id)
-        if REPAIRED not in notices:
-            return []
-        clear_notice(self.db, REPAIRED)
-        return [notices[REPAIRED]]
+    def _refreshed_well(self) -> set[str]:
+        models = (id for id in self.refreshed if self.graph.nodes[id].kind == "model" and id in self.states)
+        return {id for id in models if self.declared[id].can_be_refreshed and self.states[id].is_sound}
 
     def _update_readers_file(self) -> list[Problem]:
         try:

@@ -14,13 +14,14 @@ from rowcall.core.wording import listed
 from rowcall.ledger.audit import DRIFT_REQUEST, read_models
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.commands import record_command
-from rowcall.ledger.notices import MAY_LACK_ROWS, REPAIRED, set_notice
+from rowcall.ledger.notices import MAY_LACK_ROWS, UPGRADE, set_notice
 from rowcall.ledger.publications import PublicationLedger, Version
 from rowcall.ledger.stamps import Stamp, read_stamps, write_stamps
 from rowcall.ledger.state import set_state, utc_now
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import DuckDBSession, kept
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.warehouse.row_digest import Columns, row_digest
 
 _LARGE = 100_000
 """From so many rows on, versions were logs."""
@@ -147,12 +148,13 @@ class _Check:
 
     def report(self) -> None:
         """The versions that show a loss may be gone. So each large incremental model is compared with its sources."""
-        db, large = self._db, []
+        db, large, suspects = self._db, [], []
         for model in read_models(db).values():
             own = [version for version in self._old.values() if version.name == model.relation]
             if model.materialized == "incremental" and db.has_file and any((v.row_count or 0) >= _LARGE for v in own):
                 large.append(model.node_id)
-            if self._may_have_lost_rows(own):
+            if self._was_misread(own) or self._may_have_been_misread(own):
+                suspects.append(model.name)
                 advice = f"`rowcall build --select {model.name} --full-refresh` restores what its sources still give"
                 if model.kind == "snapshot":
                     advice = f"Only a backup has them: insert them into {model.relation} with `rowcall query --write`"
@@ -166,18 +168,31 @@ class _Check:
             set_state(db, DRIFT_REQUEST, " ".join(large))
         lines = [f"The upgrade repaired {', '.join(self._repaired)}."] if self._repaired else []
         if damaged := sorted({self._old[id].name for id in self._damaged}):
-            lines.append(f"Kept versions of {listed(damaged)} were beyond repair, and their publications are gone.")
+            lines.append(f"Some versions of {listed(damaged)} were beyond repair, and their publications are gone.")
+        lines += [f"The upgrade found that {', '.join(suspects)} may have lost rows."] if suspects else []
         if lines:
-            set_notice(db, REPAIRED, " ".join(lines))
+            set_notice(db, UPGRADE, " ".join(lines))
             record_command(db, "upgrade to format 12", " ".join(lines))
 
-    def _may_have_lost_rows(self, versions: list[Version]) -> bool:
+    def _was_misread(self, versions: list[Version]) -> bool:
         """A model that was restored from a misread version, and then built, has begun another log."""
         logs = {version.id: self._parts.get(version.rows) for version in versions if version.rows}
         last = next((version.id for version in versions if version.baseline_of), None)
         return last is not None and any(
             id in self._damaged or not logs[id] or logs[id] != logs[last] for id in self._misread & logs.keys()
         )
+
+    def _may_have_been_misread(self, versions: list[Version]) -> bool:
+        """Whether a build failed before the versions that are left, and the hash takes two of its rows as one."""
+        db, last = self._db, next((version for version in versions if version.baseline_of), None)
+        if not (db.has_file and last and last.rows and (last.row_count or 0) >= _LARGE):
+            return False
+        failed = "select count(*) from rowcall.builds where failures > 0 and started_at < ?"
+        if not db.value(failed, [min(version.kept_at for version in versions)]):
+            return False
+        columns = db.query_types(rows := db.name(last.rows))
+        distinct = f"count(distinct {_old_hash(db, columns)}) < count(distinct {row_digest(db, columns)})"
+        return bool(db.value(f"select {distinct} from {rows}"))
 
     def _is_as_left(self, table: Relation) -> bool:
         stamp, entry = self.stamps.get(table), self._catalog.get(table)
@@ -202,9 +217,12 @@ class _Check:
     def _old_stamp(self, relation: Relation) -> str:
         db = self._db
         columns = db.query_types(db.name(relation))
-        values = ", ".join(_hashed_then(db.quote(name), kind) for name, kind in columns.items())
-        [(count, total)] = db.rows(f"select count(*), sum(hash(hash({values}))) from {db.name(relation)}")
+        [(count, total)] = db.rows(f"select count(*), sum({_old_hash(db, columns)}) from {db.name(relation)}")
         return digest(list(columns.items()), count, total)
+
+
+def _old_hash(db: Session, columns: Columns) -> str:
+    return f"hash(hash({', '.join(_hashed_then(db.quote(name), kind) for name, kind in columns.items())}))"
 
 
 def _hashed_then(column: str, kind: str) -> str:
