@@ -368,6 +368,8 @@ def test_no_sync_brings_a_row_back_and_an_excluded_column_leaves_the_files(tmp_p
     shop.write("dbt/models/sources.yml", MODELS["models/sources.yml"])
     raw = "select id, upper(pin) as code from {{ source('shop', 'customers') }}"
     shop.write("dbt/models/marts/people/codes.sql", config(materialized="incremental") + raw)
+    shop.write("dbt/models/marts/people/ids.sql", "select id from {{ source('shop', 'customers') }}")
+    shop.write("dbt/models/marts/people/frame.py", "def model(dbt, session):\n    return dbt.ref('ids')\n")
     assert not shop.build().failures
     shop.configure(sources={"shop": {"url": postgres.url, "tables": {"customers": {"exclude_columns": ["pin"]}}}})
     sync_source(shop.settings, "shop")

@@ -144,6 +144,14 @@ def test_the_guest_before_her_stays_in_every_history_and_is_named(tmp_path):
     assert people.rows("from rowcall.commands where command = 'erase s.c --accept'")
 
 
+def test_a_guest_before_her_who_gave_no_address_stays(tmp_path):
+    people = People(tmp_path, key=("room",), history=True)
+    people.put("c1.csv", "room,email,name\n1,,Zed Zimmer\n")
+    people.put("c2.csv", f"room,email,name\n1,{ANN},Annabel Quist\n")
+    assert people.erase().left[0].startswith("raw_s.c__history has 1 row under their key")
+    assert people.table("raw_s.c__history", "name") == [("Zed Zimmer",)]
+
+
 def test_keys_that_a_model_makes_the_same_are_left_and_named(tmp_path):
     people = People(tmp_path, log=f"{INCREMENTAL} select lower(id) as id, name, _fivetran_synced from {C} {NEWER}")
     people.put("c.csv", f"id,email,name\naB,{ANN},Ann\nAb,bo@example.com,Bo\n")

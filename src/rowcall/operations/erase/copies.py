@@ -115,7 +115,7 @@ class Copies:
                 model.name if model else str(home), home, model, reach, self._tables(home), db.required_columns(home)
             )
             for home, reach in trails.reached(self._homes).items()
-            for model in [self._homes[home]]
+            if (model := self._homes[home]) or reach.has_values
         ]
 
     @property

@@ -83,11 +83,8 @@ class Matcher:
         Somebody else may once have had those values, so this is not for a table that is the only place of a row.
         """
         trail, subject = match.trail, self._subject
-        if (
-            (names := sorted(trail.held & trail.values.keys()))
-            and all(trail.marks)
-            and not trail.identifiers(subject.keys)
-        ):
+        names = sorted(trail.held & trail.values.keys())
+        if names and all(trail.marks) and not trail.identifiers(subject.keys):
             with self._noting_failure(match.table):
                 stored, raw = self._both_sides(match.table, trail, names, is_folded=False)
                 own, _ = subject.values(raw, _used(trail, names), "true" if self.is_key_theirs else HAS_VALUE)
@@ -115,12 +112,13 @@ class Matcher:
         return [row for query in queries for row in self._rows(query)]
 
     def _has_strangers(self, matches: Collection[_Match]) -> bool:
-        """Another value under their key is an earlier one of theirs if, in any table, the rest of its row is theirs."""
+        """Another value under their key, or none, is an earlier one of theirs if, in any table, the rest of its row is theirs."""
         others, theirs = set(), set()
         for match in matches:
             for name in match.trail.copies_of(self._subject.column)[:1] if match.by_key else ():
-                value = f"lower({self._text(match.table, name)})"
-                where = f"({any_of(match.by_key)}) and not coalesce({any_of(match.by_value)}, false) and {value} <> ''"
+                value = f"coalesce(lower({self._text(match.table, name)}), '')"
+                where = f"({any_of(match.by_key)}) and not coalesce({any_of(match.by_value)}, false)"
+                where += f" and {value} <> ''" if match.trail.is_optional else ""  # The join found no row at the time.
                 found = self._select(f"distinct {value}, {self._is_same_person(match)}", match.table, where)
                 others |= {other for other, _ in found}
                 theirs |= {other for other, is_theirs in found if is_theirs}

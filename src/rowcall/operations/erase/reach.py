@@ -75,6 +75,10 @@ class Reach:
         """Those that can hold a raw row's values."""
         return {*self.mixed, *(name for trail in self.trails for name in trail.held)}
 
+    @property
+    def has_values(self) -> bool:
+        return self.is_unknown or bool(self.columns)
+
 
 def raw_columns(value: exp.Expr) -> set[str]:
     return {column.name for column in value.find_all(exp.Column)}

@@ -126,7 +126,7 @@ class SelectReach:
     def _hides_values(self, part: exp.Expr) -> bool:
         if isinstance(part, exp.Query):
             reach = None if isinstance(part.parent, exp.Exists | exp.In) else self._of_source(part)
-            return bool(reach and (reach.columns or reach.is_unknown))
+            return bool(reach and reach.has_values)
         return not isinstance(_function(part), _ONLY_COUNT) and self._has_mixed(self._given(part))
 
     def _is_of_one(self, trail: Trail, within: Sequence[exp.Expr]) -> bool:

@@ -105,10 +105,17 @@ class Trails:
         )
 
     def _read(self, relation: Relation) -> Reach | None:
-        model, inputs = self._stored.get(relation), self.inputs(relation)
-        if not (reached := {table for table in sorted(inputs) if self.of(table)}):
+        if not (reached := {table for table in sorted(self.inputs(relation)) if self.of(table)}):
             return None
-        sql = model.sql_text if model else self._enrichment_sql(relation, *inputs)
+        reach = self._follow(relation, reached)
+        if reach and reach.is_unknown and not any(each.has_values for each in filter(None, map(self.of, reached))):
+            return Reach(totals=frozenset(self._db.columns(relation)))
+        return reach
+
+    def _follow(self, relation: Relation, reached: set[Relation]) -> Reach | None:
+        """`reached` are those of its inputs that are made from the raw table."""
+        model = self._stored.get(relation)
+        sql = model.sql_text if model else self._enrichment_sql(relation, *reached)
         # Where its SQL does not name an input, a macro may have written that table's values into it.
         if not sql or (model and (reached - self._named(relation)[0] or reached & self._named(relation)[1])):
             return Reach(is_unknown=True)
