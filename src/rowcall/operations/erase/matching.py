@@ -112,7 +112,7 @@ class Matcher:
         return [row for query in queries for row in self._rows(query)]
 
     def _has_strangers(self, matches: Collection[_Match]) -> bool:
-        """Another value under their key, or none, is an earlier one of theirs if, in any table, the rest of its row is theirs."""
+        """Another value under their key, or none, was theirs if, in any table, the rest of its row is theirs."""
         others, theirs = set(), set()
         for match in matches:
             for name in match.trail.copies_of(self._subject.column)[:1] if match.by_key else ():
