@@ -15,6 +15,7 @@ from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.erase.traces import files_with
 from rowcall.operations.report.page import write_report
 from rowcall.operations.rollback import roll_back
+from rowcall.operations.verify import verify
 from rowcall.sandbox.run import run_sandbox
 from rowcall.sources.kinds import read_sources_status
 from rowcall.sources.postgres.sync import sync_source
@@ -381,6 +382,25 @@ def test_no_sync_brings_a_row_back_and_an_excluded_column_leaves_the_files(tmp_p
     assert clear_excluded_columns(shop.settings) == ([], [])
 
 
+def test_a_key_in_postgres_that_goes_to_somebody_else_is_synced_with_its_history(tmp_path, postgres):
+    shop = Shop(tmp_path / "project")
+    shop.configure(sources={"shop": {"url": postgres.url, "history": True}})
+    postgres.run(
+        "create table stays (room int, night int, email text, primary key (room, night));"
+        f"insert into stays values (1, 1, '{ANN}'), (2, 1, '{ANN}'), (3, 1, 'bob@example.org')"
+    )
+    sync_source(shop.settings, "shop")
+    assert shop.erase(table="shop.stays").left == []
+    postgres.run("delete from stays where room < 3; insert into stays values (1, 1, 'zed@example.org')")
+    assert len(sync_source(shop.settings, "shop").warnings) == 1
+    for table in ("raw_shop.stays", "raw_shop.stays__history"):
+        assert shop.table(table, "room, email") == [(1, "zed@example.org"), (3, "bob@example.org")]
+    postgres.run("delete from stays where room = 1")
+    sync_source(shop.settings, "shop")
+    assert shop.table("raw_shop.stays where not _fivetran_deleted", "room") == [(3,)]
+    assert not verify(shop.settings, "shop").failures
+
+
 @pytest.mark.snowflake
 def test_on_snowflake_it_says_how_long_the_rows_can_be_restored(tmp_path, snowflake):
     shop = snowflake.use(Shop(tmp_path / "project")).set_up({})
@@ -392,6 +412,10 @@ def test_on_snowflake_it_says_how_long_the_rows_can_be_restored(tmp_path, snowfl
     assert "Time Travel for up to 1 day, and Fail-safe for 7 days more" in record.done[-1]
     assert shop.holding(*HERS) == []
     assert shop.table("people.fct_orders") == [(1, 2, "bob@example.org"), (2, 1, None)]
+    shop.load("shop", resync=["customers"])
+    shop.write("landing/customers2.csv", HEADER + f"1,zed@example.org,Zed,FR,5\n5,{ANN.upper()},Ann,FR,5\n")
+    counts = shop.load("shop").tables[0].counts
+    assert (counts.inserted, counts.erased, counts.like_erased, shop.holding(*HERS)) == (1, 1, 1, [])
 
 
 @pytest.mark.snowflake
