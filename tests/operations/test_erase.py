@@ -197,6 +197,13 @@ FORMS = {
     f"select lag(name) over (order by id) as before from {PEOPLE}": LEFT,
     f"select country, min(email) as lowest from {PEOPLE} group by 1": LEFT,
     f"select id, (select email from {PEOPLE} c where c.id = o.customer_id) as mail from {SALES} o": LEFT,
+    f"select id, to_json(c) as whole from {PEOPLE} c": LEFT,
+    f"select concat(*columns('name|age')) as joined from {PEOPLE}": LEFT,
+    f"select #2 as second from {PEOPLE}": LEFT,
+    f"select name.upper() as loud from {PEOPLE}": LEFT,
+    f"select c.name.upper() as loud from {PEOPLE} c": LEFT,
+    f"select part.name as who from {PEOPLE} c, unnest([c]) as t(part)": LEFT,
+    f"select id, count(*) as n from {PEOPLE} group by id": None,
     f"select o.id, coalesce(c.name, '?') as needed from {SALES} o left join {PEOPLE} c on customer_id = c.id": [
         (1, "Bob"),
         (2, ""),

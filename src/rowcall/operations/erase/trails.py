@@ -30,6 +30,17 @@ def raw_trail(columns: Collection[str]) -> Trail:
     return Trail({name: exp.column(name, quoted=True) for name in columns}, frozenset(columns))
 
 
+def _reads_unnamed_columns(node: exp.Expr) -> bool:
+    """As `to_json(c)`, `object_construct(*)`, `columns('a.*')`, `#2` and `name.upper()` do."""
+    if isinstance(node, exp.Star):
+        return not isinstance(node.parent, exp.Count) and not node.find_ancestor(exp.Exists)
+    if isinstance(node, exp.Dot):
+        return isinstance(node.expression, exp.Func) and not node.this.find(exp.Column)
+    return isinstance(
+        node, exp.TableColumn | exp.Columns | exp.PositionalColumn | exp.Parameter | exp.DynamicIdentifier
+    )
+
+
 class Trails:
     """`columns` are those of the raw table to follow, and `keys` the sets of them by which its rows are erased."""
 
@@ -120,7 +131,8 @@ class Trails:
         if not sql or (model and (reached - self._named(relation)[0] or reached & self._named(relation)[1])):
             return Reach(is_unknown=True)
         try:
-            return self._of_source(resolve(parse(sql, self._db.dialect), self._db, self._columns))
+            query = resolve(parse(sql, self._db.dialect), self._db, self._columns)
+            return Reach(is_unknown=True) if any(map(_reads_unnamed_columns, query.walk())) else self._of_source(query)
         except (Unreadable, *SURPRISES):
             return Reach(is_unknown=True)
 
