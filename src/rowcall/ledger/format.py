@@ -33,10 +33,11 @@ def open_ledger(db: Session) -> None:
             set_state(db, "id", uuid4().hex)
             set_state(db, "created", utc_now().isoformat())
             set_state(db, "format", str(version))
-    for step in range(version + 1, FORMAT_VERSION + 1):
-        progress.say(f"Migrating the ledger to format {step}")
-        MIGRATIONS[step](db)
-        set_state(db, "format", str(step))
+    for step, migrate in MIGRATIONS.items():
+        if step > version:
+            progress.say(f"Migrating the ledger to format {step}")
+            migrate(db)
+            set_state(db, "format", str(step))
 
 
 def is_current(db: Session, existing: set[Relation]) -> bool:
