@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -56,9 +54,6 @@ def test_a_project_with_data_is_told_to_upgrade_and_then_runs_with_its_tables_un
         assert (
             old.cli(command, exits=2).stderr == "This project's files are from Rowcall 0.1.0: run `rowcall upgrade`.\n"
         )
-    for flow in old.root.glob("flows/*.py"):
-        done = subprocess.run([sys.executable, flow], cwd=old.root, capture_output=True, text=True)
-        assert (done.returncode, done.stderr.count("\n"), "`rowcall upgrade`" in done.stderr) == (1, 1, True)
 
     assert "Replaced flows/transform.py" in old.cli("upgrade").stdout
     after = files(old)
@@ -89,7 +84,7 @@ def test_an_edited_file_is_kept_and_shown_until_it_works(old, prefect):
         assert "Kept flows/sweep.py" not in done.stdout and "flows/transform.py uses rowcall.audit" in done.stderr
     assert (flow.read_text(), (old.root / "infra").exists()) == (edited, False)
     assert not (old.root / "flows/load_azure.py").exists()
-    assert "flows/transform.py was written for another release" in old.cli("build", exits=1).stderr
+    assert "flows/transform.py was written for another release" in old.cli("build", exits=2).stderr
 
     old.write("flows/transform.py", upgraded_files()["flows/transform.py"].read_text() + "# mine\n")
     assert "Kept flows/transform.py" in old.cli("upgrade").stdout

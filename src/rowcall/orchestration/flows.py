@@ -9,7 +9,6 @@ from typing import Any, cast
 
 from rowcall.config.project import Project
 from rowcall.core.errors import Incomplete, Message, Report, RowcallError, SettingsError
-from rowcall.core.outdated import outdated_message
 from rowcall.scaffold.record import content_hash
 from rowcall.scaffold.template import template_root
 
@@ -58,5 +57,6 @@ def _flow_in(path: Path) -> Any:
     except ImportError as error:
         if (error.name or "").partition(".")[0] != "rowcall":
             raise
-        raise SettingsError(outdated_message(path)) from None
+        message = f"flows/{path.name} was written for another release of Rowcall: run `rowcall upgrade`."
+        raise SettingsError(message) from None
     return getattr(module, path.stem)
