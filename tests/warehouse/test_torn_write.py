@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from rowcall.warehouse.interface import WarehouseError
+from rowcall.warehouse.damage import WarehouseDamaged
 from tests.support.damage import (
     BLOCK_BYTES,
     FIRST_BLOCK,
@@ -60,7 +60,7 @@ def test_a_changed_value_is_not_taken_for_a_torn_write(project, has_copy):
         file_of(project, ".metadata").unlink(missing_ok=True)
     damaged = file_of(project).read_bytes()
     for _ in range(2):
-        with pytest.raises(WarehouseError, match="`rowcall repair`"):
+        with pytest.raises(WarehouseDamaged, match="`rowcall repair`"):
             project.value("select n from t")
     assert file_of(project).read_bytes() == damaged
 
@@ -68,14 +68,14 @@ def test_a_changed_value_is_not_taken_for_a_torn_write(project, has_copy):
 def test_damage_that_no_kill_explains_is_reported(project):
     project.rows("create table t as select 1 as n")
     flip(file_of(project), metadata_places(project)[0])
-    with pytest.raises(WarehouseError, match=r"checksum.*`rowcall repair`"):
+    with pytest.raises(WarehouseDamaged, match=r"checksum.*`rowcall repair`"):
         project.value("select 1")
 
 
 def test_damage_that_a_query_or_dbt_meets_names_the_repair(project):
     project.rows("create table t as select random() as n from range(200000)")
     damage_data(project, "t")
-    with pytest.raises(WarehouseError, match="`rowcall repair`"):
+    with pytest.raises(WarehouseDamaged, match="`rowcall repair`"):
         project.value("select sum(n) from t")
     project.write("dbt/models/marts/out/total.sql", "select sum(n) as n from main.t")
     [error] = project.build().errors

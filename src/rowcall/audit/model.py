@@ -26,7 +26,6 @@ from rowcall.audit.steps import Key, Step, steps_of
 from rowcall.audit.tree import EPHEMERAL, sources
 from rowcall.core.names import WORK_PREFIX
 from rowcall.ledger.findings import BLOCKING, Finding, in_order
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Session, WarehouseError
 
 _CHECKS: dict[str, Callable[[Probe, Step], Iterator[Finding]]] = {
@@ -93,8 +92,6 @@ def _run(probe: Probe, declared: Declared, name: str, check: Callable[[], Iterat
     try:
         for finding in check() if name not in wholly_allowed(declared.allowances) else ():
             findings.append(finding)  # Those before an error stand.
-    except WarehouseDamaged:
-        raise
     except WarehouseError as error:
         detail = error.detail.splitlines()[0]
         findings.append(_crashed(probe, declared, f"the query for {name} failed", detail, name in _MUST_FINISH))

@@ -35,7 +35,6 @@ from rowcall.ledger.builds import NodeState
 from rowcall.ledger.findings import Finding, in_order
 from rowcall.ledger.state import get_state, set_state
 from rowcall.ledger.tables import read_tables
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Session, WarehouseError
 
 if TYPE_CHECKING:
@@ -262,8 +261,6 @@ class Audit:
     def _check_dimensions(self) -> list[Finding]:
         try:
             return list(Stars(self.db, self.graph, self.declared, self.columns).unreachable(self._is_built))
-        except WarehouseDamaged:
-            raise
         except WarehouseError as error:  # A view can fail only when it is read.
             summary, detail = "The dimensions were not checked: a query failed.", error.detail.splitlines()[0]
             return [Finding("", "not_checked", "dimensions", summary, "", detail)]

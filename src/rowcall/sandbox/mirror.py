@@ -9,7 +9,6 @@ from rowcall.core.names import LEDGER
 from rowcall.dbt_project.graph import Graph
 from rowcall.sandbox.production import Production
 from rowcall.transform.workbench import Workbench
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
 
 VIEW, COPY, EMPTY = (
@@ -71,8 +70,8 @@ def fill(
     for relation, (how, origin) in sorted(wanted.items()):
         try:
             db.ddl(f"create or replace {how.format(db.name(relation), db.name(production.named(origin)))}")
-        except WarehouseError as error:
-            if relation in required or isinstance(error, WarehouseDamaged):
+        except WarehouseError:
+            if relation in required:
                 raise
 
 

@@ -29,7 +29,6 @@ from rowcall.transform.failing_rows import keep_failing_rows
 from rowcall.transform.layer import NodeResult, run_layer
 from rowcall.transform.report import Problem
 from rowcall.transform.workbench import Workbench
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Session, Warehouse, WarehouseError
 from rowcall.warehouse.sandbox import make_sandbox, reading_production, sandbox_of
 
@@ -206,8 +205,6 @@ def _result(
         return ModelResult(node.name, "passed", is_edited)
     try:
         diff = compare(bench.db, production.named(place) if place else None, node.relation, keys_of(node, declared))
-    except WarehouseDamaged:
-        raise
     except WarehouseError as error:  # A view can fail only when it is read.
         prefix = "its rows cannot be read and compared: "
         report.errors.append(Problem(node.kind, node.name, f"{prefix}{error}", f"{prefix}{error.detail}"))

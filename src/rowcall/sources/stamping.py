@@ -1,10 +1,10 @@
 """Knows a table that another program writes by what it holds, so that an update in place is noticed too."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from rowcall.ledger.stamps import Stamp, StampKind, read_stamps
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
 
 _MISSING = "missing"
@@ -29,12 +29,8 @@ def take_stamps(db: Session, kind: StampKind, tables: Mapping[str, Relation | No
         elif last and last.stamp and last.write_mark and last.write_mark == stamp.write_mark:
             stamp = last
         else:
-            try:
+            with suppress(WarehouseError):  # Such as a broken view. It holds up no other table.
                 stamp = replace(stamp, stamp=db.stamp(sql)[1])
-            except WarehouseDamaged:
-                raise
-            except WarehouseError:  # Such as a broken view. It holds up no other table.
-                pass
         stamps[sql] = stamp
     return stamps
 

@@ -11,7 +11,6 @@ from rowcall.core.errors import whole
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.failures import Failure, write_failures
 from rowcall.transform.layer import NodeResult
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Session, WarehouseError
 from rowcall.warehouse.values import plain_rows
 
@@ -55,8 +54,6 @@ def _failure(db: Session, test: Node, model: str, result: NodeResult) -> Failure
     try:
         count = db.value(f"select count(*) from (\n{sql}\n) as failing")
         rows = plain_rows(db.arrow(f"select * from (\n{sql}\n) as failing limit {KEPT_ROWS}"))
-    except WarehouseDamaged:
-        raise
     except WarehouseError:  # It may need what only dbt's connection had. The SQL is still of use.
         count, rows = result.of_dbt.failures, []
     while len(text := _as_json(rows)) > _MOST_BYTES:

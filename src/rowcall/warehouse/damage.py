@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rowcall.warehouse.interface import Relation, WarehouseError
+from rowcall.core.errors import RowcallError
+from rowcall.warehouse.interface import Relation
 from rowcall.warehouse.redact import DAMAGED
 
 
-class WarehouseDamaged(WarehouseError):
-    """Nothing should go on as if only one statement had failed."""
+class WarehouseDamaged(RowcallError):
+    """It is no WarehouseError, so that no caller goes on as if only one statement had failed."""
 
     def __init__(self, found: str) -> None:
         super().__init__(DAMAGED, f"{DAMAGED} ({found})")

@@ -17,7 +17,6 @@ from rowcall.core.wording import counted
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.state import utc_now
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import WarehouseError
 from rowcall.warehouse.row_digest import row_digest
 
@@ -37,8 +36,6 @@ def is_stuck_empty(probe: Probe, sql: str) -> bool:
     stored, whole = (f"select 1 from {rows} limit 1" for rows in queries)
     try:
         return not probe.db.rows(stored) and bool(probe.db.rows(whole))
-    except WarehouseDamaged:
-        raise
     except WarehouseError:  # A full refresh would fail too, so it is no advice to give.
         return False
 

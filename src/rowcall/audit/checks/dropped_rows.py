@@ -18,7 +18,6 @@ from rowcall.audit.wording import SAMPLES, show_samples
 from rowcall.core.names import DELETED
 from rowcall.core.wording import counted
 from rowcall.ledger.findings import Finding
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import WarehouseError
 
 _FILTERED = "It also sets a condition on their partners, so that may be meant."
@@ -51,8 +50,8 @@ def _check_join(probe: Probe, join: Join) -> Finding | None:
     total = probe.count(rows)
     try:
         loss, doubt = _judge(probe, purpose, rows, total)
-    except WarehouseError as error:
-        if isinstance(error, WarehouseDamaged) or not has_filter(join.node.this):
+    except WarehouseError:
+        if not has_filter(join.node.this):
             raise
         # Its filter keeps values from a cast that would fail on them.
         loss, doubt = _loss(probe, join, rows, purpose.links, join.node.this), _FILTERED

@@ -18,7 +18,6 @@ from rowcall.ledger.notices import MAY_LACK_ROWS, UPGRADE, set_notice
 from rowcall.ledger.publications import PublicationLedger, Version
 from rowcall.ledger.stamps import Stamp, read_stamps, write_stamps
 from rowcall.ledger.state import set_state, utc_now
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import DuckDBSession, kept
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
 from rowcall.warehouse.row_digest import Columns, row_digest
@@ -208,8 +207,6 @@ class _Check:
             progress.say(f"Checking {relation}")
             try:
                 self._now[relation] = self._db.stamp(self._db.name(relation))
-            except WarehouseDamaged:
-                raise
             except WarehouseError:  # Such as a view of a source that is gone.
                 self._now[relation] = None
         return self._now.get(relation)

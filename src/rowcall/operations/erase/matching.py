@@ -19,7 +19,6 @@ from rowcall.operations.erase.subject import HAS_KEY, HAS_VALUE, Subject
 from rowcall.operations.erase.texts import as_rows, fingerprint, joined
 from rowcall.operations.erase.trails import followed_columns, raw_trail
 from rowcall.raw.erased import text_sql
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
 
 
@@ -139,8 +138,6 @@ class Matcher:
     def _noting_failure(self, table: Relation) -> Iterator[None]:
         try:
             yield
-        except WarehouseDamaged:
-            raise
         except WarehouseError:
             self._failed.add(table)
 

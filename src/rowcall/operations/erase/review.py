@@ -16,7 +16,6 @@ from rowcall.operations.erase.request import Request
 from rowcall.operations.erase.texts import as_rows, fingerprint, mentioning
 from rowcall.raw.erased import text_sql
 from rowcall.raw.overruled import overruled_table
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
 
 _SNAPSHOT_COLUMNS = "dbt_"
@@ -100,8 +99,6 @@ class Review:
         try:
             query = f"select 1 from ({sides}) as sides where v is not null group by v having sum(n) > 0 limit 1"
             return bool(db.rows(query))
-        except WarehouseDamaged:
-            raise
         except WarehouseError:
             return True
 

@@ -14,7 +14,6 @@ from rowcall.ledger.findings import Finding
 from rowcall.ledger.tables import read_tables
 from rowcall.operations.status import Status
 from rowcall.sources.kinds import origin_of
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Relation, Session, WarehouseError
 
 UNPUBLISHED = "Not in any pipeline"
@@ -109,8 +108,6 @@ class Flow:
             return counted(self.live_rows[str(table)], "row")
         try:
             return counted(self.db.value(f"select count(*) from {self.db.name(table)}"), "row")
-        except WarehouseDamaged:
-            raise
         except WarehouseError:
             return "cannot be read"
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
+from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import WarehouseError
 from rowcall.warehouse.row_digest import Columns, Summary, row_digest, row_key
 
@@ -105,7 +106,7 @@ class Comparison(ExitStack):
         return name
 
     def _drop(self, name: str) -> None:
-        with suppress(WarehouseError):  # After an error, that one is the one to report.
+        with suppress(WarehouseDamaged, WarehouseError):  # After an error, that one is the one to report.
             self._db.execute(f"drop table {name}")
 
 

@@ -98,8 +98,8 @@ class FileSession(DuckDBSession):
                 self._set({"checkpoint_threshold": now["checkpoint_threshold"]})
                 if self._stored_bytes() - stored >= _WORTH_A_CHECKPOINT:
                     self._checkpoint()
-            except (duckdb.FatalException, WarehouseError):  # An instance that has met damage takes no more statements.
-                self._disconnect()
+            except (duckdb.FatalException, WarehouseDamaged, WarehouseError):
+                self._disconnect()  # An instance that has met damage takes no more statements.
                 self._open(after_kill=True)
             self._list_databases()
             self.read_as_dbt()

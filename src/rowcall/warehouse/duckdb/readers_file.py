@@ -57,8 +57,6 @@ def update(db: DuckDBSession, generations: Generations, published: Sequence[Publ
         # Or the next change, however small, would pay for the spare's copy.
         if copied and (spare := _spare(generations, published)):
             _write_spare(db, spare, published)
-    except WarehouseDamaged:
-        raise
     except (OSError, WarehouseError) as error:
         what = f"{generations.link} could not be brought up to date, and the next build tries again: "
         why, detail = (error.strerror, error) if isinstance(error, OSError) else (error, error.detail)
@@ -95,7 +93,7 @@ def _write_spare(db: DuckDBSession, spare: Generation, published: Sequence[Publi
     """None if it cannot be used, as when this very process has it open."""
     try:
         return _write(db, spare, published)
-    except WarehouseError:
+    except (WarehouseDamaged, WarehouseError):
         db.value("select 1")  # It raises if damage in the spare has ended the session.
         return None
 
@@ -167,8 +165,6 @@ class _Writer:
             elif not self._patch_from_view(target, address):
                 self.drop(address)
                 create(db, target, address, rows_alone(definition))
-        except WarehouseDamaged:
-            raise
         except WarehouseError:
             if self._can_be_read(address):
                 raise

@@ -47,7 +47,7 @@ def salvage(warehouse: DuckDBWarehouse, reconcile: Callable[[Session, Salvage], 
                     DuckDBSession(connection).execute("checkpoint")
                 shutil.copymode(place, new)
                 new.rename(warehouse.repaired)
-            except WarehouseError as error:
+            except (WarehouseDamaged, WarehouseError) as error:
                 what = (
                     f"{place} could not be repaired, and is unchanged. Put a backup of your own in its place; or move "
                     "it and its .wal away, and `rowcall run` starts anew from the sources. "
@@ -199,7 +199,7 @@ def _unreadable(path: Path, *, for_any_reason: bool = False) -> dict[Relation, i
                 try:
                     count = db.value(f"select count(*) from {db.name(table)}")
                     db.rows(f"select max(hash(columns(*))) from {db.name(table)}")
-                except WarehouseError as error:
+                except (WarehouseDamaged, WarehouseError) as error:
                     if not (for_any_reason or isinstance(error, WarehouseDamaged)):
                         raise
                     unreadable[table] = count

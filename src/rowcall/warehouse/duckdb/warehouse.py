@@ -13,7 +13,6 @@ from rowcall.config.warehouse import DuckDBSettings
 from rowcall.core.digest import digest
 from rowcall.core.errors import Message, RowcallError
 from rowcall.core.locks import file_lock
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.dbt_profile import without_secrets
 from rowcall.warehouse.duckdb.file_locks import read_note, take_lock, thread_lock
 from rowcall.warehouse.duckdb.file_session import FileSession, connect
@@ -69,8 +68,8 @@ class DuckDBWarehouse(Warehouse):
             with thread_lock(self.path), self._file(shared=True) as file, ExitStack() as stack:
                 try:
                     session = stack.enter_context(closing(self._connect(file, read_only=True)))
-                except WarehouseError as error:
-                    if isinstance(error, WarehouseDamaged) or not self._output().get("plugins"):
+                except WarehouseError:
+                    if not self._output().get("plugins"):
                         raise
                 else:
                     if self._ledger.is_current(session, session.relations()):
