@@ -72,6 +72,11 @@ def raw_schema(source: str) -> str:
     return f"raw_{source}"
 
 
+def quoted(name: str) -> str:
+    """As an SQL identifier, spelled just as it is."""
+    return '"' + name.replace('"', '""') + '"'
+
+
 def stored_name(name: str) -> str:
     """With a to z in upper case, which is what an unquoted name means on Snowflake.
 

@@ -1,7 +1,7 @@
 """Takes raw tables and sources out of the ledger."""
 
 from rowcall.core.names import LEDGER
-from rowcall.ledger.state import states_with_prefix
+from rowcall.ledger.state import delete_state, states_with_prefix
 from rowcall.ledger.tables import external_key
 from rowcall.warehouse.interface import Relation, Session
 
@@ -16,7 +16,7 @@ def forget_table(db: Session, source: str, table: Relation) -> None:
             schema = [table.schema] if "schema_name" in columns else []
             where = f"source = ? and table_name = ?{' and schema_name = ?' if schema else ''}"
             db.execute(f"delete from {db.name(entries)} where {where}", [source, table.name, *schema])
-    _forget_state(db, [external_key(table), f"files:{source}.{table.name}"])
+    delete_state(db, external_key(table), f"files:{source}.{table.name}")
 
 
 def forget_source(db: Session, source: str) -> None:
@@ -24,13 +24,9 @@ def forget_source(db: Session, source: str) -> None:
     for entries in _by_source(db):
         db.execute(f"delete from {db.name(entries)} where source = ?", [source])
     tables = states_with_prefix(db, f"files:{source}.")
-    _forget_state(db, [f"files:{source}", *(f"files:{source}.{name}" for name in tables)])
+    delete_state(db, f"files:{source}", *(f"files:{source}.{name}" for name in tables))
 
 
 def _by_source(db: Session) -> dict[Relation, list[str]]:
     tables = (r for r in sorted(db.relations()) if r.schema == LEDGER and r.name not in _OUTLASTS_ITS_TABLE)
     return {table: columns for table in tables if "source" in (columns := list(db.columns(table)))}
-
-
-def _forget_state(db: Session, names: list[str]) -> None:
-    db.execute(f"delete from rowcall.state where name in ({', '.join('?' * len(names))})", names)

@@ -19,8 +19,8 @@ def set_state(db: Session, name: str, value: str) -> None:
         db.execute("insert into rowcall.state (name, value) values (?, ?)", [name, value])
 
 
-def delete_state(db: Session, name: str) -> None:
-    db.execute("delete from rowcall.state where name = ?", [name])
+def delete_state(db: Session, *names: str) -> None:
+    db.execute(f"delete from rowcall.state where name in ({', '.join('?' * len(names))})", names)
 
 
 def tick(db: Session) -> datetime:

@@ -48,20 +48,14 @@ class Code:
     def _why_older(self) -> str | None:
         built, checkout = self._built, self._checkout
         if checkout and built.commit and checkout.commit != built.commit:
-            return self._why_older_commit(built, checkout)
+            is_older = checkout.lacks_changes_of(built.commit)
+            if is_older is None:  # A whole clone without the commit is behind. A worker's shallow one always lacks it.
+                is_older = _is_earlier(checkout, built) or not checkout.is_shallow
+            last, own = built.commit[:10], checkout.commit[:10]
+            return f"commit {last} was built last, and this checkout, at {own}, is without it" if is_older else None
         if self._digest in built.replaced and self._files.last_touched() < built.replaced[self._digest]:
             return "other code has been built since these files were, and none of them has changed"
         return None
-
-    @staticmethod
-    def _why_older_commit(built: BuiltCode, checkout: Checkout) -> str | None:
-        if not built.commit:
-            return None
-        is_older = checkout.lacks_changes_of(built.commit)
-        if is_older is None:  # A whole clone that lacks the commit is behind. A worker's shallow one always lacks it.
-            is_older = _is_earlier(checkout, built) or not checkout.is_shallow
-        why = f"commit {built.commit[:10]} was built last, and this checkout, at {checkout.commit[:10]}, is without it"
-        return why if is_older else None
 
 
 def _is_earlier(checkout: Checkout, built: BuiltCode) -> bool:

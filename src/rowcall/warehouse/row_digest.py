@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rowcall.core.digest import digest
+from rowcall.core.names import quoted
 from rowcall.warehouse.checksums import exact_float
 from rowcall.warehouse.interface import Session
 
@@ -59,7 +60,7 @@ def row_digest(db: Session, columns: Columns, *, ignores_nulls: bool = False) ->
     key = row_key(columns)
     if ignores_nulls:
         parts = (
-            f"case when {_quoted(name)} is not null then '{place}:' || hex({row_key({name: kind})}) || ',' end"
+            f"case when {quoted(name)} is not null then '{place}:' || hex({row_key({name: kind})}) || ',' end"
             for place, (name, kind) in enumerate(columns.items())
         )
         key = f"concat({', '.join(parts)})"
@@ -73,7 +74,7 @@ def row_key(columns: Columns) -> str:
     """
     values = []
     for name, kind in columns.items():
-        values.append(column := _quoted(name))
+        values.append(column := quoted(name))
         if kind in ("FLOAT", "DOUBLE"):  # A sort key drops the sign of a zero.
             values.append(f"{column} = 0 and signbit({column})")
         elif re.search(r"\b(FLOAT|DOUBLE)\b", kind) and "TIME ZONE" not in kind:  # A zone's text varies by session.
@@ -84,7 +85,7 @@ def row_key(columns: Columns) -> str:
 
 def _snowflake_key(columns: Columns) -> str:
     parts = (
-        f"coalesce('{place}:' || {_snowflake_text(_quoted(name), kind)} || ',', '')"
+        f"coalesce('{place}:' || {_snowflake_text(quoted(name), kind)} || ',', '')"
         for place, (name, kind) in enumerate(columns.items())
     )
     return f"concat('', {', '.join(parts)})"
@@ -105,7 +106,3 @@ def _snowflake_text(column: str, kind: str) -> str:
         # JSON leaves out a float's last digit, and does not tell a date from its text. The hash does.
         return f"md5(to_json({value})) || cast(hash({value}) as varchar)"
     return f"cast({column} as varchar)"
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -7,6 +7,7 @@ to 10, or cuts a time off a date, without a word.
 from collections.abc import Iterator
 
 from rowcall.audit.probe import Probe
+from rowcall.core.names import quoted
 from rowcall.core.wording import counted
 from rowcall.ledger.findings import Finding
 
@@ -21,7 +22,7 @@ def check(probe: Probe, sql: str) -> Iterator[Finding]:
     for name, kind in db.query_types(whole).items():
         if stored.get(name.lower(), kind) == kind:
             continue
-        column, narrow = '"' + name.replace('"', '""') + '"', stored[name.lower()]
+        column, narrow = quoted(name), stored[name.lower()]
         # A value that the cast refuses is not stored either: dbt fails on it, or its increments pass it by.
         cast = "try_cast" if db.dialect == "duckdb" else "cast"
         is_changed = f"{cast}({cast}({column} as {narrow}) as {kind}) <> {column}"

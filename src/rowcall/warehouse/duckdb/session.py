@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import TransientError
-from rowcall.core.names import DELETED, MODIFIED, SYNCED
+from rowcall.core.names import DELETED, MODIFIED, SYNCED, quoted
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import kept
 from rowcall.warehouse.duckdb.publish import describe, place
@@ -102,7 +102,7 @@ class DuckDBSession(Session):
         self.execute("set preserve_insertion_order = true")
 
     def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+        return quoted(name)
 
     def type_sql(self, column_type: ColumnType) -> str:
         return _SQL_TYPES.get(column_type, column_type.upper())
