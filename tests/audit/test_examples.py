@@ -53,7 +53,7 @@ def test_the_samples_get_one_true_finding_and_a_ticket_is_never_lost_in_silence(
     project.write("landing/support/tickets-2.csv", f"{header}\n301,9999,1,1,yesterday,,s,b,a,Request,Q,low,en,,\n")
     project.load("support")
     report = project.build()
-    assert {error.name for error in report.errors} >= {"every_ticket_has_an_sla_policy"}
+    assert {error.subject for error in report.errors} >= {"every_ticket_has_an_sla_policy"}
     assert [(f.subject, f.samples) for f in report.new_findings] == [("stg_support__tickets", "Examples: 'yesterday'.")]
     assert project.rows("select (select count(*) from marts.fct_tickets), count(*) from support.fct_tickets") == [
         (301, 300)

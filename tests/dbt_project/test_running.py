@@ -8,10 +8,11 @@ import duckdb
 import pytest
 import yaml
 
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.packages import needs_deps, packages_digest
 from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.connect import salvage_warehouse
-from rowcall.warehouse.interface import Relation, WarehouseError
+from rowcall.warehouse.interface import WarehouseError
 from tests.support.damage import damage_data
 from tests.support.own_dbt import contents, write_files
 from tests.support.project import TestProject
@@ -32,7 +33,7 @@ def own(root, files, *, dbt=None, **warehouse):
 def session(project):
     """A write session, and a function that runs dbt under it."""
     dbt, warehouse = DbtProject.of(project.settings), project.warehouse
-    dbt.write_profile(project.settings, warehouse)
+    dbt.write_profile(project.settings, warehouse.dbt_profile())
     with warehouse.write() as db:
 
         def run(*arguments):
@@ -170,7 +171,7 @@ def test_packages_are_installed_only_when_they_are_missing_or_out_of_date(tmp_pa
         write_files(tmp_path / name, {"dbt_project.yml": f"name: {name}"})
     project = own(tmp_path, {"packages.yml": "packages: [{local: ../p}]"})
     dbt, installed = DbtProject.of(project.settings), tmp_path / "shop/dbt_packages"
-    dbt.write_profile(project.settings, project.warehouse)
+    dbt.write_profile(project.settings, project.warehouse.dbt_profile())
     dbt.install_packages()
     assert os.listdir(installed) == ["p"]
     assert not needs_deps(dbt.files, None)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rowcall.core.errors import whole
+from rowcall.core.errors import unredacted
 from rowcall.enrich.providers import check_llm
 from rowcall.enrich.report import EnrichReport
 
@@ -27,7 +27,7 @@ def test_a_statement_that_fails_blames_no_row_and_check_finds_it(cortex, snowfla
         outcome = cortex.enrich()
         assert (outcome.newly_failed, outcome.calls, outcome.tally.waiting) == (0, calls, 2)
         [failure] = EnrichReport((outcome,)).failures
-        assert "private" not in failure and message in whole(failure)
+        assert "private" not in failure and message in unredacted(failure)
     assert message in check_llm(cortex.settings)[0]
     snowflake.mend()
     assert cortex.enrich().tally.answered == 2

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import claim, mark_changed
-from rowcall.warehouse.interface import Relation
 from tests.support.lakehouse import Lake
 from tests.support.postgres import postgres, postgres_cluster  # noqa: F401
 from tests.support.snowflake import snowflake  # noqa: F401

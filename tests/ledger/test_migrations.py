@@ -4,10 +4,10 @@ from itertools import count
 
 import pytest
 
+from rowcall.core.relation import Relation
 from rowcall.ledger import format
 from rowcall.ledger.migrations import MIGRATIONS
 from rowcall.ledger.state import get_state
-from rowcall.warehouse.interface import Relation
 
 MAKE = """
 from rowcall.config.read import read_project

@@ -4,13 +4,13 @@ from datetime import timedelta
 
 import pytest
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.answers import total_spent
 from rowcall.ledger.builds import last_build
 from rowcall.ledger.loads import TableLoad, record_loads, total_loads
 from rowcall.ledger.retention import has_old_entries, sum_up_old_entries
 from rowcall.ledger.state import utc_now
 from rowcall.warehouse.change import Counts
-from rowcall.warehouse.interface import Relation
 
 
 @pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.slow])])

@@ -8,11 +8,11 @@ import pytest
 
 from rowcall.config.enrich import Enrichment, LlmSettings
 from rowcall.config.files import FileTable
+from rowcall.core.relation import Relation
 from rowcall.enrich.task import tasks_of
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.state import set_state
 from rowcall.sources.files.plan import Table
-from rowcall.warehouse.interface import Relation
 from rowcall.warehouse.local import with_row_ids
 from rowcall.warehouse.spool import Spool
 

@@ -130,7 +130,7 @@ def test_no_file_has_the_value_also_after_a_resync_and_a_rollback(shop):
 
     record = shop.erase()
     assert (record.left, record.build.failures) == ([], [])
-    assert [warning.name for warning in record.build.warnings] == ["french"]
+    assert [warning.subject for warning in record.build.warnings] == ["french"]
     assert_only_she_is_gone(shop)
     assert shop.table("places.countries", "country, n, first_name") == [("DE", 2, "Di"), ("FR", 1, "Bob")]
     assert not list(shop.root.glob(".rowcall/sandboxes/*/*"))

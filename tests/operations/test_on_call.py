@@ -95,7 +95,7 @@ def test_publish_passes_over_the_failures_that_stand_once_and_for_one_pipeline(s
     shop.write("dbt/tests/small.sql", "from {{ ref('stg_orders') }} where id > '1'")
     shop.write("dbt/tests/later.sql", "from {{ ref('log') }} where id > '1'")
     shop.build()
-    assert [error.name for error in arrive(shop, "orders2", "id,customer_id\n2,a\n").errors] == ["small"]
+    assert [error.subject for error in arrive(shop, "orders2", "id,customer_id\n2,a\n").errors] == ["small"]
     assert "sales is held back: test later failed" in shop.build(publish="sales", reason="seen").failures
 
     report = shop.build(publish="sales", reason="order 2 is real")

@@ -5,7 +5,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from rowcall.core.errors import RowcallError
-from rowcall.warehouse.interface import Placement, Relation
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Placement
 
 pytestmark = pytest.mark.snowflake
 
@@ -31,7 +32,7 @@ class Site:
         for name in names:
             origin, kept = Relation(WORK, name, database), None
             if not catalog[origin].is_view:
-                db.keep(kept := Relation("rowcall_kept", name), origin)
+                db.create_version(kept := Relation("rowcall_kept", name), origin)
             placements.append(Placement(Relation("shop", name, database), kept, db.describe(origin, {WORK: "shop"})))
         db.publish(placements, together=together)
 
@@ -200,17 +201,17 @@ def test_a_schema_with_another_roles_table_is_not_swapped(site):
     assert site.read("select n from shop.b") == [2]
 
 
-def test_a_stamp_and_a_write_mark_change_with_a_row_and_a_restored_table_has_its_stamp_again(site):
+def test_a_checksum_and_a_change_token_change_with_a_row_and_a_restored_table_has_its_checksum_again(site):
     db, table, kept = site.db, Relation(WORK, "t"), Relation("rowcall_kept", "t")
     site.run("create table work.t as select 1 as n union all select 2")
-    db.keep(kept, table)
-    stamp, mark = db.stamp(db.name(table)), db.catalog()[table].write_mark
-    assert (stamp[0], mark) == (2, db.catalog()[table].write_mark)
+    db.create_version(kept, table)
+    checksum, mark = db.checksum(db.name(table)), db.catalog()[table].change_token
+    assert (checksum[0], mark) == (2, db.catalog()[table].change_token)
     db.execute(f"update {table} set n = 3 where n = 2")
-    assert stamp != db.stamp(db.name(table)) and mark != db.catalog()[table].write_mark
+    assert checksum != db.checksum(db.name(table)) and mark != db.catalog()[table].change_token
     db.restore([Placement(table, kept)])
-    assert db.stamp(db.name(table)) == stamp
+    assert db.checksum(db.name(table)) == checksum
 
     site.snowflake.fail("limit 0", 90840, "The following columns are restricted by a Projection Policy")
     site.snowflake.rewrite(r"system\$last_change_commit_time\(.*\)", "17")
-    assert db.stamp(db.name(table))[0] == 2
+    assert db.checksum(db.name(table))[0] == 2

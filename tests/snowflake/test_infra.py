@@ -9,7 +9,8 @@ from contextlib import closing, suppress
 import pytest
 
 from rowcall.core.errors import RowcallError
-from rowcall.warehouse.interface import Placement, Relation
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Placement
 from tests.support.snowflake import SCRIPTS, Refused, ScratchDatabase
 
 pytestmark = pytest.mark.snowflake

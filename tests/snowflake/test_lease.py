@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import get_state, set_state
-from rowcall.warehouse.interface import Placement, Relation
+from rowcall.warehouse.interface import Placement
 from rowcall.warehouse.snowflake.lease import LeaseLost
 from tests.support.stores import Folder, Shop
 

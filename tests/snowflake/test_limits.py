@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from rowcall.core.errors import TransientError
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
 from rowcall.raw.write import prepare_write
 from rowcall.scaffold.declared import Declared
@@ -14,7 +15,6 @@ from rowcall.scaffold.models import dbt_files
 from rowcall.sources.postgres.sync import sync_source
 from rowcall.sources.proposal import TableProposal
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Relation
 from rowcall.warehouse.spool import Spool
 from tests.support.postgres import postgres, postgres_cluster  # noqa: F401
 from tests.support.stores import Folder, Shop

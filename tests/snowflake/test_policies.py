@@ -5,7 +5,8 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from rowcall.core.errors import RowcallError
-from rowcall.warehouse.interface import Placement, Relation, WarehouseError
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Placement, WarehouseError
 
 pytestmark = pytest.mark.snowflake
 

@@ -3,7 +3,8 @@
 import pytest
 
 from rowcall.core.errors import RowcallError
-from rowcall.warehouse.interface import Placement, Relation
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Placement
 
 pytestmark = pytest.mark.snowflake
 

@@ -3,7 +3,7 @@
 import pytest
 
 from rowcall.dbt_project.project import DbtProject
-from rowcall.transform.workbench import parse
+from rowcall.transform.dbt_session import parse
 
 pytestmark = pytest.mark.snowflake
 

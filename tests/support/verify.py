@@ -1,6 +1,6 @@
 """Spoils raw tables by hand, and says in short what `verify` finds."""
 
-from rowcall.core.errors import whole
+from rowcall.core.errors import unredacted
 from rowcall.operations.erase import run as erasing
 from rowcall.operations.verify import verify
 
@@ -14,7 +14,7 @@ def by_hand(project, *statements):
 def verified(project, source, **options):
     """Each table's result, by its name. Nothing may keep one from being compared."""
     report = verify(project.settings, source, **options)
-    assert not report.all_problems, list(map(whole, report.all_problems))
+    assert not report.all_problems, list(map(unredacted, report.all_problems))
     return {found.table.name: found for found in report.tables}
 
 

@@ -9,8 +9,8 @@ from rowcall.ledger.state import utc_now
 from rowcall.operations.drop import drop_leftovers
 from rowcall.operations.history import read_history
 from rowcall.operations.status import read_status
+from rowcall.transform.overview import describe_gate
 from rowcall.transform.passthrough import run_dbt
-from rowcall.transform.survey import describe_gate
 from tests.support.adopted import Adopted, config
 
 TABLE, INCREMENTAL = config(materialized="table"), config(materialized="incremental")
@@ -92,7 +92,7 @@ def test_every_relation_has_the_address_and_the_rows_that_plain_dbt_gives_it(tea
     assert project.seen() == after != before
 
     project.sql("insert into raw.orders values (3, -1)")
-    assert [error.name for error in project.build().errors] == ["positive"]
+    assert [error.subject for error in project.build().errors] == ["positive"]
     assert project.seen() == after
 
 
@@ -217,7 +217,7 @@ def test_a_run_hook_that_fails_is_an_error_until_it_passes(team):
         project.build()
     project.sql("create table opening (n int)")
     for _ in range(2):
-        assert [error.name for error in project.build().errors] == ["on-run-end"]
+        assert [error.subject for error in project.build().errors] == ["on-run-end"]
     project.sql("create table closing (n int)")
     assert not project.build().failures
 

@@ -59,7 +59,7 @@ def test_an_orphan_in_the_child_alone_holds_back_its_pipeline_and_no_other(shop)
     shop.load("shop")
     report = shop.build()
     assert "dim_customers" not in report.built
-    assert [error.name for error in report.errors] == ["known_customer"]
+    assert [error.subject for error in report.errors] == ["known_customer"]
 
 
 def test_a_broken_model_fails_the_build_stops_its_child_and_quotes_no_row(shop):
@@ -67,7 +67,7 @@ def test_a_broken_model_fails_the_build_stops_its_child_and_quotes_no_row(shop):
     shop.write("dbt/models/staging/stg_orders.sql", broken)
     report = shop.build()
     [error] = report.errors
-    assert (error.name, "'a'" in error.detail, "'a'" in error.message) == ("stg_orders", True, False)
+    assert (error.subject, "'a'" in error.detail, "'a'" in error.message) == ("stg_orders", True, False)
     assert "fct_orders" not in report.built
     assert states(report)["sales"] == "held back"
 
@@ -75,7 +75,7 @@ def test_a_broken_model_fails_the_build_stops_its_child_and_quotes_no_row(shop):
 def test_a_selector_that_matches_nothing_is_a_failure(shop):
     # A second parse of the project has no node that was chosen.
     report = shop.build(runner=lambda layer: run_layer(replace(layer, dbt=replace(layer.dbt))))
-    assert {error.name for error in report.errors} == {"stg_orders", "dim_customers"}
+    assert {error.subject for error in report.errors} == {"stg_orders", "dim_customers"}
     assert "published" not in states(report).values()
 
 
@@ -84,7 +84,7 @@ def test_a_unit_test_with_a_tag_of_its_own_is_run_and_holds_back(shop):
     test = {"name": "keeps_id", "model": "dim_customers", "given": given, "expect": {"rows": [{"id": "b"}]}}
     shop.write("dbt/models/unit.yml", json.dumps({"unit_tests": [test | {"config": {"tags": "nightly"}}]}))
     report = shop.build()
-    assert [error.name for error in report.errors] == ["keeps_id"]
+    assert [error.subject for error in report.errors] == ["keeps_id"]
     assert "differs" in report.errors[0].detail
     assert states(report)["people"] == "held back"
 

@@ -29,7 +29,9 @@ def test_a_mart_is_gated_wherever_it_lies_and_a_failed_build_leaves_no_history(s
         return {shop.value(f"select string_agg(id, ' ' order by id) from {table}") for table in tables.split()}
 
     assert not shop.build().failures
-    assert [error.name for error in arrive(shop, "orders2", "id,customer_id\n2,nobody\n").errors] == ["known_customer"]
+    assert [error.subject for error in arrive(shop, "orders2", "id,customer_id\n2,nobody\n").errors] == [
+        "known_customer"
+    ]
     assert ids() == {"1"}
     assert not arrive(shop, "orders3", "id,customer_id\n2,a\n").failures
     assert ids() == {"1 2"}

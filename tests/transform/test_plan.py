@@ -68,7 +68,7 @@ def test_the_rows_that_fail_a_test_outlast_the_undoing_of_their_build(shop):
     shop.write("dbt/models/marts/people/broken.sql", "select\n  nothing\nfrom {{ ref('dim_customers') }}")
     shop.write("landing/orders2.csv", "id,customer_id\n2,a\n")
     shop.load("shop")
-    errors = {error.name: error for error in shop.build().errors}
+    errors = {error.subject: error for error in shop.build().errors}
     assert errors["early"].message == "1 row fails it, in log. `rowcall failures early` shows more"
     assert "\n" in errors["broken"].detail
     [shown] = shop.cli_json("failures", "early")

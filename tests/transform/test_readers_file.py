@@ -6,13 +6,14 @@ import duckdb
 import pytest
 
 from rowcall.core.errors import RowcallError
+from rowcall.core.relation import Relation
 from rowcall.operations.erase.run import erase, prepare
 from rowcall.operations.history import diff_model
 from rowcall.operations.repair import repair
 from rowcall.operations.rollback import roll_back
 from rowcall.transform.readers import update_readers_file
 from rowcall.warehouse.duckdb import changes, generations, readers_file
-from rowcall.warehouse.interface import Published, Relation
+from rowcall.warehouse.interface import Published
 from tests.support.adopted import Adopted, config
 from tests.support.damage import damage_data
 from tests.support.reader import holding
@@ -148,7 +149,7 @@ def test_a_large_mart_through_a_failure_a_rollback_and_an_erasure(project):
     shop.deliver(f"1,1,{MAIL}", "2,1,c", *rest)
     assert seen() == [(1, MAIL), (2, "c")]
     with project.warehouse.read() as db:
-        assert len(db.kept_parts()) == 2
+        assert len(db.version_storage()) == 2
         assert diff_model(db, "log").diff.changed == 1
     roll_back(project.settings, "log")
     assert seen() == [(1, MAIL), (2, "b")]

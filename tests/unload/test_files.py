@@ -12,7 +12,7 @@ from rowcall.raw import overruled
 from rowcall.sources.kinds import open_source
 from tests.support.stores import Bucket
 
-KEPT = "rowcall_overruled.shop__t"
+VERSION_SCHEMA = "rowcall_overruled.shop__t"
 RELEASED_LOADS = r"""
 from pathlib import Path
 from rowcall.config.read import read_project
@@ -28,7 +28,7 @@ for day, content in enumerate(["id,v\n1,a\n2,a\n3,a\n", "id,v\n1,a\n2,wrong\n"])
 def forget_overruled_rows(shop):
     """As if they had been loaded before any were kept."""
     with shop.project.warehouse.write() as db:
-        db.ddl(f"drop table {KEPT}")
+        db.ddl(f"drop table {VERSION_SCHEMA}")
 
 
 def test_an_unloaded_version_never_loads_again_and_a_corrected_one_does(shop):
@@ -126,7 +126,7 @@ def test_kept_rows_follow_a_move_and_a_new_type_and_are_bounded(shop, monkeypatc
     shop.table(key=["id"])
     for day in range(4):
         shop.deliver(f"{day}.csv", f"id,v\n1,{day}\n", 1000 + day)
-    assert shop.project.rows(f"select v from {KEPT} order by v") == [("1",), ("2",)]
+    assert shop.project.rows(f"select v from {VERSION_SCHEMA} order by v") == [("1",), ("2",)]
     shop.move("2.csv", "old.csv", None)
     shop.load()
     for path in ("0.csv", "1.csv", "old.csv"):
@@ -174,4 +174,6 @@ def test_an_erased_row_comes_back_neither_from_the_kept_rows_nor_from_the_store(
     erasing.erase(shop.project.settings, erasing.prepare(shop.project.settings, "shop.t", "v=ann@x.org"))
     assert any("Read again" in line for line in shop.unload("2.csv").effects)
     assert shop.live("id") == [("2",)]
-    assert not shop.project.rows(f"select v from raw_shop.t where id = '1' union select v from {KEPT} where id = '1'")
+    assert not shop.project.rows(
+        f"select v from raw_shop.t where id = '1' union select v from {VERSION_SCHEMA} where id = '1'"
+    )

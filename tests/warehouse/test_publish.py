@@ -2,7 +2,8 @@
 
 import pytest
 
-from rowcall.warehouse.interface import Placement, Relation, WarehouseError
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Placement, WarehouseError
 
 
 def copies(db, *names, to="shop"):
@@ -62,10 +63,11 @@ def test_constraints_indexes_comments_and_views_come_with_the_rows(project):
         assert "FOREIGN KEY (id)" in db.describe(Relation("shop", "child"))  # For its next publication.
 
 
-def test_a_stamp_sees_values_that_change_places_and_not_the_order_of_rows(warehouse):
+def test_a_checksum_sees_values_that_change_places_and_not_the_order_of_rows(warehouse):
     with warehouse.write() as db:
         one, reordered, swapped = (
-            db.stamp(f"(values {rows}) as t(a, b)") for rows in ("(1, 2), (3, 4)", "(3, 4), (1, 2)", "(1, 4), (3, 2)")
+            db.checksum(f"(values {rows}) as t(a, b)")
+            for rows in ("(1, 2), (3, 4)", "(3, 4), (1, 2)", "(1, 4), (3, 2)")
         )
     assert one == reordered != swapped
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rowcall.core.errors import RowcallError
+from rowcall.core.redact import HIDDEN, without_values
 from rowcall.ledger.state import set_state
 from rowcall.warehouse.interface import WarehouseError
-from rowcall.warehouse.redact import HIDDEN, without_values
 
 SECRET = "row-value-4711"
 

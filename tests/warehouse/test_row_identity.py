@@ -7,9 +7,10 @@ from dataclasses import replace
 import duckdb
 import pytest
 
+from rowcall.core.relation import Relation
 from rowcall.transform.diff import compare
 from rowcall.warehouse.duckdb import DuckDBSession
-from rowcall.warehouse.interface import Placement, Relation, Succession
+from rowcall.warehouse.interface import DeltaBase, Placement
 from tests.support.project import seeds
 from tests.support.values import ALIKE, DATED_KEYS, ORDER_NUMBERS
 
@@ -33,7 +34,7 @@ def test_tables_that_differ_in_one_value_have_different_checksums_and_a_diff(db,
     for number, value in enumerate(ALIKE[kind]):
         db.execute(f"create table t{number} (id int, v {kind}); insert into t{number} values (1, {value})")
     tables = [Relation("main", f"t{number}") for number in range(len(ALIKE[kind]))]
-    assert len({db.stamp(str(table)) for table in tables}) == len(tables)
+    assert len({db.checksum(str(table)) for table in tables}) == len(tables)
     assert all(compare(db, tables[0], other).changed == 1 for other in tables[1:])
 
 
@@ -54,7 +55,7 @@ def test_a_checksum_tells_which_value_is_in_which_column_and_row_and_how_often(w
 
     def checksum(rows):
         selects = (f"select cast({a} as varchar) as a, cast({b} as varchar) as b" for a, b in rows)
-        return db.stamp(f"({' union all '.join(selects)}) as t")
+        return db.checksum(f"({' union all '.join(selects)}) as t")
 
     with warehouse.write() as db:
         assert len(set(map(checksum, tables))) == len(tables)
@@ -91,10 +92,10 @@ def keep_versions(db, chance, columns, count):
     """Each as it is to be published, with its rows."""
     versions = []
     for number in range(count):
-        copy, (rows, stamp) = Relation("rowcall_kept", f"work_{number}"), db.stamp("work")
+        copy, (rows, checksum) = Relation("rowcall_kept", f"work_{number}"), db.checksum("work")
         last = versions[-1][0] if versions else None
-        db.keep(copy, WORK, last and Succession(last.rows, last.stamp, stamp, rows, ["k"]))
-        versions.append((Placement(ADDRESS, copy, db.describe(WORK), stamp), counted(db, WORK)))
+        db.create_version(copy, WORK, last and DeltaBase(last.rows, last.checksum, checksum, rows, ["k"]))
+        versions.append((Placement(ADDRESS, copy, db.describe(WORK), checksum), counted(db, WORK)))
         change(db, chance, columns)
     return versions
 
@@ -103,17 +104,19 @@ def assert_each_is_whole(db, chance, versions):
     published = None
     for placement, rows in chance.sample(versions, len(versions)):
         assert counted(db, placement.rows) == rows
-        db.publish([replace(placement, target_stamp=published)], together=True)
+        db.publish([replace(placement, target_checksum=published)], together=True)
         assert counted(db, ADDRESS) == rows
-        published = placement.stamp
+        published = placement.checksum
 
 
 @pytest.mark.parametrize("seed", seeds(12))
 def test_every_version_of_a_large_table_has_exactly_its_rows(db, seed):
     chance = random.Random(seed)
     versions = keep_versions(db, chance, make_table(db, chance), 6)
-    assert db.kept_parts()
-    assert len({placement.stamp for placement, _ in versions}) == len({frozenset(rows.items()) for _, rows in versions})
+    assert db.version_storage()
+    assert len({placement.checksum for placement, _ in versions}) == len(
+        {frozenset(rows.items()) for _, rows in versions}
+    )
     assert_each_is_whole(db, chance, versions)
 
 
@@ -131,9 +134,11 @@ def test_rows_are_erased_from_versions_that_share_their_storage(db, seed):
         left = (row for row in rows.elements() if not row[0].startswith(gone))
         return Counter((None, *row[1:]) if row[0].startswith(blanked) else row for row in left)
 
-    stamps = {}
+    checksums = {}
     for placement, _ in versions:
-        stamps |= {} if placement.rows in stamps else db.edit_kept(placement.rows, edit)
-    assert db.kept_parts()
-    assert stamps == {placement.rows: db.stamp(str(placement.rows)) for placement, _ in versions}
-    assert_each_is_whole(db, chance, [(replace(p, stamp=stamps[p.rows][1]), edited(rows)) for p, rows in versions])
+        checksums |= {} if placement.rows in checksums else db.edit_version(placement.rows, edit)
+    assert db.version_storage()
+    assert checksums == {placement.rows: db.checksum(str(placement.rows)) for placement, _ in versions}
+    assert_each_is_whole(
+        db, chance, [(replace(p, checksum=checksums[p.rows][1]), edited(rows)) for p, rows in versions]
+    )

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pytest
 
 from rowcall.core.errors import RowcallError
+from rowcall.core.relation import Relation
 from rowcall.ledger.format import FORMAT_VERSION
 from rowcall.ledger.state import set_state, tick
 from rowcall.ledger.tables import read_tables
 from rowcall.raw.write import prepare_write
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.change import Change, Counts, unchanged_flag
-from rowcall.warehouse.interface import Relation
 from rowcall.warehouse.spool import Spool
 
 TABLE = Relation("raw_shop", "t")

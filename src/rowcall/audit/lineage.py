@@ -11,11 +11,12 @@ from rowcall.audit.tree import definitions, stored_columns
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.names import ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.enrich.task import input_columns
 from rowcall.ledger.audit import ModelEntry, read_models
 from rowcall.ledger.tables import read_tables
 from rowcall.sources.kinds import origin_of
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def audit_model(probe: Probe, sql: str, declared: Declared) -> list[Finding]:
     if declared.unique_key and kind in _KEY_CHECKS:
         name, check = _KEY_CHECKS[kind]
         findings += _run(probe, declared, name, lambda: check(probe, sql, _unique_key(probe, declared)))
-    if probe.node.has_history and probe.node.relation and not declared.has_contract:  # A contract's types are meant.
+    if probe.node.is_stateful and probe.node.relation and not declared.has_contract:  # A contract's types are meant.
         findings += _run(probe, declared, narrow_columns.NAME, lambda: narrow_columns.check(probe, sql))
     gaps = [finding for finding in findings if finding.check in ("check_crashed", "not_checked")]
     return [*dict.fromkeys(finding for finding in findings if finding not in gaps), *in_order(gaps)[:1]]

@@ -11,9 +11,10 @@ from rowcall.audit.reading import Columns
 from rowcall.audit.steps import Join
 from rowcall.audit.tree import branches, label, sources, spans_rows, stored_table
 from rowcall.audit.wording import how_to_allow
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.findings import Finding
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.qualify import qualify
 
 from rowcall.audit.tree import conjuncts, relation_of, sources
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Session
 
 Columns = Callable[[Relation], Iterable[str]]
 UNKNOWN_FORM = "it has a form that the audit does not know"

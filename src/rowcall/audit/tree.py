@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from sqlglot import exp
 
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
-from rowcall.warehouse.interface import Relation
 
 EPHEMERAL = "__dbt__cte__"
 _NARROWING = ("having", "qualify", "limit", "offset")

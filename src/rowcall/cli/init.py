@@ -48,7 +48,7 @@ def _adopt(folder: Path, dbt: Path, profiles_dir: Path | None, target: str | Non
 def _describe_gate(folder: Path, target: str) -> bool:
     """False if the project cannot be read yet."""
     from rowcall.config.read import read_project
-    from rowcall.transform.survey import describe_gate
+    from rowcall.transform.overview import describe_gate
 
     try:
         with showing_progress():
@@ -72,4 +72,4 @@ def new_project(folder: Path, *, examples: bool) -> None:
     for name, source in project.sources.items():
         if source.kind == "folder":
             (folder / "landing" / name).mkdir(parents=True, exist_ok=True)
-    DbtProject.of(project).write_profile(project, open_warehouse(project))
+    DbtProject.of(project).write_profile(project, open_warehouse(project).dbt_profile())

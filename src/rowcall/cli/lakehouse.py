@@ -7,7 +7,7 @@ import typer
 
 from rowcall.cli.console import complain, say, showing_progress
 from rowcall.cli.options import Target
-from rowcall.core.errors import RowcallError, SettingsError, whole
+from rowcall.core.errors import RowcallError, SettingsError, unredacted
 
 if TYPE_CHECKING:
     from rowcall.config.project import Project
@@ -58,7 +58,7 @@ def follow_in_lakehouse(project: "Project", *, is_quiet: bool = False) -> None:
         raise typer.Exit(1) from None
     if is_quiet:
         for failure in report.failures:
-            complain(whole(failure))
+            complain(unredacted(failure))
     else:
         show_lakehouse(report)
     if report.failures:

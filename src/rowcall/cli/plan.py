@@ -6,7 +6,7 @@ import typer
 
 from rowcall.cli.console import complain, say, show_json, show_table, showing_progress
 from rowcall.cli.options import Json, Target
-from rowcall.core.errors import whole
+from rowcall.core.errors import unredacted
 from rowcall.core.wording import counted, listed
 
 
@@ -35,6 +35,6 @@ def plan(as_json: Json = False, target: Target = None) -> None:
         for note in found.notes:
             say(note, "yellow")
     for problem in found.problems:
-        complain(whole(problem))
+        complain(unredacted(problem))
     if found.problems:
         raise typer.Exit(1)

@@ -73,7 +73,7 @@ def _document(report: "SandboxReport") -> dict[str, Any]:
         "models": list(map(entry, report.models)),
         "tests_passed": report.tests_passed,
         **{
-            kind: [{"kind": p.kind, "name": p.name, "message": p.detail or p.message} for p in problems]
+            kind: [{"kind": p.kind, "name": p.subject, "message": p.detail or p.message} for p in problems]
             for kind, problems in (("errors", report.errors), ("warnings", report.warnings))
         },
         "findings": [{**asdict(finding), "severity": finding.severity} for finding in report.findings],

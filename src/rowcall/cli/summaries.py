@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 from rowcall.cli.console import say, show_table
 from rowcall.config.project import Project
-from rowcall.core.errors import whole
+from rowcall.core.attention import Attention
+from rowcall.core.errors import unredacted
 from rowcall.core.wording import counted, listed
 from rowcall.enrich.report import EnrichReport
 from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.loads import LoadReport
-from rowcall.transform.report import BuildReport, Problem
+from rowcall.transform.report import BuildReport
 
 _SHOWN = 10
 
 
 def show_list(lines: Sequence[str], style: str = "", indent: str = "  ") -> None:
     for line in lines[:_SHOWN]:
-        say(f"{indent}{whole(line)}", style)
+        say(f"{indent}{unredacted(line)}", style)
     if len(lines) > _SHOWN:
         say(f"{indent}and {len(lines) - _SHOWN:,} more: `rowcall status --json` lists all.", style)
 
@@ -51,15 +52,15 @@ def show_load(report: LoadReport) -> None:
         say()
 
 
-def show_problems(warnings: Sequence[Problem], errors: Sequence[Problem]) -> None:
+def show_problems(warnings: Sequence[Attention], errors: Sequence[Attention]) -> None:
     """Every error is shown whole, since the ledger keeps only the safe part of each."""
 
-    def text(problem: Problem) -> str:
+    def text(problem: Attention) -> str:
         return (problem.detail or problem.message).replace("\n", "\n    ")
 
-    show_list([f"warning: {problem.kind} {problem.name}: {text(problem)}" for problem in warnings], "yellow")
+    show_list([f"warning: {problem.kind} {problem.subject}: {text(problem)}" for problem in warnings], "yellow")
     for problem in errors:
-        say(f"  {problem.kind} {problem.name} failed: {text(problem)}", "red")
+        say(f"  {problem.kind} {problem.subject} failed: {text(problem)}", "red")
 
 
 def show_build(report: BuildReport) -> None:
@@ -88,9 +89,12 @@ def show_build(report: BuildReport) -> None:
             say(f"Dropped {table}, which is no longer in the project.", "yellow")
         if pipeline.held:
             what = f"{listed(pipeline.held)} of {pipeline.name}"
-            say(f"Held back {what}: {whole(pipeline.reason or '')}. Readers keep the last good rows.", "red")
+            say(f"Held back {what}: {unredacted(pipeline.reason or '')}. Readers keep the last good rows.", "red")
         elif pipeline.status == "held back":
-            say(f"Held back {pipeline.name}: {whole(pipeline.reason or '')}. Readers keep its last good marts.", "red")
+            say(
+                f"Held back {pipeline.name}: {unredacted(pipeline.reason or '')}. Readers keep its last good marts.",
+                "red",
+            )
     if report.passed_over:
         say(f"Passed over, this once: {', '.join(report.passed_over)}. The next build is gated again.", "yellow")
     show_list(report.notes, "yellow")

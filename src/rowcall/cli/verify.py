@@ -9,7 +9,7 @@ import typer
 from rowcall.cli.console import complain, say, show_json, show_table, showing_progress
 from rowcall.cli.lakehouse import follow_in_lakehouse
 from rowcall.cli.options import Json, Target
-from rowcall.core.errors import TransientError, whole
+from rowcall.core.errors import TransientError, unredacted
 
 if TYPE_CHECKING:
     from rowcall.sources.verification import TableVerification, VerifyReport
@@ -47,7 +47,7 @@ def verify(
         _show(reports, may_mend=not (mend or against))
     for report in reports:
         for line in [*(report.notes if as_json else ()), *report.all_problems]:
-            complain(whole(line))
+            complain(unredacted(line))
     if mend:
         follow_in_lakehouse(project, is_quiet=as_json)
     if any(report.failures for report in reports):

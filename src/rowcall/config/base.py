@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
-from rowcall.core.names import ENRICHED, KEPT, LEDGER, OVERRULED, WORK_PREFIX
+from rowcall.core.names import ENRICHED, LEDGER, OVERRULED, VERSION_SCHEMA, WORK_PREFIX
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -40,7 +40,7 @@ def _raw_schema(text: str) -> str:
     name = text.lower()
     if not re.fullmatch(r"[a-z_][a-z0-9_]*", name):
         raise ValueError("a schema's name has letters, digits and _; raw tables go to the target's own database")
-    if name in (LEDGER, KEPT, OVERRULED, ENRICHED, "information_schema") or name.startswith(WORK_PREFIX):
+    if name in (LEDGER, VERSION_SCHEMA, OVERRULED, ENRICHED, "information_schema") or name.startswith(WORK_PREFIX):
         raise ValueError("this schema is kept for other tables; choose another")
     return name
 

@@ -14,7 +14,7 @@ class RowcallError(Exception):
 
     def __init__(self, message: str, detail: str = "") -> None:
         super().__init__(str(message))
-        self.detail = detail or whole(message)
+        self.detail = detail or unredacted(message)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Prefect pickles a failed run's exception into its result storage, so a pickle holds the message alone."""
@@ -55,7 +55,7 @@ class Message(str):
 
     def __new__(cls, message: str, detail: str = "") -> Self:
         self = super().__new__(cls, message)
-        self.detail = detail or whole(message)
+        self.detail = detail or unredacted(message)
         return self
 
     @classmethod
@@ -63,6 +63,6 @@ class Message(str):
         return cls(f"{prefix}{error}", f"{prefix}{error.detail}")
 
 
-def whole(text: str) -> str:
+def unredacted(text: str) -> str:
     """The text for the user's own terminal."""
     return text.detail if isinstance(text, Message) else text

@@ -27,10 +27,10 @@ HISTORY_COLUMNS = (START, END, ACTIVE, INFERRED)
 LAYERS = ("staging", "history", "intermediate", "marts")
 ENRICHED = "enriched"
 LEDGER = "rowcall"
-KEPT = "rowcall_kept"
+VERSION_SCHEMA = "rowcall_kept"
 OVERRULED = "rowcall_overruled"
 WORK_PREFIX = "rowcall_work_"
-RESERVED_SCHEMAS = frozenset({*LAYERS, ENRICHED, LEDGER, KEPT, OVERRULED, "information_schema"})
+RESERVED_SCHEMAS = frozenset({*LAYERS, ENRICHED, LEDGER, VERSION_SCHEMA, OVERRULED, "information_schema"})
 
 LONGEST_NAME = 255
 _NO_COLUMN_ON_SNOWFLAKE = frozenset(

@@ -7,12 +7,12 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from rowcall.core.digest import digest
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 
 TESTS = ("test", "unit_test")
 STORED = ("seed", "snapshot", "model")
 
-Delivery = Literal["copy", "view", "dbt"]
+Promotion = Literal["copy", "view", "dbt"]
 """How a node reaches its address: its rows as a table; as a view of other addresses; or built there by dbt."""
 
 
@@ -35,7 +35,7 @@ class Node:
     """Where Rowcall builds it and its children read it: its working copy."""
     addresses: tuple[Relation, ...] = ()
     """Where readers find it, once its checks have passed. None in a working layer."""
-    delivery: Delivery = "copy"
+    promotion: Promotion = "copy"
     ungated: str | None = None
     """Why readers can see rows of it that no check has seen."""
     materialized: str | None = None
@@ -60,9 +60,9 @@ class Node:
         return self.addresses[0] if self.addresses else None
 
     @property
-    def has_history(self) -> bool:
+    def is_stateful(self) -> bool:
         """Whether a build goes on from its stored rows. A materialization of the user's own may."""
-        is_made_anew = self.materialized in ("seed", "table", "view", "ephemeral") or self.delivery != "copy"
+        is_made_anew = self.materialized in ("seed", "table", "view", "ephemeral") or self.promotion != "copy"
         return self.kind in STORED and not is_made_anew and not self.ungated
 
 

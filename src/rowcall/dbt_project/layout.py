@@ -10,9 +10,9 @@ from rowcall.config.dbt import MAIN_PIPELINE
 from rowcall.core.digest import digest
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import LAYERS, WORK_PREFIX
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.graph import STORED, Graph, Node
-from rowcall.warehouse.interface import Relation
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
@@ -67,17 +67,17 @@ def _place(node: Node, found: Any, inputs: list[Node], folders: tuple[str, ...],
     if in_a_layer and (node.kind != "model" or (folders and folders[0] in LAYERS[:-1])):
         return node
     in_a_catalog = found.config.get("catalog_name") or found.config.get("table_format") == "iceberg"
-    if in_a_catalog and node.has_history:
+    if in_a_catalog and node.is_stateful:
         return replace(node, ungated="an Iceberg table cannot be copied with its history, so it is built where it is")
     node = replace(node, relation=aside, addresses=(home,), pipeline=MAIN_PIPELINE, is_published_alone=True)
     # As a view, it would show the working layers.
     if any(parent.kind != "source" and parent.addresses != (parent.home,) and not parent.ungated for parent in inputs):
         return node
     if in_a_catalog or node.materialized in CANNOT_BE_COPIED:
-        node = replace(node, delivery="dbt")
+        node = replace(node, promotion="dbt")
     elif node.materialized == "view":
-        node = replace(node, delivery="dbt" if any(parent.delivery == "dbt" for parent in inputs) else "view")
-    is_live = node.delivery != "copy" and node.materialized not in ("table", "external")
+        node = replace(node, promotion="dbt" if any(parent.promotion == "dbt" for parent in inputs) else "view")
+    is_live = node.promotion != "copy" and node.materialized not in ("table", "external")
     if is_live and (shown := [parent.name for parent in inputs if parent.kind == "source" or parent.ungated]):
         return replace(node, ungated=f"a {str(node.materialized).replace('_', ' ')} that reads {listed(shown)}")
     return node

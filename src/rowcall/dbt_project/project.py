@@ -19,11 +19,11 @@ from rowcall.core import progress
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.garbage_collection import preload
+from rowcall.core.redact import with_detail
 from rowcall.dbt_project.files import DbtFolder, files_digest
 from rowcall.dbt_project.options import option_variables_ignored
 from rowcall.dbt_project.packages import needs_deps, packages_digest
-from rowcall.warehouse.interface import Warehouse
-from rowcall.warehouse.redact import with_detail
+from rowcall.dbt_project.profile import DbtProfile
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
@@ -80,9 +80,8 @@ class DbtProject:
         variables = ["--vars", yaml.safe_dump(dict(self.variables))] if self.variables else []
         return [*(part for flag, path in places.items() for part in (f"--{flag}", str(path))), *quiet, *variables]
 
-    def write_profile(self, project: Project, warehouse: Warehouse) -> None:
+    def write_profile(self, project: Project, profile: DbtProfile) -> None:
         target = project.target
-        profile = warehouse.dbt_profile()
         os.environ.update(profile.environment)
         name = self.files.setting("profile", "rowcall")
         text = _GENERATED + yaml.safe_dump({name: {"target": target, "outputs": {target: dict(profile.output)}}})

@@ -15,10 +15,10 @@ from rowcall.config.base import Duration
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import STORED, TESTS, Graph, Node, reach
 from rowcall.dbt_project.layout import lay_out
 from rowcall.dbt_project.project import DbtProject
-from rowcall.warehouse.interface import Relation
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest

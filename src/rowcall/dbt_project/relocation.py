@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from rowcall.core.names import LAYERS, stored_name
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.sql_names import NAME, relation_named, with_relations, with_schemas
-from rowcall.warehouse.interface import Relation
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
@@ -114,7 +114,7 @@ class Relocation:
             call = f"graph.rowcall_hook(model.unique_id, render({hook.sql!r}), {may_wait})"
             return replace(hook, sql=f"{{{{ {call} }}}}")
 
-        if node.delivery == "dbt":  # Its hooks run when dbt builds it at its address.
+        if node.promotion == "dbt":  # Its hooks run when dbt builds it at its address.
             changes: dict[str, Any] = {"pre_hook": [], "post_hook": []}
             if node.materialized not in ("view", "table_function"):
                 extra = {
@@ -127,7 +127,7 @@ class Relocation:
                 "pre_hook": [through_rowcall(hook, False) for hook in config.pre_hook],
                 "post_hook": [through_rowcall(h, not any(later[n + 1 :])) for n, h in enumerate(config.post_hook)],
             }
-        if node.delivery == "dbt" or config.pre_hook or config.post_hook:
+        if node.promotion == "dbt" or config.pre_hook or config.post_hook:
             stack.enter_context(patch.multiple(config, **changes))
 
     def _as_at_home(self, id: str, sql: str) -> str:

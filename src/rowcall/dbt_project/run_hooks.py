@@ -9,8 +9,8 @@ from unittest.mock import patch
 
 from rowcall.core.errors import RowcallError
 from rowcall.core.garbage_collection import preload
+from rowcall.core.redact import with_detail
 from rowcall.dbt_project.project import DbtProject
-from rowcall.warehouse.redact import with_detail
 
 When = Literal["on-run-start", "on-run-end"]
 

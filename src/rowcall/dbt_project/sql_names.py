@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 
 _WORD = r'"(?:[^"]|"")+"|[A-Za-z_][\w$]*'
 NAME = rf"(?:{_WORD})(?:\.(?:{_WORD}))*"

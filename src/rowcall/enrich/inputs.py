@@ -6,12 +6,13 @@ from rowcall.config.enrich import Enrichment
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import DELETED, ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import reach
 from rowcall.enrich.task import input_columns, input_parts
 from rowcall.ledger.builds import NodeState, read_nodes
 from rowcall.ledger.inputs import Input
 from rowcall.ledger.tables import read_tables
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _BLANKS = " \t\r\n\xa0"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rowcall.core.errors import Message, whole
+from rowcall.core.errors import Message, unredacted
 from rowcall.core.wording import counted
 from rowcall.ledger.answers import failures_sql
 from rowcall.ledger.inputs import Tally
@@ -40,7 +40,11 @@ class EnrichReport:
     @property
     def failures(self) -> list[str]:
         return [
-            *(Message(f"{o.name}: {o.problem}", f"{o.name}: {whole(o.problem)}") for o in self.outcomes if o.problem),
+            *(
+                Message(f"{o.name}: {o.problem}", f"{o.name}: {unredacted(o.problem)}")
+                for o in self.outcomes
+                if o.problem
+            ),
             *(f"{o.name}: {failed_rows(o.name, o.newly_failed)}" for o in self.outcomes if o.newly_failed),
         ]
 

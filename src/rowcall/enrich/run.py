@@ -10,6 +10,7 @@ from rowcall.core.digest import digest
 from rowcall.core.errors import Message, RowcallError, SettingsError, TransientError, WorkIsDue
 from rowcall.core.locks import file_lock
 from rowcall.core.names import ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.enrich.asking import Asking, Stopped, cap_reached
 from rowcall.enrich.inputs import NotReady, read_input, upstream_enrichments
@@ -30,7 +31,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.inputs import Input, Tally
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import read_tables
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _SHOWN_REASONS = 3
 

@@ -2,11 +2,12 @@
 
 from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.enrich.task import input_columns, tasks_of
 from rowcall.ledger.inputs import Input
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import claim, mark_changed
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def shape_enriched_tables(db: Session, project: Project) -> None:

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rowcall.core.names import SYNCED
+from rowcall.core.relation import Relation
 from rowcall.lakehouse.names import column_names
 from rowcall.lakehouse.parts import Checksum, Part, Range, boundary, plan, rows_for_a_file
 from rowcall.lakehouse.sorting import SortedRows
 from rowcall.warehouse.export import ExportColumn, epoch_seconds, export_columns, row_bytes
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.row_digest import row_digest
 
 _WIDE_INTEGER = "decimal(38,0)"

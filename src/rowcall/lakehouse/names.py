@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 
 from rowcall.core.digest import digest
+from rowcall.core.relation import Relation
 from rowcall.warehouse.export import UNFIT_FOR_A_NAME
-from rowcall.warehouse.interface import Relation
 
 _LONGEST_BYTES = 200
 

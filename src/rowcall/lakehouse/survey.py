@@ -5,13 +5,14 @@ from typing import Literal
 
 from rowcall.core.digest import digest
 from rowcall.core.names import ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.lakehouse.names import folder_of
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.lakehouse import DeltaEntry, read_entries, requested_purge
 from rowcall.ledger.publications import read_addresses
 from rowcall.ledger.tables import external_tables, read_tables
 from rowcall.transform.seals import Seals
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Survey:
         raw = {table for table in sources.keys() - external_tables(db) if table.schema != ENRICHED}
         snapshots = {model.table for model in models if model.kind == "snapshot" and not model.pipeline}
         built: dict[Relation, tuple[Relation, ...]]
-        built = {table: (table,) for table in snapshots if table and (self._seals.stamp(table) or table in entries)}
+        built = {table: (table,) for table in snapshots if table and (self._seals.checksum(table) or table in entries)}
         built |= {address: shown for address in self._addresses if (shown := self._shown_by(address))}
         unbuilt = {at for at, entry in self._addresses.items() if not (entry.version_id or entry.built_at)}
         built |= {address: (address,) for address in unbuilt & entries.keys()}  # As after a repair.
@@ -61,16 +62,16 @@ class Survey:
             if not (entry := entries.get(table)):
                 taken.add(folder := folder_of(table, taken))
                 entry = DeltaEntry(f"{url}/{folder}", url, folder, str(table))
-            write_mark = catalog[table].write_mark if table in catalog else None
+            change_token = catalog[table].change_token if table in catalog else None
             gone = Table(entry, "gone", needs_purge=entry.purged != self.purge)
             if table in raw:
-                self.tables[table] = replace(gone, kind="raw", mark=digest(sources[table].changed_at, write_mark))
+                self.tables[table] = replace(gone, kind="raw", mark=digest(sources[table].changed_at, change_token))
             elif table in built:
                 mark = digest(*map(self._state_of, built[table]))
                 self.tables[table] = replace(gone, kind="built", mark=mark, rests_on=built[table])
             elif table in catalog and table not in others and not catalog[table].is_view:
                 sealed = (table,) if self._seals.is_open(table) else ()
-                self.tables[table] = replace(gone, kind="released", mark=digest(write_mark), rests_on=sealed)
+                self.tables[table] = replace(gone, kind="released", mark=digest(change_token), rests_on=sealed)
             else:
                 self.tables[table] = gone
 
@@ -82,9 +83,9 @@ class Survey:
         return f"{unsound} is not as the last build left it" if unsound else None
 
     def _state_of(self, relation: Relation) -> object:
-        """A view's stamp covers only its text, and one that reads the clock has other rows at each build."""
-        entry, stamp = self._addresses.get(relation), self._seals.stamp(relation)
-        return (stamp, entry.built_at) if entry and entry.row_count is None else stamp
+        """A view's checksum covers only its text, and one that reads the clock has other rows at each build."""
+        entry, checksum = self._addresses.get(relation), self._seals.checksum(relation)
+        return (checksum, entry.built_at) if entry and entry.row_count is None else checksum
 
     def _shown_by(self, address: Relation) -> tuple[Relation, ...]:
         """The address and, for a view, all that it shows. Empty unless each is a version that has passed the gate."""

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime, timedelta
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick, utc_now
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 CAP_WINDOW = timedelta(hours=24)
 CLAIM = timedelta(hours=1)

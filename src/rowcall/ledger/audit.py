@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.findings import BLOCKING, Finding, in_order
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 DRIFT_REQUEST = "drift_request"
 """In `rowcall.state`: which incremental models the next build is to compare with their full refresh. It is one of the

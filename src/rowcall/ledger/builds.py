@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from typing import Literal
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 NodeStatus = Literal["passed", "warned", "failed", "due"]
 PipelineStatus = Literal["published", "held back", "skipped", "paused"]

@@ -5,8 +5,9 @@ import os
 import socket
 from datetime import datetime
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def record_command(db: Session, command: str, outcome: str) -> None:

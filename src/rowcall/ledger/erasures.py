@@ -10,9 +10,10 @@ from typing import Literal
 import msgspec
 
 from rowcall.core.errors import RowcallError
+from rowcall.core.relation import Relation
 from rowcall.ledger.notices import clear_notice, set_notice
 from rowcall.ledger.state import delete_state, get_state, set_state, states_with_prefix, tick
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _QUARANTINES = ("quarantine", "overwritten_quarantine")
 HOLD_VALUES = frozenset(

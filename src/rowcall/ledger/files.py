@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from rowcall.core.relation import Relation
 from rowcall.warehouse.arrow_types import arrow_type
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
 
 Status = Literal["loaded", "refused", "superseded", "removed", "unmatched", "overwritten"]

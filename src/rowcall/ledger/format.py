@@ -10,9 +10,10 @@ from uuid import uuid4
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import LEDGER
+from rowcall.core.relation import Relation
 from rowcall.ledger.migrations import MIGRATIONS
 from rowcall.ledger.state import get_state, set_state, utc_now
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 FORMAT_VERSION = max(MIGRATIONS)
 _STATE = Relation(LEDGER, "state")

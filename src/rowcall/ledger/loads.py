@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from rowcall.core.errors import Message, whole
+from rowcall.core.errors import Message, unredacted
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.ledger.tables import history_table, mark_all
 from rowcall.warehouse.change import Counts
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class LoadReport:
     @property
     def failures(self) -> list[str]:
         refused = [
-            Message(f"{r.file} is refused: {r.reason}", f"{r.file} is refused: {whole(r.reason)}")
+            Message(f"{r.file} is refused: {r.reason}", f"{r.file} is refused: {unredacted(r.reason)}")
             for load in self.tables
             for r in load.refusals
         ]

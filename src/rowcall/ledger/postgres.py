@@ -8,9 +8,10 @@ from datetime import datetime
 from msgspec import json
 
 from rowcall.core.column_types import ColumnType
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import get_state
 from rowcall.ledger.tables import is_one_of, names_of
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _NAME_LENGTH = 63
 

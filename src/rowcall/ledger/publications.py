@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.records import read_records, write_records
 from rowcall.ledger.state import get_state, set_state
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 Origin = Literal["built", "taken over", "set aside"]
 INPUTS = "inputs"
@@ -59,7 +60,7 @@ class Version:
     name: str
     kept_as: str | None
     definition: str
-    stamp: str
+    checksum: str
     row_count: int | None
     origin: Origin
     code: str | None

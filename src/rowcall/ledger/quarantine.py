@@ -7,8 +7,9 @@ from datetime import datetime
 from itertools import accumulate, groupby
 from typing import Any
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.files import Status
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
 
 COLUMNS = ("source", "table_name", "file", "line", "reason", "record")

@@ -1,9 +1,10 @@
 """Takes raw tables and sources out of the ledger."""
 
 from rowcall.core.names import LEDGER
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import delete_state, states_with_prefix
 from rowcall.ledger.tables import external_key
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _OUTLASTS_ITS_TABLE = ("erasures",)
 """What was erased must not come back, even in a table that is set up again."""

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import utc_now
 from rowcall.warehouse.change import Counts
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 KEPT_FOR = timedelta(days=30)
 

@@ -7,7 +7,8 @@ from typing import Literal
 
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import HISTORY_SUFFIX
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Session
 
 _THIS_TABLE = "schema_name = ? and table_name = ?"
 

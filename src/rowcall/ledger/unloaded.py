@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.files import FileEntry, add_entries
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _OF_TABLE = "source = ? and table_name = ?"
 _BAD_ROW = "source, table_name, file, line, reason, record, quarantined_at"

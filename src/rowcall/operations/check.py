@@ -33,7 +33,7 @@ def run_checks(project: Project) -> Iterator[CheckResult]:
 def _check_dbt(project: Project) -> ProblemsAndNote:
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.write() as db:
-        dbt.write_profile(project, warehouse)
+        dbt.write_profile(project, warehouse.dbt_profile())
         with warehouse.lend_to_dbt(db):
             dbt.install_packages()
             manifest = dbt.manifest

@@ -10,7 +10,7 @@ from rowcall.ledger.audit import CHANGED_MODELS, DRIFT_REQUEST, EVERY_MODEL, rea
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.state import get_state, set_state, utc_now
-from rowcall.transform.settled import unsettle
+from rowcall.transform.up_to_date import unsettle
 from rowcall.warehouse.interface import Session
 
 _REQUESTED_AT = "drift_requested_at"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import ENRICHED, WORK_PREFIX
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
@@ -20,9 +21,9 @@ from rowcall.raw.overruled import overruled_table
 from rowcall.sources.kinds import open_sources
 from rowcall.transform.readers import update_readers_file
 from rowcall.transform.seals import Seals
-from rowcall.transform.settled import unsettle
+from rowcall.transform.up_to_date import unsettle
 from rowcall.transform.versions import Versions
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)

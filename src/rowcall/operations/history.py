@@ -7,11 +7,12 @@ from datetime import datetime
 from typing import Any
 
 from rowcall.core.errors import SettingsError
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted, listed
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.publications import INPUTS, Address, Publication, PublicationLedger, Version
 from rowcall.transform.diff import Diff, compare
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from rowcall.core import progress
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.names import ACTIVE, DELETED, START, SYSTEM_COLUMNS
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.connect import open_warehouse
 from rowcall.raw.compare import PLACE, Comparison, Differences
@@ -15,7 +16,7 @@ from rowcall.sources.kinds import AnySource
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.change import Change
 from rowcall.warehouse.checksums import exact_text
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.merge import DELETED_IN_FILE
 from rowcall.warehouse.spool import Spool
 

@@ -8,7 +8,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import PauseKind, read_pauses, set_paused
 from rowcall.ledger.state import set_state
 from rowcall.operations.rollback import UNDER_WAY
-from rowcall.transform.settled import unsettle
+from rowcall.transform.up_to_date import unsettle
 
 _OUTCOMES = {
     ("source", True): "Paused the source {}: nothing of it is loaded.",

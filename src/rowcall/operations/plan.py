@@ -5,22 +5,23 @@ from dataclasses import dataclass, field
 
 from rowcall.config.project import Project
 from rowcall.core.errors import Message, RowcallError
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.builds import NodeState, read_nodes
+from rowcall.ledger.checksums import read_checksums
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import read_pauses
 from rowcall.ledger.publications import read_addresses
-from rowcall.ledger.stamps import read_stamps
 from rowcall.ledger.tables import read_tables
 from rowcall.sources.interface import DueLoad
 from rowcall.sources.kinds import open_sources
+from rowcall.transform.dbt_session import parse
 from rowcall.transform.plan import make_plan
 from rowcall.transform.seals import Seals
 from rowcall.transform.takeover import require_own_ledger
-from rowcall.transform.workbench import parse
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,12 @@ def plan_run(project: Project) -> RunPlan:
         graph = parse(project, dbt, warehouse)
         states, seals = read_nodes(db), Seals(db, graph.databases)
         plan = make_plan(db, project, graph, states, seals, (), arriving=changing)
-        last = read_stamps(db, "source")
+        last = read_checksums(db, "source")
         watched = {
             node.home: "has changed"
             for node in graph.nodes.values()
             if node.home and (now := plan.watched.get(node.sql_name))
-            if not now.stamp or node.sql_name not in last or last[node.sql_name].stamp != now.stamp
+            if not now.checksum or node.sql_name not in last or last[node.sql_name].checksum != now.checksum
         }
         reasons = _Reasons(db, graph, states, seals, plan.due, watched | changing)
         nodes = [node for node in graph.nodes.values() if node.id in plan.due]

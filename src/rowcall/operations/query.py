@@ -6,13 +6,13 @@ import pyarrow as pa
 
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
+from rowcall.ledger.checksums import forget_change_tokens
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
-from rowcall.ledger.stamps import forget_write_marks
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed, read_tables
-from rowcall.warehouse.interface import Relation
 
 
 def run_query(project: Project, sql: str, *, may_write: bool = False) -> pa.Table:
@@ -27,7 +27,7 @@ def run_query(project: Project, sql: str, *, may_write: bool = False) -> pa.Tabl
         with db.transaction():
             for table in read_tables(db).keys() & named:
                 mark_changed(db, table, tick(db))
-            forget_write_marks(db)
+            forget_change_tokens(db)
             outcome = f"Ran SQL that names {listed(list(map(str, named))) if named else 'no table that was there'}."
             record_command(db, "query --write", outcome)
         return db.arrow(sql)

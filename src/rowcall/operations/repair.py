@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from rowcall.config.project import Project
-from rowcall.core.names import DELETED, ENRICHED, FILE, KEPT, LEDGER, MODIFIED, SYNCED
+from rowcall.core.names import DELETED, ENRICHED, FILE, LEDGER, MODIFIED, SYNCED, VERSION_SCHEMA
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted, listed
 from rowcall.ledger import recovery
 from rowcall.ledger.audit import read_models
@@ -19,11 +20,11 @@ from rowcall.ledger.state import tick
 from rowcall.ledger.tables import claim, history_table, mark_changed, mark_loaded, read_tables
 from rowcall.sources.kinds import open_sources
 from rowcall.transform.seals import Seals
-from rowcall.transform.settled import unsettle
 from rowcall.transform.takeover import take_over_again
+from rowcall.transform.up_to_date import unsettle
 from rowcall.transform.versions import Versions
 from rowcall.warehouse.damage import Salvage
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _COMMAND = "repair"
 _LOST_FOR_GOOD = {
@@ -116,7 +117,7 @@ class _Reconciliation:
         unsettle(self.db)
         self._reconcile_ledger()
         self._verify_versions()
-        others = [table for table in sorted(self.touched) if table.schema not in (LEDGER, KEPT)]
+        others = [table for table in sorted(self.touched) if table.schema not in (LEDGER, VERSION_SCHEMA)]
         kept = [table for table in others if self._reconcile(table)]
         if any(table.schema == LEDGER for table in found.unverified):
             kept.append(Relation(LEDGER, "*"))
@@ -128,12 +129,12 @@ class _Reconciliation:
             )
 
     def _verify_versions(self) -> None:
-        """A version is known by its stamp, so one that may be damaged is either proved whole or dropped."""
-        lost = {table for table in self.found.lost if table.schema == KEPT}
+        """A version is known by its checksum, so one that may be damaged is either proved whole or dropped."""
+        lost = {table for table in self.found.lost if table.schema == VERSION_SCHEMA}
         lost |= {version for version, parts in self.versions.parts.items() if parts & lost}
         for version in list(self.versions.versions.values()):
             is_in_doubt = self.touched & self.versions.storage(version)
-            if version.rows and is_in_doubt and self.seals.look(version.rows)[1] != version.stamp:
+            if version.rows and is_in_doubt and self.seals.look(version.rows)[1] != version.checksum:
                 del self.versions.versions[version.id]
                 lost.add(version.rows)
         self.versions.save()
@@ -167,7 +168,7 @@ class _Reconciliation:
             self.seals.open([table], is_outdated=True)
             done.append(f"{table} {'was damaged, and ' if is_lost else ''}is put back from its kept version.")
             return False
-        is_copy = (table in self.versions.addresses and not self._has_history(table)) or (
+        is_copy = (table in self.versions.addresses and not self._is_stateful(table)) or (
             state and table.schema == ENRICHED
         )
         if is_copy or (model and (model.kind == "seed" or model.materialized == "table")):
@@ -234,7 +235,7 @@ class _Reconciliation:
                 entries = [FileEntry(file, "", modified, 0, "loaded", settings="") for file, modified in files]
                 add_entries(db, state.source, table.name, entries, tick(db))
 
-    def _has_history(self, address: Relation) -> bool:
+    def _is_stateful(self, address: Relation) -> bool:
         """Whether it may be the only place of a model's past, since no version of it is kept."""
         copy = self.versions.addresses[address].working_copy
         model = self.models.get(Relation.parse(copy)) if copy else None

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rowcall.config.project import Project
-from rowcall.core.errors import RowcallError, SettingsError, whole
+from rowcall.core.errors import RowcallError, SettingsError, unredacted
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.builds import read_pipelines, write_pipelines
 from rowcall.ledger.commands import record_command
@@ -15,12 +16,12 @@ from rowcall.ledger.pauses import set_paused
 from rowcall.ledger.publications import Address, Publication
 from rowcall.ledger.state import get_state, set_state
 from rowcall.operations.history import require_pipeline
-from rowcall.transform.delivery import deliver
+from rowcall.transform.promotion import deliver
 from rowcall.transform.readers import update_readers_file
 from rowcall.transform.seals import Seals
-from rowcall.transform.settled import unsettle
+from rowcall.transform.up_to_date import unsettle
 from rowcall.transform.versions import Versions
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 UNDER_WAY = "rollback:{}"
 """In the ledger: the publication that a rollback which has not finished was going to."""
@@ -59,7 +60,7 @@ def roll_back(project: Project, pipeline: str, to: int | None = None) -> Rollbac
         if errors := deliver(db, versions, before, plan.rows):
             address, reason = next(iter(errors.items()))
             what = f"{pipeline} is paused, but {address} was not rolled back: "
-            raise RowcallError(f"{what}{reason}.", f"{what}{whole(reason)}.")
+            raise RowcallError(f"{what}{reason}.", f"{what}{unredacted(reason)}.")
         update_readers_file(db, versions)
         with db.transaction():
             _record(db, versions, plan)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rowcall.config.project import Project
 from rowcall.core.names import DELETED, ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, last_build, read_nodes, read_pipelines
@@ -20,7 +21,7 @@ from rowcall.ledger.tables import TableState, external_key, read_tables
 from rowcall.operations.models import FailingTest, ModelStatus, read_model_statuses
 from rowcall.sources.kinds import open_source, open_sources, read_sources_status
 from rowcall.sources.status import Alert, RefusedFile, SlotStatus, SourcesStatus, UnmatchedFile
-from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.warehouse.interface import Session, WarehouseError
 
 if TYPE_CHECKING:
     from rowcall.lakehouse.status import LakehouseStatus

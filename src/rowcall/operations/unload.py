@@ -14,11 +14,11 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.state import tick
 from rowcall.sources.kinds import open_source
 from rowcall.sources.unloading import Unload
+from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.forgetting import Forgetting, forget, plan_forgetting, prepare_forgetting
 from rowcall.transform.seals import Seals
 from rowcall.transform.takeover import require_own_ledger, take_over
 from rowcall.transform.versions import Versions
-from rowcall.transform.workbench import Workbench
 from rowcall.warehouse.interface import Session
 
 _ATTEMPTS = 5
@@ -86,10 +86,10 @@ def _locked(project: Project, plan: Unload) -> Iterator[tuple[Session, Versions 
             yield db, None, []
             return
         require_own_ledger(db, project)
-        bench = Workbench.open(project, dbt, warehouse, db)
-        versions = Versions(db, Seals(db, bench.graph.databases), bench.relocation.schemas)
-        take_over(db, project, bench.graph, versions, states)
-        yield db, versions, plan_forgetting(bench, versions, arrivals)
+        session = DbtSession.open(project, dbt, warehouse, db)
+        versions = Versions(db, Seals(db, session.graph.databases), session.relocation.schemas)
+        take_over(db, project, session.graph, versions, states)
+        yield db, versions, plan_forgetting(session, versions, arrivals)
 
 
 def _report(plan: Unload, models: Sequence[Forgetting]) -> UnloadReport:

@@ -24,8 +24,8 @@ from prefect.context import FlowRunContext
 import rowcall
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError
+from rowcall.core.redact import HIDDEN
 from rowcall.events.failure_kind import LABEL, failure_kind_of
-from rowcall.warehouse.redact import HIDDEN
 
 _PACKAGE = Path(rowcall.__file__).parent
 _HOW_TO_SEE = "To see the whole error, run"

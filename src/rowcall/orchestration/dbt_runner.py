@@ -22,9 +22,9 @@ from prefect_dbt.core._invoke import invoke_dbt
 from prefect_dbt.core._tracker import NodeTaskTracker
 
 from rowcall.core.errors import RowcallError
+from rowcall.core.redact import HIDDEN
 from rowcall.dbt_project.project import dbt_error, show_event
 from rowcall.transform.layer import Layer, NodeResults, results_of
-from rowcall.warehouse.redact import HIDDEN
 
 _OVERRIDDEN = [
     *((PrefectDbtRunner, name) for name in ("get_dbt_event_msg", "_invoke_with_hooks", "_call_task")),

@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.names import MODIFIED, SYSTEM_COLUMNS, snake_case
+from rowcall.core.relation import Relation
 from rowcall.ledger.erasures import Rule, erased_columns, hashes_sql, read_erasures, read_secret
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
 
 WORD_START, WORD_END = r"(?<![\w.@+-])", r"(?![.@+-]?\w)"

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from rowcall.core.names import LOADING_SUFFIX, ROW_ID
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def loading_table(table: Relation) -> Relation:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError
+from rowcall.core.relation import Relation
 from rowcall.ledger import tables as ledger
 from rowcall.ledger.state import tick
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def move_tables(db: Session, source: str, moves: Mapping[Relation, Relation]) -> list[str]:

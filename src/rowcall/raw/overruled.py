@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 
 from rowcall.core.digest import digest
 from rowcall.core.names import OVERRULED
+from rowcall.core.relation import Relation
 from rowcall.raw.shape import reshape
-from rowcall.warehouse.interface import Parameters, Relation, Session
+from rowcall.warehouse.interface import Parameters, Session
 
 OVERRULED_AT = "__overruled_at"
 """The commit that put the row here."""

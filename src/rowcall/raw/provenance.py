@@ -7,7 +7,8 @@ from datetime import datetime
 import pyarrow as pa
 
 from rowcall.core.names import FILE, MODIFIED
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
 
 

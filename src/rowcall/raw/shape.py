@@ -5,9 +5,10 @@ from datetime import datetime
 
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.names import DELETED, SYNCED
+from rowcall.core.relation import Relation
 from rowcall.ledger import tables as ledger
 from rowcall.ledger.state import tick
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def shape_table(db: Session, source: str, table: Relation, columns: Mapping[str, ColumnType]) -> dict[str, ColumnType]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from rowcall.core.column_types import ColumnType
+from rowcall.core.relation import Relation
 from rowcall.ledger import tables as ledger
 from rowcall.ledger.erasures import tables_with_erasures
 from rowcall.raw.erased import is_erased_sql, is_like_erased_sql
@@ -19,7 +20,7 @@ from rowcall.raw.history import stored_history
 from rowcall.raw.history.table import Dating, HistoryTable
 from rowcall.raw.shape import shape_own_table
 from rowcall.warehouse.change import Change, Counts
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.merge import Merge, prepare_merge
 
 

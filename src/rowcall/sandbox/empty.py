@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from rowcall.config.project import Project
 from rowcall.core.names import DELETED, HISTORY_SUFFIX, ROW_ID, SYNCED
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
 from rowcall.dbt_project.sql_names import NAME
 from rowcall.enrich.table import shape_enriched_tables
@@ -12,30 +13,30 @@ from rowcall.raw.history.table import OWN_COLUMNS
 from rowcall.sandbox.mirror import EMPTY, fill, make_schema, other_tables
 from rowcall.sandbox.production import Production
 from rowcall.sources.kinds import open_sources
-from rowcall.transform.workbench import Workbench
-from rowcall.warehouse.interface import Relation, WarehouseError
+from rowcall.transform.dbt_session import DbtSession
+from rowcall.warehouse.interface import WarehouseError
 
 _OWN_COLUMNS = {SYNCED: "timestamp", DELETED: "boolean", ROW_ID: "text"}
 
 
-def make_empty_sources(project: Project, bench: Workbench, production: Production) -> list[Node]:
+def make_empty_sources(project: Project, session: DbtSession, production: Production) -> list[Node]:
     """Gives those that are read and whose columns nothing tells."""
-    db, graph = bench.db, bench.graph
+    db, graph = session.db, session.graph
     shape_enriched_tables(db, project)
     loaders = open_sources(project).values()
-    made, wanted, unknown = db.relations(), other_tables(bench, production, EMPTY), []
+    made, wanted, unknown = db.relations(), other_tables(session, production, EMPTY), []
     declared = {t: columns for source in loaders for t, columns in source.declared_columns.items()}
     for node in graph.nodes.values():
         if node.kind != "source" or node.parents or not node.relation or node.relation in made:
             continue
         columns = {name: db.type_sql(kind) for name, kind in declared.get(node.relation, {}).items()}
-        columns = _declared_in_dbt(bench, node, is_whole=not columns) | columns
+        columns = _declared_in_dbt(session, node, is_whole=not columns) | columns
         if columns and any(source.may_own(node.relation) for source in loaders):
             columns |= {name: db.type_sql(kind) for name, kind in (_OWN_COLUMNS | _of_history(node.relation)).items()}
         if not re.fullmatch(NAME, node.sql_name):
-            is_known = _can_be_read(bench, node)
+            is_known = _can_be_read(session, node)
         elif is_known := node.id in production.places or bool(columns):
-            _make(bench, node.relation, columns, production, production.places.get(node.id))
+            _make(session, node.relation, columns, production, production.places.get(node.id))
             made.add(node.relation)
         if not is_known and any(not graph.nodes[id].is_test for id in graph.children[node.id]):
             unknown.append(node)
@@ -48,10 +49,10 @@ def _of_history(table: Relation) -> dict[str, str]:
 
 
 def _make(
-    bench: Workbench, table: Relation, columns: Mapping[str, str], production: Production, origin: Relation | None
+    session: DbtSession, table: Relation, columns: Mapping[str, str], production: Production, origin: Relation | None
 ) -> None:
     """What is declared comes first, since a pull request may add a column or change its type."""
-    db = bench.db
+    db = session.db
     values = {name: f"cast(null as {kind})" for name, kind in columns.items()}
     rows = "(select 1 as n) as nothing"
     if origin:
@@ -62,16 +63,16 @@ def _make(
     db.ddl(f"create table {db.name(table)} as select {select} from {rows} where false")
 
 
-def _declared_in_dbt(bench: Workbench, node: Node, *, is_whole: bool) -> dict[str, str]:
+def _declared_in_dbt(session: DbtSession, node: Node, *, is_whole: bool) -> dict[str, str]:
     """With `is_whole` they must be all of the table's, which a column without a type shows that they are not."""
-    found = bench.dbt.manifest.sources[node.id].columns.values()
-    columns = {c.name.strip('"').lower(): bench.db.type_sql(c.data_type.lower()) for c in found if c.data_type}
+    found = session.dbt.manifest.sources[node.id].columns.values()
+    columns = {c.name.strip('"').lower(): session.db.type_sql(c.data_type.lower()) for c in found if c.data_type}
     return {} if is_whole and len(columns) < len(found) else columns
 
 
-def _can_be_read(bench: Workbench, node: Node) -> bool:
+def _can_be_read(session: DbtSession, node: Node) -> bool:
     try:
-        bench.db.rows(f"select * from {node.sql_name} limit 0")
+        session.db.rows(f"select * from {node.sql_name} limit 0")
     except WarehouseError:
         return False
     return True

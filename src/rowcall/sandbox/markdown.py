@@ -24,9 +24,9 @@ def as_markdown(report: SandboxReport) -> str:
         lines += ["", "| Model | Status | Added | Removed | Changed | Columns |", "|---|---|--:|--:|--:|---|"]
         lines += map(_row, models[:_MOST_MODELS])
     problems = [
-        *(("Error", p.name, (p.detail if report.is_empty else "") or p.message) for p in report.errors),
+        *(("Error", p.subject, (p.detail if report.is_empty else "") or p.message) for p in report.errors),
         *(("Error", f.subject, f"{f.check}: {f.summary}") for f in report.findings if f.is_error),
-        *(("Warning", p.name, p.message) for p in report.warnings),
+        *(("Warning", p.subject, p.message) for p in report.warnings),
         *(("Warning", f.subject, f"{f.check}: {f.summary}") for f in report.findings if not f.is_error),
     ]
     for kind, name, text in problems[:_MOST_PROBLEMS]:

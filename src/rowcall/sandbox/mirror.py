@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from rowcall.core import progress
 from rowcall.core.names import LEDGER
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph
 from rowcall.sandbox.production import Production
-from rowcall.transform.workbench import Workbench
-from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.transform.dbt_session import DbtSession
+from rowcall.warehouse.interface import Session, WarehouseError
 
 VIEW, COPY, EMPTY = (
     "view {} as select * from {}",
@@ -25,26 +26,26 @@ def clear(db: Session) -> None:
     db.restore([], sorted(relation for relation in db.relations() if relation.schema != LEDGER))
 
 
-def mirror(bench: Workbench, production: Production, due: Collection[str], *, for_plain_dbt: bool) -> None:
+def mirror(session: DbtSession, production: Production, due: Collection[str], *, for_plain_dbt: bool) -> None:
     """`due` are about to be built. Those that go on from their rows get a copy, and the others nothing."""
-    graph, wanted = bench.graph, other_tables(bench, production, VIEW)
+    graph, wanted = session.graph, other_tables(session, production, VIEW)
     needed = {parent.id for id in due for parent in graph.inputs(graph.nodes[id])}
     for node in graph.nodes.values():
         place = production.places.get(node.id)
         if not (place and node.relation) or node.relation.database or (node.kind == "source" and node.parents):
             continue
-        keeps_rows = node.kind == "snapshot" or (node.has_history and _forbids_refresh(bench, node.id))
+        keeps_rows = node.kind == "snapshot" or (node.is_stateful and _forbids_refresh(session, node.id))
         if (keeps_rows and node.id in due) or (for_plain_dbt and (keeps_rows or node.kind == "seed")):
             wanted[node.relation] = (COPY, place)
         elif node.id not in due:
             wanted[node.relation] = (VIEW, place)
     required = {graph.nodes[id].relation for id in (*needed, *due)}
-    fill(bench.db, production, wanted, required)
+    fill(session.db, production, wanted, required)
 
 
-def other_tables(bench: Workbench, production: Production, how: str) -> dict[Relation, tuple[str, Relation]]:
+def other_tables(session: DbtSession, production: Production, how: str) -> dict[Relation, tuple[str, Relation]]:
     """Those that dbt does not know of, and that its SQL names. One that a macro or a hook writes to is left empty."""
-    manifest, known = bench.dbt.manifest, _known(bench.graph)
+    manifest, known = session.dbt.manifest, _known(session.graph)
     of_models = (node.raw_code for node in manifest.nodes.values() if node.resource_type != "operation")
     of_hooks = (
         *(macro.macro_sql for macro in manifest.macros.values() if not macro.package_name.startswith("dbt")),
@@ -83,5 +84,5 @@ def _known(graph: Graph) -> set[Relation]:
     return {replace(node.home, database="") for node in graph.nodes.values() if node.home}
 
 
-def _forbids_refresh(bench: Workbench, id: str) -> bool:
-    return getattr(bench.dbt.manifest.nodes[id].config, "full_refresh", None) is False
+def _forbids_refresh(session: DbtSession, id: str) -> bool:
+    return getattr(session.dbt.manifest.nodes[id].config, "full_refresh", None) is False

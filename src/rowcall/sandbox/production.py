@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rowcall.config.project import Project
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.audit import read_models
@@ -12,11 +13,11 @@ from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.publications import PublicationLedger
 from rowcall.ledger.tables import read_tables
+from rowcall.transform.dbt_session import parse
 from rowcall.transform.plan import find_waiting
 from rowcall.transform.takeover import require_own_ledger
 from rowcall.transform.versions import code_of
-from rowcall.transform.workbench import parse
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.sandbox import has_production, production_database
 
 
@@ -71,7 +72,7 @@ def _edited(db: Session, graph: Graph) -> set[str]:
             return node.id not in models or models[node.id].code != graph.code_with_ancestors(node.id)
         entry = published.addresses.get(node.address) if node.address else None
         version = published.versions.get(entry.version_id or 0) if entry else None
-        if entry and (version.code not in (None, code_of(node)) if version else node.delivery != "dbt"):
+        if entry and (version.code not in (None, code_of(node)) if version else node.promotion != "dbt"):
             return True
         return node.id not in states or states[node.id].code != graph.built_code(node)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rowcall.core.attention import Attention
 from rowcall.ledger.findings import Finding
 from rowcall.transform.diff import Diff
-from rowcall.transform.report import Problem
 
 ModelStatus = Literal["new", "changed", "unchanged", "passed", "failed", "skipped"]
 """`passed` is for a model that is not compared. `failed` is the model, a test of it or its audit."""
@@ -25,8 +25,8 @@ class SandboxReport:
     is_empty: bool
     models: list[ModelResult] = field(default_factory=list)
     tests_passed: int = 0
-    errors: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
+    errors: list[Attention] = field(default_factory=list)
+    warnings: list[Attention] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     @property

@@ -7,9 +7,11 @@ from dataclasses import replace
 from rowcall.audit.declared import Declared, read_declared
 from rowcall.audit.run import Audit
 from rowcall.config.project import Project
+from rowcall.core.attention import Attention
 from rowcall.core.errors import RowcallError, SettingsError, TransientError
 from rowcall.core.garbage_collection import reduce_gc
 from rowcall.core.names import WORK_PREFIX
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import STORED, Graph, Node
 from rowcall.dbt_project.layout import CANNOT_BE_COPIED, schema_aside
 from rowcall.dbt_project.project import DbtProject
@@ -24,12 +26,11 @@ from rowcall.sandbox.empty import make_empty_sources
 from rowcall.sandbox.mirror import clear, make_schema, mirror
 from rowcall.sandbox.production import Production, read_production
 from rowcall.sandbox.report import ModelResult, ModelStatus, SandboxReport
+from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.diff import compare, keys_of
 from rowcall.transform.failing_rows import keep_failing_rows
 from rowcall.transform.layer import NodeResult, run_layer
-from rowcall.transform.report import Problem
-from rowcall.transform.workbench import Workbench
-from rowcall.warehouse.interface import Relation, Session, Warehouse, WarehouseError
+from rowcall.warehouse.interface import Session, Warehouse, WarehouseError
 from rowcall.warehouse.sandbox import make_sandbox, reading_production, sandbox_of
 
 _UNKNOWN_COLUMNS = (
@@ -42,32 +43,32 @@ def run_sandbox(project: Project, name: str, *, empty: bool = False) -> SandboxR
     """Builds the edited models and what lies below them. With `empty`, it builds all, on sources with no rows."""
     reduce_gc()
     production = _read(project, is_needed=not empty)
-    with _opened(project, name, production, empty=empty) as (sandbox, bench):
-        graph, report = bench.graph, SandboxReport(name, empty)
+    with _opened(project, name, production, empty=empty) as (sandbox, session):
+        graph, report = session.graph, SandboxReport(name, empty)
         if empty:
-            _start_run(bench, report)
-            unknown = make_empty_sources(sandbox, bench, production)
-            report.errors.extend(Problem("source", node.name, _UNKNOWN_COLUMNS) for node in unknown)
-            wanted, lacking = set(graph.nodes), _without_table(bench, unknown)
+            _start_run(session, report)
+            unknown = make_empty_sources(sandbox, session, production)
+            report.errors.extend(Attention("error", "source", node.name, _UNKNOWN_COLUMNS) for node in unknown)
+            wanted, lacking = set(graph.nodes), _without_table(session, unknown)
         else:
             wanted, lacking = _edits(graph, production), set(production.waiting)
         due = {id for id in wanted - lacking if graph.nodes[id].runs}
         if not empty:
-            mirror(bench, production, due, for_plain_dbt=False)
-            _start_run(bench, report)
-        results = _build_empty(sandbox, bench, due) if empty else bench.build(due, run_layer, full_refresh=False)
-        results = keep_failing_rows(bench.db, graph, results, graph.nodes, f" --sandbox {name}")
-        declared = read_declared(bench.dbt.manifest)
-        findings = _audit(sandbox, bench, declared, production, results, wanted - lacking)
+            mirror(session, production, due, for_plain_dbt=False)
+            _start_run(session, report)
+        results = _build_empty(sandbox, session, due) if empty else session.build(due, run_layer, full_refresh=False)
+        results = keep_failing_rows(session.db, graph, results, graph.nodes, f" --sandbox {name}")
+        declared = read_declared(session.dbt.manifest)
+        findings = _audit(sandbox, session, declared, production, results, wanted - lacking)
         for id, result in results.items():
             if result.status in ("failed", "warned"):
                 node, problems = graph.nodes[id], report.errors if result.status == "failed" else report.warnings
-                problems.append(Problem(node.kind, node.name, result.message or "", result.detail or ""))
+                problems.append(Attention("error", node.kind, node.name, result.message or "", result.detail or ""))
         failed = {f.node_id for f in findings if f.is_error} | _failed(graph, results)
         for node in graph.nodes.values():
             is_shown = node.id in due or (node.id in wanted and (empty or node.id not in production.waiting))
             if node.kind in STORED and node.relation and is_shown:
-                model = _result(bench, production, node, results.get(node.id), declared[node.id], report)
+                model = _result(session, production, node, results.get(node.id), declared[node.id], report)
                 report.models.append(replace(model, status="failed") if node.id in failed else model)
         passed = sum(graph.nodes[id].is_test and result.status == "passed" for id, result in results.items())
         return replace(report, tests_passed=passed, findings=findings)
@@ -76,9 +77,9 @@ def run_sandbox(project: Project, name: str, *, empty: bool = False) -> SandboxR
 def prepare_for_dbt(project: Project, name: str) -> DbtProject:
     """Makes the sandbox anew as a mirror of production, and builds nothing."""
     production = _read(project, is_needed=True)
-    with _opened(project, name, production, empty=False) as (_, bench):
-        mirror(bench, production, (), for_plain_dbt=True)
-        return bench.dbt
+    with _opened(project, name, production, empty=False) as (_, session):
+        mirror(session, production, (), for_plain_dbt=True)
+        return session.dbt
 
 
 def _read(project: Project, *, is_needed: bool) -> Production:
@@ -92,7 +93,9 @@ def _read(project: Project, *, is_needed: bool) -> Production:
 
 
 @contextmanager
-def _opened(project: Project, name: str, production: Production, *, empty: bool) -> Iterator[tuple[Project, Workbench]]:
+def _opened(
+    project: Project, name: str, production: Production, *, empty: bool
+) -> Iterator[tuple[Project, DbtSession]]:
     sandbox = sandbox_of(project, name)
     warehouse = open_warehouse(sandbox)
     with reading_production(project, open_warehouse(project)):
@@ -100,34 +103,34 @@ def _opened(project: Project, name: str, production: Production, *, empty: bool)
         with warehouse.write() as db, chdir(project.dbt_dir), as_one_run():
             clear(db)
             make_schema(db, project.warehouse.schema_name.lower())
-            yield sandbox, _workbench(sandbox, warehouse, db, empty=empty)
+            yield sandbox, _dbt_session(sandbox, warehouse, db, empty=empty)
 
 
-def _workbench(sandbox: Project, warehouse: Warehouse, db: Session, *, empty: bool) -> Workbench:
+def _dbt_session(sandbox: Project, warehouse: Warehouse, db: Session, *, empty: bool) -> DbtSession:
     """Each node is built under dbt's own name for it, unless that lies in another database."""
-    bench, placed = Workbench.open(sandbox, DbtProject.of(sandbox), warehouse, db), Graph([])
-    for node in bench.graph.nodes.values():
+    session, placed = DbtSession.open(sandbox, DbtProject.of(sandbox), warehouse, db), Graph([])
+    for node in session.graph.nodes.values():
         relation = node.home
         if node.kind == "source" and node.parents:
             relation = placed.nodes[node.parents[0]].relation
         elif relation and relation.database and (empty or node.kind != "source"):
             relation = Relation(schema_aside(WORK_PREFIX, f"{relation.database}_{relation.schema}"), relation.name)
         is_plain = node.materialized not in CANNOT_BE_COPIED
-        placed.nodes[node.id] = replace(node, relation=relation, addresses=(), delivery="copy" if is_plain else "dbt")
+        placed.nodes[node.id] = replace(node, relation=relation, addresses=(), promotion="copy" if is_plain else "dbt")
     graph = Graph(placed.nodes.values())
     return replace(
-        bench, graph=graph, relocation=Relocation(bench.dbt.manifest, graph, warehouse.database, is_trial=True)
+        session, graph=graph, relocation=Relocation(session.dbt.manifest, graph, warehouse.database, is_trial=True)
     )
 
 
-def _start_run(bench: Workbench, report: SandboxReport) -> None:
+def _start_run(session: DbtSession, report: SandboxReport) -> None:
     """Models may need what `on-run-start` sets up. `on-run-end` is for what was published."""
     try:
-        bench.fire("on-run-start", [])
+        session.fire("on-run-start", [])
     except TransientError:
         raise
     except RowcallError as error:  # It may write to a table of production's.
-        report.warnings.append(Problem("hook", "on-run-start", str(error), error.detail))
+        report.warnings.append(Attention("error", "hook", "on-run-start", str(error), error.detail))
 
 
 def _edits(graph: Graph, production: Production) -> set[str]:
@@ -140,9 +143,9 @@ def _edits(graph: Graph, production: Production) -> set[str]:
     return wanted
 
 
-def _without_table(bench: Workbench, unknown: Collection[Node]) -> set[str]:
+def _without_table(session: DbtSession, unknown: Collection[Node]) -> set[str]:
     """What cannot run: all below a source with unknown columns, and the tests of one that no model reads."""
-    graph, made = bench.graph, bench.db.relations()
+    graph, made = session.graph, session.db.relations()
     unread = (
         node.id
         for node in graph.nodes.values()
@@ -152,35 +155,37 @@ def _without_table(bench: Workbench, unknown: Collection[Node]) -> set[str]:
     return graph.downstream([*(node.id for node in unknown), *unread])
 
 
-def _build_empty(sandbox: Project, bench: Workbench, due: set[str]) -> dict[str, NodeResult]:
+def _build_empty(sandbox: Project, session: DbtSession, due: set[str]) -> dict[str, NodeResult]:
     """Snapshots and incremental models run twice, since they have other SQL for every build but the first."""
-    graph = bench.graph
+    graph = session.graph
     on_no_rows = graph.downstream(id for id, node in graph.nodes.items() if node.kind == "source" and not node.parents)
     for id in due & on_no_rows:
         if graph.nodes[id].kind == "test":  # Its SQL must run, but it may well ask for rows.
-            config = bench.dbt.manifest.nodes[id].config
+            config = session.dbt.manifest.nodes[id].config
             config.error_if = config.warn_if = "< 0"
-    results = bench.build(due, run_layer, full_refresh=False)
-    if again := {id for id, result in results.items() if graph.nodes[id].has_history and result.status == "passed"}:
-        second = _workbench(sandbox, bench.warehouse, bench.db, empty=True).build(again, run_layer, full_refresh=False)
+    results = session.build(due, run_layer, full_refresh=False)
+    if again := {id for id, result in results.items() if graph.nodes[id].is_stateful and result.status == "passed"}:
+        second = _dbt_session(sandbox, session.warehouse, session.db, empty=True).build(
+            again, run_layer, full_refresh=False
+        )
         results |= {id: result for id, result in second.items() if result.status == "failed"}
     return results
 
 
 def _audit(
     sandbox: Project,
-    bench: Workbench,
+    session: DbtSession,
     declared: Mapping[str, Declared],
     production: Production,
     results: Mapping[str, NodeResult],
     ids: Collection[str],
 ) -> list[Finding]:
-    db, graph, now = bench.db, bench.graph, tick(bench.db)
+    db, graph, now = session.db, session.graph, tick(session.db)
     write_baselines(db, production.baselines)
     statuses = {id: results[id].status if id in results else "due" if id in ids else "passed" for id in graph.nodes}
     states = {id: NodeState(id, n.name, status=statuses[id], built_at=now) for id, n in graph.nodes.items() if n.runs}
     ran = {id: sql for result in results.values() for id, sql in result.sql.items()}
-    findings = Audit(db, graph, declared, states).run(sandbox, ran, bench.compile, only=ids)
+    findings = Audit(db, graph, declared, states).run(sandbox, ran, session.compile, only=ids)
     return [finding for finding in findings if finding.node_id in ids and graph.nodes[finding.node_id].kind != "source"]
 
 
@@ -190,7 +195,7 @@ def _failed(graph: Graph, results: Mapping[str, NodeResult]) -> set[str]:
 
 
 def _result(
-    bench: Workbench,
+    session: DbtSession,
     production: Production,
     node: Node,
     result: NodeResult | None,
@@ -204,10 +209,10 @@ def _result(
     if report.is_empty or node.materialized == "table_function":
         return ModelResult(node.name, "passed", is_edited)
     try:
-        diff = compare(bench.db, production.named(place) if place else None, node.relation, keys_of(node, declared))
+        diff = compare(session.db, production.named(place) if place else None, node.relation, keys_of(node, declared))
     except WarehouseError as error:  # A view can fail only when it is read.
         prefix = "its rows cannot be read and compared: "
-        report.errors.append(Problem(node.kind, node.name, f"{prefix}{error}", f"{prefix}{error.detail}"))
+        report.errors.append(Attention("error", node.kind, node.name, f"{prefix}{error}", f"{prefix}{error.detail}"))
         return ModelResult(node.name, "failed", is_edited)
     status: ModelStatus = "new" if not place else "unchanged" if diff.is_empty else "changed"
     return ModelResult(node.name, status, is_edited, diff)

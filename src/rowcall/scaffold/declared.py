@@ -7,9 +7,9 @@ from pathlib import Path
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import DELETED
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.connect import open_warehouse
-from rowcall.warehouse.interface import Relation
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def read_declared(project: Project, words: list[str]) -> Declared:
         folders = dbt.files.paths("model-paths")
         return Declared(models={path.stem for folder in folders for path in folder.glob("**/*.sql")})
     warehouse = open_warehouse(project)
-    dbt.write_profile(project, warehouse)
+    dbt.write_profile(project, warehouse.dbt_profile())
     try:
         dbt.install_packages()
         manifest = dbt.manifest

@@ -7,14 +7,15 @@ from rowcall.config.project import Project
 from rowcall.core.checks import CheckResult, ProblemsAndNote, run_check
 from rowcall.core.errors import Message
 from rowcall.core.names import raw_schema
+from rowcall.core.relation import Relation
+from rowcall.ledger.checksums import RecordedChecksum, write_checksums
 from rowcall.ledger.connect import open_warehouse
-from rowcall.ledger.stamps import Stamp, write_stamps
 from rowcall.ledger.state import get_state, names_with_state, set_state, tick
 from rowcall.ledger.tables import TableState, claim, external_key, mark_changed, mark_loaded, read_tables
 from rowcall.sources.interface import DueLoad, Source, TableOrigin, source_by_prefix
-from rowcall.sources.stamping import take_stamps
 from rowcall.sources.status import SourcesStatus
-from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.sources.watched_tables import take_checksums
+from rowcall.warehouse.interface import Session, WarehouseError
 
 _UNREADABLE = "unreadable"
 
@@ -54,21 +55,21 @@ def notice_external_changes(db: Session, project: Project) -> list[Relation]:
     """Marks such a table changed in the ledger, which makes its models due. Returns those that it marked."""
     if not project.sources_of_kind("external"):
         return []
-    known, (stamps, changed) = read_tables(db), _look(db, project)
-    for table, (source, stamp) in changed.items():
+    known, (checksums, changed) = read_tables(db), _look(db, project)
+    for table, (source, checksum) in changed.items():
         with db.transaction():
             if table not in known:
                 claim(db, source, table, exists=False)
             now = tick(db)
             mark_changed(db, table, now)
             mark_loaded(db, table, now)
-            set_state(db, external_key(table), stamp)
-    write_stamps(db, "external", stamps)
+            set_state(db, external_key(table), checksum)
+    write_checksums(db, "external", checksums)
     return list(changed)
 
 
-def _look(db: Session, project: Project) -> tuple[list[Stamp], dict[Relation, tuple[str, str]]]:
-    """Every table's stamp, and those that have changed with their source and their new stamp."""
+def _look(db: Session, project: Project) -> tuple[list[RecordedChecksum], dict[Relation, tuple[str, str]]]:
+    """Every table's checksum, and those that have changed with their source and their new checksum."""
     known = read_tables(db)
     tables = {
         db.name(table): (table, source)
@@ -76,13 +77,13 @@ def _look(db: Session, project: Project) -> tuple[list[Stamp], dict[Relation, tu
         if (source := _source_of(project, table.schema))
         and (table not in known or known[table].source == source or get_state(db, external_key(table)))
     }
-    stamps = take_stamps(db, "external", {sql: table for sql, (table, _) in tables.items()})
+    checksums = take_checksums(db, "external", {sql: table for sql, (table, _) in tables.items()})
     changed = {
-        table: (source, stamp)
+        table: (source, checksum)
         for sql, (table, source) in tables.items()
-        if (stamp := stamps[sql].stamp or _UNREADABLE) != get_state(db, external_key(table))
+        if (checksum := checksums[sql].checksum or _UNREADABLE) != get_state(db, external_key(table))
     }
-    return list(stamps.values()), changed
+    return list(checksums.values()), changed
 
 
 def external_problems(db: Session, project: Project, name: str) -> list[str]:
@@ -102,7 +103,7 @@ def external_problems(db: Session, project: Project, name: str) -> list[str]:
     for table in tables:
         if external_key(table) in unreadable:
             try:
-                db.stamp(db.name(table))
+                db.checksum(db.name(table))
             except WarehouseError as error:
                 problems.append(Message.of(error, f"{table} cannot be read, so its changes go unnoticed. "))
     return problems

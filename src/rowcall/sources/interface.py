@@ -12,6 +12,7 @@ from rowcall.core.checks import CheckResult
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import SettingsError, WorkIsDue
 from rowcall.core.names import raw_schema
+from rowcall.core.relation import Relation
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.tables import TableState, history_table
 from rowcall.sources.proposal import Proposal
@@ -19,7 +20,7 @@ from rowcall.sources.status import SourcesStatus
 from rowcall.sources.unloading import Unload
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 S = TypeVar("S", bound=AnySourceSettings)
 

@@ -5,13 +5,14 @@ from typing import Any, TypeAlias
 from rowcall.config.files import FileSource
 from rowcall.config.postgres import URL_PREFIXES, ExternalSource, PostgresSource
 from rowcall.config.project import Project
+from rowcall.core.relation import Relation
 from rowcall.ledger.tables import TableState
 from rowcall.sources.external import External
 from rowcall.sources.files.source import Files
 from rowcall.sources.interface import Source, TableOrigin
 from rowcall.sources.postgres.source import Postgres
 from rowcall.sources.status import SourcesStatus
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 AnySource: TypeAlias = Source[Any]
 

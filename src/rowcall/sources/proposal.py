@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rowcall.core.column_types import ColumnType
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 
 
 @dataclass(frozen=True)

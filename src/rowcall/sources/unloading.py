@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from rowcall.core.errors import Message, RowcallError, TransientError
+from rowcall.core.relation import Relation
 from rowcall.raw.compare import Differences
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.interface import Relation
 
 
 @dataclass

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from contextlib import chdir
 
 from rowcall.config.project import Project
-from rowcall.core.errors import SettingsError, WorkIsDue, whole
+from rowcall.core.attention import Attention
+from rowcall.core.errors import SettingsError, WorkIsDue, unredacted
 from rowcall.core.garbage_collection import reduce_gc
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.run_hooks import as_one_run
@@ -14,15 +15,15 @@ from rowcall.ledger.builds import read_nodes, read_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.sources.kinds import KINDS
+from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.layer import LayerRunner, run_layer
 from rowcall.transform.lost_rows import accept_losses
 from rowcall.transform.older_code import Code
 from rowcall.transform.override import standing_failures
 from rowcall.transform.readers import update_readers_file
-from rowcall.transform.report import BuildReport, PipelineResult, Problem, standing_notes
-from rowcall.transform.settled import is_settled, settle, unsettle
+from rowcall.transform.report import BuildReport, PipelineResult, standing_notes
 from rowcall.transform.takeover import is_taken_over, require_own_ledger, take_over_again
-from rowcall.transform.workbench import Workbench
+from rowcall.transform.up_to_date import is_settled, settle, unsettle
 
 
 def build(
@@ -49,7 +50,7 @@ def build(
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.write() as db, chdir(dbt.folder):
         warnings = [
-            Problem("source", name, str(warning), whole(warning))
+            Attention("error", "source", name, str(warning), unredacted(warning))
             for kind in KINDS.values()
             for name, warning in kind.before_build(db, project)
         ]
@@ -75,13 +76,13 @@ def build(
             from rowcall.transform.run import Build  # With the audit, it is slow to import.
 
             with as_one_run():
-                bench = Workbench.open(project, dbt, warehouse, db)
+                session = DbtSession.open(project, dbt, warehouse, db)
                 own_code.record()
                 code = dbt.digest()
-                wanted = _wanted(bench, select) if select else set(bench.graph.nodes) if full_refresh else set()
-                wanted |= bench.graph.nodes.keys() & also
-                override = standing_failures(db, bench.graph, read_nodes(db), publish, reason) if publish else None
-                run = Build(project, bench, runner, wanted, full_refresh, override)
+                wanted = _wanted(session, select) if select else set(session.graph.nodes) if full_refresh else set()
+                wanted |= session.graph.nodes.keys() & also
+                override = standing_failures(db, session.graph, read_nodes(db), publish, reason) if publish else None
+                run = Build(project, session, runner, wanted, full_refresh, override)
                 report = run.run(code, warnings, writes_readers_file=writes_readers_file)
             if not (report.failures or report.passed_over):
                 settle(db, project, code, dbt.manifest.env_vars, run.plan.expires_at)
@@ -89,9 +90,9 @@ def build(
     raise WorkIsDue  # Only here: after a session that ends in an error, every table is checked for changes.
 
 
-def _wanted(bench: Workbench, select: str) -> set[str]:
-    with bench.warehouse.lend_to_dbt(bench.db):
-        ids = selected(bench.dbt, select) & bench.graph.nodes.keys()
+def _wanted(session: DbtSession, select: str) -> set[str]:
+    with session.warehouse.lend_to_dbt(session.db):
+        ids = selected(session.dbt, select) & session.graph.nodes.keys()
     if not ids:
         raise SettingsError(f"`{select}` selects nothing. `rowcall dbt ls` lists what there is.")
     return ids

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rowcall.audit.declared import Declared
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.row_digest import row_digest
 from rowcall.warehouse.values import plain_rows
 

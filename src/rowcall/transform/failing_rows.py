@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msgspec import json
 
-from rowcall.core.errors import whole
+from rowcall.core.errors import unredacted
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.failures import Failure, write_failures
 from rowcall.transform.layer import NodeResult
@@ -45,7 +45,7 @@ def _failure(db: Session, test: Node, model: str, result: NodeResult) -> Failure
     if not result.of_dbt or str(result.of_dbt.status) not in ("fail", "warn"):
         return None
     if test.kind == "unit_test":
-        rows = [{"difference": whole(result.detail or "")}]
+        rows = [{"difference": unredacted(result.detail or "")}]
         return Failure(test.id, test.name, model, result.status, None, None, json.encode(rows).decode())
     found = result.of_dbt.node
     sql = re.sub(r"\n\s*\n", "\n", found.compiled_code).strip()

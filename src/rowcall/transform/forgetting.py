@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.publications import Version
 from rowcall.ledger.tables import history_table, read_tables
 from rowcall.ledger.unloaded import unloaded_spans
 from rowcall.sources.unloading import Arrival
+from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.row_wise import follows_rows_since
 from rowcall.transform.snapshot_cuts import SnapshotCut, SnapshotRows
 from rowcall.transform.versions import Versions, code_of
-from rowcall.transform.workbench import Workbench
-from rowcall.warehouse.interface import Relation
 
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
 
@@ -34,13 +34,13 @@ class Forgetting:
     is_possible: bool = True
 
 
-def plan_forgetting(bench: Workbench, versions: Versions, arrivals: Sequence[Arrival]) -> list[Forgetting]:
+def plan_forgetting(session: DbtSession, versions: Versions, arrivals: Sequence[Arrival]) -> list[Forgetting]:
     """It writes nothing."""
     plans = []
-    for node in bench.graph.nodes.values():
-        tables = bench.graph.source_tables(node.id) if node.has_history else []
+    for node in session.graph.nodes.values():
+        tables = session.graph.source_tables(node.id) if node.is_stateful else []
         if own := [arrival for arrival in arrivals if str(arrival.table) in tables]:
-            plans.append(_Planner(bench, versions, node, own).plan())
+            plans.append(_Planner(session, versions, node, own).plan())
     return list(filter(None, plans))
 
 
@@ -66,10 +66,10 @@ def forget(versions: Versions, plans: Sequence[Forgetting], now: datetime) -> No
 
 
 class _Planner:
-    def __init__(self, bench: Workbench, versions: Versions, node: Node, arrivals: Sequence[Arrival]) -> None:
+    def __init__(self, session: DbtSession, versions: Versions, node: Node, arrivals: Sequence[Arrival]) -> None:
         assert node.relation
-        self.bench, self.db, self.versions, self.node, self.arrivals = bench, bench.db, versions, node, arrivals
-        self.config = bench.dbt.manifest.nodes[node.id].config
+        self.session, self.db, self.versions, self.node, self.arrivals = session, session.db, versions, node, arrivals
+        self.config = session.dbt.manifest.nodes[node.id].config
         self.since = min(arrival.times[0] for arrival in arrivals)
         self.last = versions.baseline(node.relation)
 
@@ -83,7 +83,7 @@ class _Planner:
     def _snapshot(self, rows: Relation) -> Forgetting | None:
         node, snapshot = self.node, SnapshotRows(self.db, rows, self.config)
         [arrival, *others] = self.arrivals
-        is_narrow = arrival.came_once and not others and follows_rows_since(self.bench, node, self.since)
+        is_narrow = arrival.came_once and not others and follows_rows_since(self.session, node, self.since)
         if is_narrow and snapshot.is_dated_by_its_runs:
             if not (cut := snapshot.without_first_runs(arrival.times)):
                 return None
@@ -132,7 +132,7 @@ class _Planner:
 
     def _earlier(self) -> Version | None:
         """Its last version from before the rows came, but none that holds a file which was unloaded earlier."""
-        node, tables = self.node, self.bench.graph.source_tables(self.node.id)
+        node, tables = self.node, self.session.graph.source_tables(self.node.id)
         owned = {
             (state.source, table.name)
             for table, state in read_tables(self.db).items()

@@ -47,7 +47,7 @@ def with_views(
     """
     unit_of = {node.id: unit for unit in graph.units() for node in unit}
     holds, frontier = dict(own), list(own)
-    views = [node for node in graph.nodes.values() if node.id in unit_of and node.delivery != "copy"]
+    views = [node for node in graph.nodes.values() if node.id in unit_of and node.promotion != "copy"]
     readers = [(node, {parent.id for parent in graph.inputs(node)}) for node in views]
     while frontier:
         id = frontier.pop()

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rowcall.core.errors import Message, RowcallError
+from rowcall.core.redact import HIDDEN, with_detail
 from rowcall.dbt_project.graph import Graph
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.relocation import Relocation
 from rowcall.ledger.builds import NodeStatus
-from rowcall.warehouse.redact import HIDDEN, with_detail
 
 _CHOSEN = "rowcall_due"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")

@@ -15,8 +15,8 @@ from rowcall.config.project import Project
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.reading import read_graph
 from rowcall.dbt_project.relocation import Relocation
+from rowcall.ledger.checksums import forget_change_tokens
 from rowcall.ledger.connect import open_warehouse
-from rowcall.ledger.stamps import forget_write_marks
 
 _ON_WORKING_COPIES = ("build", "run", "seed", "snapshot", "test", "show", "retry", "clone")
 
@@ -27,7 +27,7 @@ def run_dbt(project: Project, arguments: Sequence[str]) -> int:
     from dbt.cli.main import cli
 
     dbt, warehouse, parse = DbtProject.of(project), open_warehouse(project), requires.parse_manifest
-    dbt.write_profile(project, warehouse)
+    dbt.write_profile(project, warehouse.dbt_profile())
     # dbt.log would keep whole errors, which the terminal shows. `--log-level-file` asks for it.
     defaults = {"DBT_LOG_LEVEL_FILE": "none"}
     if not project.has_rowcall_layout:
@@ -46,7 +46,7 @@ def run_dbt(project: Project, arguments: Sequence[str]) -> int:
 
     with ExitStack() as stack:
         if list(arguments[:2]) != ["docs", "serve"]:  # It stays up, and needs no warehouse.
-            forget_write_marks(db := stack.enter_context(warehouse.write_by_hand()))
+            forget_change_tokens(db := stack.enter_context(warehouse.write_by_hand()))
             stack.enter_context(warehouse.lend_to_dbt(db))
         stack.enter_context(chdir(dbt.folder))
         stack.enter_context(patch.dict(os.environ, {**defaults, **os.environ, "DBT_PROFILES_DIR": str(dbt.work_dir)}))

@@ -4,26 +4,27 @@ import json
 from collections.abc import Mapping
 from functools import cache
 
-from rowcall.core.errors import Message, whole
+from rowcall.core.errors import Message, unredacted
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.files import DbtFolder
 from rowcall.dbt_project.git import Checkout
 from rowcall.dbt_project.graph import Graph
 from rowcall.ledger.builds import PipelineState, PipelineStatus, read_pipelines, write_pipelines
 from rowcall.ledger.causes import arrivals_since
+from rowcall.ledger.checksums import RecordedChecksum
 from rowcall.ledger.publications import INPUTS
-from rowcall.ledger.stamps import Stamp
 from rowcall.transform.publish import Gate
 from rowcall.transform.report import PipelineResult
 from rowcall.transform.versions import Versions, code_of
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def record_publications(
     db: Session,
     graph: Graph,
     versions: Versions,
-    watched: Mapping[str, Stamp],
+    watched: Mapping[str, RecordedChecksum],
     folder: DbtFolder,
     notes: Mapping[str, str],
 ) -> None:
@@ -41,7 +42,7 @@ def record_publications(
         earlier = (json.loads(each.cause) for each in reversed(versions.publications) if each.pipeline == name)
         then: dict[str, str] = next((cause[INPUTS] for cause in earlier if INPUTS in cause), {})
         now = {node.id: code_of(node) for node in ancestry if node.kind != "source"}
-        now |= {node.id: str(watched[node.sql_name].stamp) for node in sources if node.sql_name in watched}
+        now |= {node.id: str(watched[node.sql_name].checksum) for node in sources if node.sql_name in watched}
         changed = [node for node in ancestry if then and node.id in now and then.get(node.id) != now[node.id]]
         cause = arrivals_since(db, {str(node.home) for node in sources}, last.published_at if last else None)
         if others := {str(node.home) for node in changed if node.kind == "source"}:
@@ -80,7 +81,7 @@ def record_pipelines(db: Session, graph: Graph, gate: Gate) -> tuple[PipelineRes
         }
         status: PipelineStatus = "held back" if held else "skipped" if len(holds) == len(nodes) else "published"
         reasons = list(dict.fromkeys(reason for hold in (held or holds).values() for reason in hold.reasons))
-        reason = Message(listed(reasons), listed([whole(each) for each in reasons])) if reasons else None
+        reason = Message(listed(reasons), listed([unredacted(each) for each in reasons])) if reasons else None
         copied = [
             (str(address) if address.schema != name else address.name, versions.addresses[address].row_count)
             for address in sorted(gate.delivered)

@@ -12,16 +12,17 @@ from datetime import datetime, timedelta
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
 from rowcall.core.names import ENRICHED, raw_schema
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.sql_names import NAME
 from rowcall.ledger.builds import NodeState
-from rowcall.ledger.stamps import Stamp
+from rowcall.ledger.checksums import RecordedChecksum
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import TableState, read_tables
 from rowcall.sources.kinds import open_sources
-from rowcall.sources.stamping import take_stamps
+from rowcall.sources.watched_tables import take_checksums
 from rowcall.transform.seals import Seals
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _EPOCH = datetime(1970, 1, 1)
 
@@ -32,7 +33,7 @@ class BuildPlan:
     due: set[str]
     waiting: set[str]
     """Sources that have no data yet, and what cannot be built or is not needed until they do."""
-    watched: Mapping[str, Stamp]
+    watched: Mapping[str, RecordedChecksum]
     """The dbt sources that Rowcall does not load, as they are now."""
     expires_at: datetime | None
     """When the clock alone will make a node due."""
@@ -63,10 +64,10 @@ def make_plan(
         for node in graph.nodes.values()
         if node.kind == "source" and node.home not in loaded and not node.parents and graph.children[node.id]
     ]
-    watched = take_stamps(
+    watched = take_checksums(
         db, "source", {n.sql_name: n.home if re.fullmatch(NAME, n.sql_name) else None for n in others}
     )
-    changes: dict[str, object] = {node.id: watched[node.sql_name].stamp or now for node in others}
+    changes: dict[str, object] = {node.id: watched[node.sql_name].checksum or now for node in others}
     ends = {id: _period_end(now, n.rebuild_every) for id, n in graph.nodes.items() if n.rebuild_every is not None}
     fingerprints: dict[str, str] = {}
     for node in graph.nodes.values():

@@ -5,21 +5,22 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from rowcall.core.attention import Attention
 from rowcall.core.errors import RowcallError, TransientError
 from rowcall.core.names import RESERVED_SCHEMAS, raw_schema
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.publications import Address, Version
 from rowcall.ledger.tables import read_tables
-from rowcall.transform.delivery import deliver, reason_of
 from rowcall.transform.holds import Hold, own_holds, with_views
-from rowcall.transform.report import Problem
+from rowcall.transform.promotion import deliver, reason_of
 from rowcall.transform.undo import changed_by_hand
 from rowcall.transform.versions import Versions
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 class Gate:
@@ -28,7 +29,7 @@ class Gate:
         self.db, self.graph, self.versions, self.seals = db, graph, versions, versions.seals
         self.nodes = [node for node in graph.nodes.values() if node.addresses]
         self.holds: dict[str, Hold] = {}
-        self.warnings: list[Problem] = []
+        self.warnings: list[Attention] = []
         self.delivered: list[Relation] = []
         self.dropped: list[Relation] = []
         self.changed: set[str] = set()
@@ -38,7 +39,7 @@ class Gate:
         self._dropped: list[Relation] = []
         self._enter_addresses(keys)
 
-    def mend(self) -> list[Problem]:
+    def mend(self) -> list[Attention]:
         """Finishes a publication that was cut off, and gives readers back what was changed or dropped by hand."""
         addresses = {a: node for node in self.nodes for a in node.addresses if self.versions.at(a)}
         wrong = {address: node for address, node in addresses.items() if not self.seals.is_intact(address)}
@@ -52,8 +53,12 @@ class Gate:
             "could not be put back: ",
         )
         return [
-            Problem(
-                wrong[address].kind, wrong[address].name, f"{address} {prefix}{why}", f"{address} {prefix}{why.detail}"
+            Attention(
+                "error",
+                wrong[address].kind,
+                wrong[address].name,
+                f"{address} {prefix}{why}",
+                f"{address} {prefix}{why.detail}",
             )
             for address, why in errors.items()
         ]
@@ -76,7 +81,7 @@ class Gate:
             for node in self.nodes
             for entry in self._entries(node)
             if (found := self.seals.catalog.get(entry.relation))
-            and (found.is_view or node.delivery == "dbt")
+            and (found.is_view or node.promotion == "dbt")
             and node.materialized != "external"
         }
         own = own_holds(self.graph, doubts, waiting, self._refusals, paused(self.db, "pipeline"))
@@ -100,7 +105,7 @@ class Gate:
         """Keeps its working copy, once in a build."""
         if node.id not in self._kept:
             self._kept[node.id] = self.versions.keep_built(node, may_be_the_last=not anew)
-            if node.has_history and node.relation:
+            if node.is_stateful and node.relation:
                 self.versions.set_baseline(node.relation, self._kept[node.id])
         return self._kept[node.id]
 
@@ -135,7 +140,7 @@ class Gate:
 
     def can_be_kept(self, node: Node) -> bool:
         """A materialization of the user's own may make something that is neither a table nor a view."""
-        return node.delivery != "dbt" and node.relation in self.seals.catalog
+        return node.promotion != "dbt" and node.relation in self.seals.catalog
 
     def for_dbt(self) -> list[Node]:
         """Those that have passed, and that dbt must now build at their addresses."""
@@ -143,7 +148,7 @@ class Gate:
         return [node for node in passed if not self.can_be_kept(node)]
 
     def mark_published(self, node: Node, state: NodeState, version: Version | None = None) -> None:
-        reads = ",".join(parent.id for parent in self.graph.inputs(node)) if node.delivery != "copy" else None
+        reads = ",".join(parent.id for parent in self.graph.inputs(node)) if node.promotion != "copy" else None
         for entry in self._entries(node):
             entry = replace(entry.holding(version), built_at=state.built_at, is_adopted=False, reads=reads)
             self.versions.addresses[entry.relation] = entry
@@ -153,7 +158,7 @@ class Gate:
             self.holds[node.id] = Hold((reason,))
             self._update(node, held_reason=str(reason))
 
-    def run_hooks(self) -> list[Problem]:
+    def run_hooks(self) -> list[Attention]:
         """The post-hooks that waited for a publication. One that fails is tried again by the next build."""
         errors = []
         for node in self.nodes:
@@ -165,7 +170,9 @@ class Gate:
                     raise
                 except RowcallError as error:
                     prefix = "it is published, but a post-hook then failed: "
-                    errors.append(Problem(node.kind, node.name, f"{prefix}{error}", f"{prefix}{error.detail}"))
+                    errors.append(
+                        Attention("error", node.kind, node.name, f"{prefix}{error}", f"{prefix}{error.detail}")
+                    )
                     break
                 entry, left = self._entries(node)[0], left[1:]
                 self.versions.addresses[entry.relation] = replace(entry, hooks=json.dumps(left) if left else None)
@@ -238,5 +245,5 @@ class Gate:
                 ungated=node.ungated,
                 is_alone=node.is_published_alone,
                 row_keys=json.dumps(keys[node.id]),
-                version_id=None if node.delivery == "dbt" else entry.version_id,
+                version_id=None if node.promotion == "dbt" else entry.version_id,
             )

@@ -7,7 +7,7 @@ from rowcall.core.digest import digest
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.publications import Address, PublicationLedger
 from rowcall.ledger.tables import read_tables
-from rowcall.sources.stamping import look_at_watched
+from rowcall.sources.watched_tables import look_at_watched
 from rowcall.warehouse.interface import Published, Session
 
 
@@ -25,7 +25,7 @@ def update_readers_file(
 
 
 def _published(db: Session, ledger: PublicationLedger, after_build: bool) -> list[Published]:
-    """A view comes after what it reads, and its stamp covers theirs."""
+    """A view comes after what it reads, and its checksum covers theirs."""
     existing, entries = db.relations(), list(ledger.addresses.values())
     of_node = {entry.node_id: entry for entry in entries}
     inputs = {entry: [of_node[id] for id in entry.read_ids if id in of_node] for entry in entries}
@@ -40,13 +40,13 @@ def _published(db: Session, ledger: PublicationLedger, after_build: bool) -> lis
         version = ledger.versions.get(entry.version_id or 0)
         if version and version.rows in existing:
             published[entry] = Published(
-                entry.relation, version.rows, version.definition, version.stamp, grows=bool(version.baseline_of)
+                entry.relation, version.rows, version.definition, version.checksum, grows=bool(version.baseline_of)
             )
         elif entry.relation in existing and (version or entry.built_at or entry.is_adopted):
-            above = [published[parent].stamp for parent in inputs[entry] if parent in published]
+            above = [published[parent].checksum for parent in inputs[entry] if parent in published]
             definition = version.definition if version and not version.rows else None
-            stamp = digest(entry.built_at, definition, above)
-            published[entry] = Published(entry.relation, None, definition, stamp, is_unchecked=entry in unchecked)
+            checksum = digest(entry.built_at, definition, above)
+            published[entry] = Published(entry.relation, None, definition, checksum, is_unchecked=entry in unchecked)
     return list(published.values())
 
 
@@ -59,7 +59,7 @@ def _is_a_view_of_no_node(entry: Address, ledger: PublicationLedger) -> bool:
 def _unchecked(db: Session, views: Collection[Address], after_build: bool) -> set[Address]:
     """Of views that show a source's rows at once: those that are held back, or whose sources have changed since."""
     states, tables = read_nodes(db), read_tables(db)
-    changed = set() if after_build else {stamp.relation for stamp in look_at_watched(db)[1]}
+    changed = set() if after_build else {checksum.relation for checksum in look_at_watched(db)[1]}
 
     def has_passed(entry: Address) -> bool:
         state = states.get(entry.node_id or "")

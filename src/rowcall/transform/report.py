@@ -2,27 +2,14 @@
 
 from dataclasses import dataclass
 
-from rowcall.core.errors import Message, whole
+from rowcall.core.attention import Attention
+from rowcall.core.errors import Message, unredacted
 from rowcall.ledger.builds import PipelineStatus
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.notices import read_notices
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.publications import left_behind
 from rowcall.warehouse.interface import Session
-
-
-@dataclass(frozen=True)
-class Problem:
-    kind: str
-    """`model`, `test`, `seed` and so on."""
-    name: str
-    message: str
-    """Safe to log."""
-    detail: str = ""
-    """For the user's own terminal: it can quote a row."""
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.name}: {self.message}"
 
 
 @dataclass(frozen=True)
@@ -45,8 +32,8 @@ class BuildReport:
     built: tuple[str, ...] = ()
     """The names of the models, seeds and snapshots."""
     tests_passed: int = 0
-    errors: tuple[Problem, ...] = ()
-    warnings: tuple[Problem, ...] = ()
+    errors: tuple[Attention, ...] = ()
+    warnings: tuple[Attention, ...] = ()
     pipelines: tuple[PipelineResult, ...] = ()
     findings: tuple[Finding, ...] = ()
     """All that stand after this build."""
@@ -60,7 +47,7 @@ class BuildReport:
     @property
     def failures(self) -> list[str]:
         held = [
-            Message(f"{p.name} is held back: {p.reason}", f"{p.name} is held back: {whole(p.reason or '')}")
+            Message(f"{p.name} is held back: {p.reason}", f"{p.name} is held back: {unredacted(p.reason or '')}")
             for p in self.pipelines
             if p.status == "held back"
         ]
@@ -70,9 +57,9 @@ class BuildReport:
             if f.is_error and f"{f.check} in {f.subject}" not in self.passed_over
         ]
         errors = [
-            Message(str(p), f"{p.kind} {p.name}: {p.detail or p.message}")
+            Message(str(p), f"{p.kind} {p.subject}: {p.detail or p.message}")
             for p in self.errors
-            if f"{p.kind} {p.name} failed" not in self.passed_over
+            if f"{p.kind} {p.subject} failed" not in self.passed_over
         ]
         return [*errors, *found, *held, *self.losses]
 

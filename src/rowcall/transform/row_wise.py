@@ -10,7 +10,7 @@ from sqlglot import exp
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.state import get_state, set_state, utc_now
-from rowcall.transform.workbench import Workbench
+from rowcall.transform.dbt_session import DbtSession
 from rowcall.warehouse.interface import Session
 
 # An unknown function may be an aggregate, or read another table.
@@ -24,17 +24,17 @@ def note_code(db: Session, graph: Graph, nodes: Iterable[Node]) -> None:
             set_state(db, _key(node), json.dumps([graph.code_with_ancestors(node.id), utc_now().isoformat()]))
 
 
-def follows_rows_since(bench: Workbench, node: Node, moment: datetime) -> bool:
+def follows_rows_since(session: DbtSession, node: Node, moment: datetime) -> bool:
     """An edit since then could have shown an old row in a new form, and so could the clock."""
-    graph, compiled = bench.graph, {id: model.sql_text for id, model in read_models(bench.db).items()}
-    unedited = _unedited_since(bench.db, graph, node)
+    graph, compiled = session.graph, {id: model.sql_text for id, model in read_models(session.db).items()}
+    unedited = _unedited_since(session.db, graph, node)
     ancestry = [graph.nodes[id] for id in graph.upstream([node.id])]
     return bool(unedited and unedited < moment) and all(
         not each.parents
         if each.kind == "source"
         else len(each.parents) == 1
-        and not (each.rebuild_every is not None or (each.has_history and each is not node))
-        and _is_row_wise(compiled.get(each.id), bench.db.dialect)
+        and not (each.rebuild_every is not None or (each.is_stateful and each is not node))
+        and _is_row_wise(compiled.get(each.id), session.db.dialect)
         for each in ancestry
     )
 

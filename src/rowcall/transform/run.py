@@ -8,14 +8,17 @@ from rowcall.audit.declared import read_declared
 from rowcall.audit.run import Audit
 from rowcall.audit.status import AUDITED_CODE
 from rowcall.config.project import Project
+from rowcall.core.attention import Attention
 from rowcall.core.errors import RowcallError, TransientError
+from rowcall.core.redact import HIDDEN
 from rowcall.core.wording import listed
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.builds import NodeState, read_nodes, record_build, write_nodes
+from rowcall.ledger.checksums import write_checksums
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.findings import Finding
-from rowcall.ledger.stamps import write_stamps
 from rowcall.ledger.state import set_state, tick
+from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.diff import keys_of
 from rowcall.transform.failing_rows import keep_failing_rows
 from rowcall.transform.failures import blocked_nodes, find_blockers
@@ -27,16 +30,14 @@ from rowcall.transform.pipelines import record_pipelines, record_publications
 from rowcall.transform.plan import make_plan
 from rowcall.transform.publish import Gate
 from rowcall.transform.readers import update_readers_file
-from rowcall.transform.report import BuildReport, Problem, standing_notes
+from rowcall.transform.report import BuildReport, standing_notes
 from rowcall.transform.row_wise import note_code
 from rowcall.transform.seals import Seals
 from rowcall.transform.snapshots import make_snapshots_permanent
 from rowcall.transform.takeover import take_over
 from rowcall.transform.undo import keep_baselines, put_back, to_undo
 from rowcall.transform.versions import Versions
-from rowcall.transform.workbench import Workbench
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.redact import HIDDEN
 
 _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` builds them anew"
 
@@ -45,26 +46,26 @@ class Build:
     def __init__(
         self,
         project: Project,
-        bench: Workbench,
+        session: DbtSession,
         runner: LayerRunner,
         wanted: Collection[str],
         full_refresh: bool,
         override: Override | None,
     ) -> None:
         """It first brings the warehouse to what the ledger says, whatever has happened since the last build."""
-        db, graph = bench.db, bench.graph
-        self.project, self.bench, self.db, self.graph, self.runner = project, bench, db, graph, runner
+        db, graph = session.db, session.graph
+        self.project, self.session, self.db, self.graph, self.runner = project, session, db, graph, runner
         self.override = override
         self.refreshed = wanted if full_refresh else ()
         self.refreshes_all = full_refresh and len(wanted) == len(graph.nodes)
-        self.declared = read_declared(bench.dbt.manifest)
+        self.declared = read_declared(session.dbt.manifest)
         self.started_at = tick(db)
         self.results: dict[str, NodeResult] = {}
-        self.errors: list[Problem] = []
+        self.errors: list[Attention] = []
         self.overruled: dict[str, list[str]] = {}
         self.before = read_nodes(db)
         self.seals = Seals(db, graph.databases)
-        self.versions = Versions(db, self.seals, bench.relocation.schemas)
+        self.versions = Versions(db, self.seals, session.relocation.schemas)
         take_over(db, project, graph, self.versions, self.before)
         keys = {node.id: keys_of(node, self.declared[node.id]) for node in graph.nodes.values() if node.addresses}
         self.gate = Gate(db, graph, self.versions, keys)
@@ -80,16 +81,16 @@ class Build:
             state = self.states[node.id]
             self.states[node.id] = replace(state, status="due", message=None, is_sound=False, source_tables=tables)
         write_nodes(db, self.states)
-        write_stamps(db, "source", (replace(stamp, is_open=False) for stamp in self.plan.watched.values()))
+        write_checksums(db, "source", (replace(checksum, is_open=False) for checksum in self.plan.watched.values()))
         self.warnings = put_back(db, self.due, self.versions)
         keep_baselines(self.due, self.versions)
         note_code(db, graph, self.due)
         self.existed = set(self.seals.catalog)
 
-    def run(self, code: str, warnings: list[Problem], *, writes_readers_file: bool) -> BuildReport:
+    def run(self, code: str, warnings: list[Attention], *, writes_readers_file: bool) -> BuildReport:
         db, graph, gate = self.db, self.graph, self.gate
         if is_a_run := bool(self.due or is_run_open(db)):
-            start_run(self.bench, self.due, self.seals.catalog)
+            start_run(self.session, self.due, self.seals.catalog)
         try:
             self._build()
             findings, new_findings = self._audit()
@@ -105,19 +106,23 @@ class Build:
         passed_over, notes = self._record_override(), {}
         if self.override and passed_over:
             notes[self.override.pipeline] = f"published over {listed(passed_over)}: {self.override.reason}"
-        record_publications(db, graph, self.versions, self.plan.watched, self.bench.dbt.files, notes)
+        record_publications(db, graph, self.versions, self.plan.watched, self.session.dbt.files, notes)
         pipelines = record_pipelines(db, graph, gate)
         self.errors += [*(self._update_readers_file() if writes_readers_file else ()), *gate.run_hooks()]
         self.versions.prune(self.project.keep_publications)
         published = (address for node in gate.nodes for address in node.addresses if self.versions.at(address))
         self.seals.keep_only({*(r for r, node in graph.built.items() if self._is_sealed(node)), *published})
         if is_a_run:
-            self.errors += end_run(self.bench, self.due, self.results.values())
+            self.errors += end_run(self.session, self.due, self.results.values())
         news, losses = take_notices(db, graph, self._refreshed_well())
         ran = [(graph.nodes[id], result) for id, result in self.results.items()]
 
-        def problems(status: str) -> list[Problem]:
-            return [Problem(n.kind, n.name, o.message or "", o.detail or "") for n, o in ran if o.status == status]
+        def problems(status: str) -> list[Attention]:
+            return [
+                Attention("error", n.kind, n.name, o.message or "", o.detail or "")
+                for n, o in ran
+                if o.status == status
+            ]
 
         report = BuildReport(
             built=tuple(n.name for n, result in ran if result.status in ("passed", "warned") and not n.is_test),
@@ -139,13 +144,13 @@ class Build:
         models = (id for id in self.refreshed if self.graph.nodes[id].kind == "model" and id in self.states)
         return {id for id in models if self.declared[id].can_be_refreshed and self.states[id].is_sound}
 
-    def _update_readers_file(self) -> list[Problem]:
+    def _update_readers_file(self) -> list[Attention]:
         try:
             update_readers_file(self.db, self.versions, after_build=True)
         except (TransientError, WarehouseDamaged):
             raise
         except RowcallError as error:
-            return [Problem("file", "for readers", str(error), error.detail)]
+            return [Attention("error", "file", "for readers", str(error), error.detail)]
         return []
 
     def _record_override(self) -> tuple[str, ...]:
@@ -166,11 +171,11 @@ class Build:
         self.seals.open(node.relation for node in self.due if node.relation)
         refreshed = [node.id for node in self.due if node.id in self.refreshed or self._is_made_anew(node)]
         last = self.plan.due & self.override.tests if self.override else set()
-        self.results = self.bench.build(
+        self.results = self.session.build(
             self.plan.due - last, self.runner, full_refresh=self.refreshes_all, refreshed=refreshed
         )
         if last := last - blocked_nodes(self.graph, [id for id, r in self.results.items() if r.status == "failed"]):
-            self.results |= self.bench.build(last, self.runner, full_refresh=False)
+            self.results |= self.session.build(last, self.runner, full_refresh=False)
         self.results = keep_failing_rows(self.db, self.graph, self.results, self.plan.due)
         self.refreshed = [*self.refreshed, *refreshed]
         now = tick(self.db)
@@ -195,7 +200,7 @@ class Build:
         if not node.relation or self.states[node.id].code in (None, self.graph.built_code(node)):
             return False
         if node.materialized == "incremental" and not node.refresh_on_edit and node.relation in self.existed:
-            self.warnings.append(Problem(node.kind, node.name, _KEPT_OLD_ROWS.format(node.name)))
+            self.warnings.append(Attention("error", node.kind, node.name, _KEPT_OLD_ROWS.format(node.name)))
         return node.refresh_on_edit
 
     def _audit(self) -> tuple[list[Finding], list[Finding]]:
@@ -210,7 +215,7 @@ class Build:
         whole_sql = {id: sql for id, sql in ran.items() if is_full_build(self.graph.nodes[id])}
         adopted = {entry.node_id for entry in self.versions.addresses.values() if entry.is_adopted and entry.node_id}
         audit = Audit(self.db, self.graph, self.declared, self.states)
-        findings = audit.run(self.project, whole_sql, self.bench.compile, adopted=adopted)
+        findings = audit.run(self.project, whole_sql, self.session.compile, adopted=adopted)
         return findings, [finding for finding in findings if finding not in audit.known]
 
     def _accept(self, findings: list[Finding]) -> None:
@@ -218,7 +223,7 @@ class Build:
         graph, gate = self.graph, self.gate
         doubts = find_blockers(graph, self.states, self.plan.waiting, findings)
         unsound = graph.downstream(doubts) | self.plan.waiting
-        hooks = {id: self.bench.relocation.deferred_hooks.get(id, ()) for id in self.results}
+        hooks = {id: self.session.relocation.deferred_hooks.get(id, ()) for id in self.results}
         exceptions = {}
         if override := self.override:
             self.overruled, exceptions[override.pipeline] = override.split(
@@ -228,7 +233,7 @@ class Build:
         let_through = {node.id for node in gate.nodes} - gate.holds.keys()
         undone = to_undo(graph, self.plan.due, unsound, let_through)
         for node in self.due:
-            if node.has_history and node.id not in undone and gate.can_be_kept(node):
+            if node.is_stateful and node.id not in undone and gate.can_be_kept(node):
                 gate.accept(node, anew=node.id in self.refreshed)
         redone = graph.downstream(undone)
         for id, state in self.states.items():
@@ -246,9 +251,9 @@ class Build:
         if not (nodes := self.gate.for_dbt()):
             return
         for id in self.graph.upstream(node.id for node in nodes):  # dbt would reuse their SQL on the working copies.
-            if found := self.bench.dbt.manifest.nodes.get(id):
+            if found := self.session.dbt.manifest.nodes.get(id):
                 found.compiled, found.extra_ctes_injected, found.extra_ctes = False, False, []
-        results = self.bench.run("addresses", nodes, self.runner, full_refresh=self.refreshes_all)
+        results = self.session.run("addresses", nodes, self.runner, full_refresh=self.refreshes_all)
         for node in nodes:
             if results[node.id].status in ("passed", "warned"):
                 self.gate.mark_published(node, self.states[node.id])

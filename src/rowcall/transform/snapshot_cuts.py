@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from rowcall.core.names import SYNCED
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Session
 
 _META = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 

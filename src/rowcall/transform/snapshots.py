@@ -1,11 +1,11 @@
 """Keeps snapshots in permanent tables: their history exists nowhere else, and dbt makes them transient by default."""
 
+from rowcall.core.attention import Attention
 from rowcall.dbt_project.graph import Graph
-from rowcall.transform.report import Problem
 from rowcall.warehouse.interface import Session, WarehouseError
 
 
-def make_snapshots_permanent(db: Session, graph: Graph) -> list[Problem]:
+def make_snapshots_permanent(db: Session, graph: Graph) -> list[Attention]:
     """Copies each one that is transient, unless it says `transient: true`. Gives a warning for each that stays so."""
     nodes = [node for node in graph.nodes.values() if node.kind == "snapshot" and not node.asks_to_be_transient]
     transient, warnings = db.transient_tables() if nodes else set(), []
@@ -15,5 +15,5 @@ def make_snapshots_permanent(db: Session, graph: Graph) -> list[Problem]:
                 db.make_permanent(node.relation)
             except WarehouseError as error:
                 prefix = "it is still transient, without Fail-safe. "
-                warnings.append(Problem(node.kind, node.name, f"{prefix}{error}", f"{prefix}{error.detail}"))
+                warnings.append(Attention("error", node.kind, node.name, f"{prefix}{error}", f"{prefix}{error.detail}"))
     return warnings

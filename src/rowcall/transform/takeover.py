@@ -8,6 +8,7 @@ from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import LEDGER
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.publications import Address
@@ -15,7 +16,7 @@ from rowcall.ledger.recovery import forget_builds
 from rowcall.ledger.state import get_state, set_state
 from rowcall.ledger.tables import read_tables
 from rowcall.transform.versions import Versions
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _TAKEN_OVER = "taken_over"
 """In the ledger: the tables that were there at the first build, and that no model has claimed yet."""
@@ -73,17 +74,17 @@ def take_over(db: Session, project: Project, graph: Graph, versions: Versions, s
                 continue  # What stands there is not dbt's.
             exists = address in seals.catalog
             entry = entry or Address(str(address), str(node.pipeline), is_adopted=is_adopted or exists)
-            if node.delivery != "dbt" and not (seals.is_intact(address) and versions.at(address)):
+            if node.promotion != "dbt" and not (seals.is_intact(address) and versions.at(address)):
                 progress.say(f"Taking over {address}")
                 version = versions.keep(address, "taken over") if exists else None
                 entry = entry.holding(version)
                 taken.append(address)
-                if node.has_history and address == node.home:
+                if node.is_stateful and address == node.home:
                     versions.set_baseline(node.relation, version if version and version.rows else None)
                     outdated.append(node.relation)
-            reads = ",".join(parent.id for parent in graph.inputs(node)) if node.delivery != "copy" else None
+            reads = ",".join(parent.id for parent in graph.inputs(node)) if node.promotion != "copy" else None
             versions.addresses[address] = replace(entry, node_id=node.id, pipeline=str(node.pipeline), reads=reads)
-        if node.has_history and node.relation == node.home and not seals.is_intact(node.relation):
+        if node.is_stateful and node.relation == node.home and not seals.is_intact(node.relation):
             (taken if _take_over_in_place(node, versions, states.get(node.id)) else outdated).append(node.relation)
     for pipeline, version_ids in versions.unrecorded().items():
         versions.record(pipeline, version_ids, {"note": "taken over as it stood"})
@@ -103,7 +104,7 @@ def _take_over_in_place(node: Node, versions: Versions, state: NodeState | None)
         return False
     is_table = relation in seals.catalog and not seals.catalog[relation].is_view
     published = node.address and versions.at(node.address)
-    if is_table and published and state and not state.is_sound and not seals.stamp(relation):
+    if is_table and published and state and not state.is_sound and not seals.checksum(relation):
         versions.keep(relation, "set aside")
         versions.set_baseline(relation, published)
         return False

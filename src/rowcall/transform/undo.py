@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Iterable
 
+from rowcall.core.attention import Attention
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
-from rowcall.transform.report import Problem
 from rowcall.transform.versions import Versions, placement
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def keep_baselines(nodes: Iterable[Node], versions: Versions) -> None:
     """Before these are built. Only a model that has just become incremental lacks one."""
     seals = versions.seals
     for node in nodes:
-        if (relation := node.relation) and not node.has_history:
+        if (relation := node.relation) and not node.is_stateful:
             versions.set_baseline(relation, None)
         elif relation and not versions.baseline(relation) and seals.is_intact(relation):
             versions.set_baseline(
@@ -21,10 +22,10 @@ def keep_baselines(nodes: Iterable[Node], versions: Versions) -> None:
     versions.save()
 
 
-def put_back(db: Session, nodes: Collection[Node], versions: Versions) -> list[Problem]:
+def put_back(db: Session, nodes: Collection[Node], versions: Versions) -> list[Attention]:
     """Those that are not as Rowcall last accepted them. Gives a warning for each that somebody else had changed."""
     seals = versions.seals
-    changed = {r: node for node in nodes if node.has_history and (r := node.relation) and not seals.is_intact(r)}
+    changed = {r: node for node in nodes if node.is_stateful and (r := node.relation) and not seals.is_intact(r)}
     baselines = {r: versions.baseline(r) for r in changed if not versions.is_held_by(r, versions.baseline(r))}
     warnings = [
         changed_by_hand(changed[relation], relation, versions)
@@ -42,19 +43,19 @@ def put_back(db: Session, nodes: Collection[Node], versions: Versions) -> list[P
     return warnings
 
 
-def changed_by_hand(node: Node, relation: Relation, versions: Versions) -> Problem:
+def changed_by_hand(node: Node, relation: Relation, versions: Versions) -> Attention:
     """Call it before the table is replaced. Rows that may exist nowhere else are set aside."""
     entry = versions.seals.catalog.get(relation)
     text = (
         f"{relation} was {'changed' if entry else 'dropped'} outside Rowcall, which goes on from its own last version."
     )
-    if not versions.seals.stamp(relation):
+    if not versions.seals.checksum(relation):
         text = f"{relation} was not built by Rowcall, which builds it anew."
-    if entry and not entry.is_view and (node.has_history or not versions.seals.stamp(relation)):
+    if entry and not entry.is_view and (node.is_stateful or not versions.seals.checksum(relation)):
         text += f" What it held is in {versions.set_aside(relation).kept_as}."
-    if node.has_history:
+    if node.is_stateful:
         text += " To go on from a table as you have made it, run `rowcall build --take-over` right after the change."
-    return Problem(node.kind, node.name, text)
+    return Attention("error", node.kind, node.name, text)
 
 
 def to_undo(graph: Graph, built: Collection[str], unsound: Collection[str], published: Collection[str]) -> set[str]:
@@ -64,4 +65,4 @@ def to_undo(graph: Graph, built: Collection[str], unsound: Collection[str], publ
     model of its pipeline keeps its rows: its source may never give them again.
     """
     accepted = graph.upstream(published)
-    return {id for id in built if graph.nodes[id].has_history and id in unsound and id not in accepted}
+    return {id for id in built if graph.nodes[id].is_stateful and id in unsound and id not in accepted}

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from rowcall.core.digest import digest
-from rowcall.core.names import KEPT
+from rowcall.core.names import VERSION_SCHEMA
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.publications import Origin, Publication, PublicationLedger, Version
 from rowcall.ledger.state import tick, utc_now
 from rowcall.transform.seals import Seals
-from rowcall.warehouse.interface import Placement, Relation, Session, Succession
+from rowcall.warehouse.interface import DeltaBase, Placement, Session
 
 _LONGEST_NAME = 200
 
@@ -24,8 +25,8 @@ class Versions(PublicationLedger):
         """`schemas` says what each schema of working copies stands for."""
         super().__init__(db)
         self.seals, self._schemas = seals, schemas
-        shares = any(relation.schema == KEPT and entry.is_view for relation, entry in seals.catalog.items())
-        self.parts = db.kept_parts() if shares else {}
+        shares = any(relation.schema == VERSION_SCHEMA and entry.is_view for relation, entry in seals.catalog.items())
+        self.parts = db.version_storage() if shares else {}
         self.versions = {id: v for id, v in self.versions.items() if self.storage(v) <= seals.catalog.keys()}
 
     def storage(self, version: Version) -> set[Relation]:
@@ -59,49 +60,55 @@ class Versions(PublicationLedger):
         """`after` is a version that the table has grown from, so that the two may share their storage."""
         db, id = self._db, self._next_id()
         is_view = self.seals.catalog[relation].is_view
-        copy = None if is_view and not as_table else Relation(KEPT, f"{relation.name[:_LONGEST_NAME]}_{id}")
+        copy = None if is_view and not as_table else Relation(VERSION_SCHEMA, f"{relation.name[:_LONGEST_NAME]}_{id}")
         definition = db.describe(relation, self._schemas if origin == "built" else None, as_table=is_view and as_table)
         since = None
         if after and after.rows and after.definition == definition and not is_view:
-            rows, stamp = self.seals.look(relation)
-            since = Succession(after.rows, after.stamp, stamp, rows or 0, {column.strip('"').lower() for column in key})
+            rows, checksum = self.seals.look(relation)
+            since = DeltaBase(
+                after.rows, after.checksum, checksum, rows or 0, {column.strip('"').lower() for column in key}
+            )
         if copy:
-            db.keep(copy, relation, since)
-        rows, stamp = db.stamp(db.name(copy)) if copy and is_view else self.seals.look(relation)
+            db.create_version(copy, relation, since)
+        rows, checksum = db.checksum(db.name(copy)) if copy and is_view else self.seals.look(relation)
         kept_as = str(copy) if copy else None
-        self.versions[id] = Version(id, str(relation), kept_as, definition, stamp, rows, origin, code, None, utc_now())
+        self.versions[id] = Version(
+            id, str(relation), kept_as, definition, checksum, rows, origin, code, None, utc_now()
+        )
         return self.versions[id]
 
     def keep_changed(self, last: Version, origin: Origin, change: Callable[[Relation], None] | None = None) -> Version:
         """A copy of a version that has rows, as `change` leaves it."""
         assert last.rows
         db, id = self._db, self._next_id()
-        copy = Relation(KEPT, f"{Relation.parse(last.name).name[:_LONGEST_NAME]}_{id}")
-        db.keep(copy, last.rows)
+        copy = Relation(VERSION_SCHEMA, f"{Relation.parse(last.name).name[:_LONGEST_NAME]}_{id}")
+        db.create_version(copy, last.rows)
         if change:
             change(copy)
-        rows, stamp = db.stamp(db.name(copy))
-        facts = (last.definition, stamp, rows, origin, last.code, None, utc_now())
+        rows, checksum = db.checksum(db.name(copy))
+        facts = (last.definition, checksum, rows, origin, last.code, None, utc_now())
         self.versions[id] = Version(id, last.name, str(copy), *facts)
         return self.versions[id]
 
     def _next_id(self) -> int:
         """Also above those whose table a kill left without an entry."""
-        numbers = (table.name.rpartition("_")[2] for table in self.seals.catalog if table.schema == KEPT)
+        numbers = (table.name.rpartition("_")[2] for table in self.seals.catalog if table.schema == VERSION_SCHEMA)
         return self.next_number("version", [*self.versions, *(int(each) for each in numbers if each.isdecimal())])
 
     def keep_built(self, node: Node, *, may_be_the_last: bool) -> Version:
         """The version of its working copy. One that came out as it was needs no other."""
         relation = node.relation
         assert relation
-        last = self.baseline(relation) if node.has_history else self.at(node.address) if node.address else None
+        last = self.baseline(relation) if node.is_stateful else self.at(node.address) if node.address else None
         is_view = self.seals.catalog[relation].is_view
-        as_table = is_view and node.delivery == "copy" and node.materialized == "view"
+        as_table = is_view and node.promotion == "copy" and node.materialized == "view"
         if may_be_the_last and last and (last.origin, last.code) == ("built", code_of(node)):
-            stamp = self._db.stamp(self._db.name(relation))[1] if as_table else self.seals.look(relation)[1]
-            if last.stamp == stamp and last.definition == self._db.describe(relation, self._schemas, as_table=as_table):
+            checksum = self._db.checksum(self._db.name(relation))[1] if as_table else self.seals.look(relation)[1]
+            if last.checksum == checksum and last.definition == self._db.describe(
+                relation, self._schemas, as_table=as_table
+            ):
                 return last
-        after = last if may_be_the_last and node.has_history else None
+        after = last if may_be_the_last and node.is_stateful else None
         return self.keep(relation, "built", code=code_of(node), as_table=as_table, after=after, key=node.unique_key)
 
     def is_held_by(self, relation: Relation, version: Version | None) -> bool:
@@ -111,8 +118,12 @@ class Versions(PublicationLedger):
         return self.seals.look(relation) == self.seals.look(version.rows)
 
     def set_aside(self, relation: Relation) -> Version:
-        stamp = self.seals.look(relation)[1]
-        same = (v for v in self.versions.values() if (v.origin, v.name, v.stamp) == ("set aside", str(relation), stamp))
+        checksum = self.seals.look(relation)[1]
+        same = (
+            v
+            for v in self.versions.values()
+            if (v.origin, v.name, v.checksum) == ("set aside", str(relation), checksum)
+        )
         version = next(same, None) or self.keep(relation, "set aside")
         self.save()
         return version
@@ -160,16 +171,16 @@ class Versions(PublicationLedger):
 
     def drop_unused(self) -> None:
         """Also what a kill left without an entry."""
-        self._db.prune_kept({version.rows for version in self.versions.values() if version.rows})
+        self._db.prune_versions({version.rows for version in self.versions.values() if version.rows})
 
     def make_whole(self, copies: Collection[Relation]) -> None:
         """Gives these versions, and those that share storage with them, tables of their own."""
         self.drop_unused()
-        self._db.make_kept_whole(copies)
+        self._db.unshare_versions(copies)
         self.drop_unused()
-        self.parts = self._db.kept_parts()
+        self.parts = self._db.version_storage()
         self.seals.refresh()
 
 
-def placement(target: Relation, version: Version, target_stamp: str | None = None) -> Placement:
-    return Placement(target, version.rows, version.definition, version.stamp, target_stamp)
+def placement(target: Relation, version: Version, target_checksum: str | None = None) -> Placement:
+    return Placement(target, version.rows, version.definition, version.checksum, target_checksum)

@@ -6,8 +6,8 @@ from operator import add
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.names import DELETED
+from rowcall.core.relation import Relation
 from rowcall.warehouse.external_stage import StoredRows
-from rowcall.warehouse.interface import Relation
 from rowcall.warehouse.spool import Spool
 
 

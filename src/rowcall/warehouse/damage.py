@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rowcall.core.errors import RowcallError
-from rowcall.warehouse.interface import Relation
-from rowcall.warehouse.redact import DAMAGED
+from rowcall.core.redact import DAMAGED
+from rowcall.core.relation import Relation
 
 
 class WarehouseDamaged(RowcallError):

@@ -8,9 +8,10 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from rowcall.core.column_types import decimal_size
+from rowcall.core.relation import Relation
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.duckdb import DuckDBSession
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 UNFIT_FOR_A_NAME = re.compile(r"[\s,;{}()=]+")
 """Delta takes these in a column's name only with column mapping, which many readers lack."""

@@ -4,19 +4,20 @@ DDL commits an open transaction on Snowflake, so methods that run DDL refuse to 
 one, on every warehouse.
 """
 
-import csv
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import KEPT
+from rowcall.core.names import VERSION_SCHEMA
+from rowcall.core.relation import Relation
+from rowcall.dbt_project.profile import DbtProfile
 from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.spool import Spool
 
@@ -27,30 +28,10 @@ class WarehouseError(RowcallError):
     """A statement failed. `detail` is the warehouse's own message, which can quote a row's value."""
 
 
-@dataclass(frozen=True, order=True)
-class Relation:
-    """A table or view, by its lower-case names."""
-
-    schema: str
-    name: str
-    database: str = ""
-    """Empty for the target's own."""
-
-    def __str__(self) -> str:
-        parts = filter(None, (self.database, self.schema, self.name))
-        return ".".join('"' + part.replace('"', '""') + '"' if {*part} & {*'."'} else part for part in parts)
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        """Undoes `str`."""
-        *database, schema, name = next(csv.reader([text], delimiter="."))
-        return cls(schema, name, *database)
-
-
 @dataclass(frozen=True)
 class CatalogEntry:
     is_view: bool
-    write_mark: str | None
+    change_token: str | None
     """While it stays the same, no other program has changed the table's rows or the view's text. None if the warehouse
     cannot tell. It may also change for no reason, and need not change with what Rowcall itself writes."""
 
@@ -62,22 +43,22 @@ class Placement:
     target: Relation
     rows: Relation | None
     """The table or view whose rows it gets, as a table: a working copy, which lies in the target's database, or what
-    `Session.keep` made in the warehouse's own. None makes the view that `definition` describes."""
+    `Session.create_version` made in the warehouse's own. None makes the view that `definition` describes."""
     definition: str | None = None
     """From `Session.describe`. None for a plain table."""
-    stamp: str | None = None
+    checksum: str | None = None
     """Of `rows`."""
-    target_stamp: str | None = None
+    target_checksum: str | None = None
     """What the target is thought to have. Given both, the warehouse may write only the rows that differ."""
 
 
 @dataclass(frozen=True)
-class Succession:
+class DeltaBase:
     """Says that a table is a later state of one that is kept, and that the order of its rows does not count."""
 
     last: Relation
-    last_stamp: str
-    stamp: str
+    last_checksum: str
+    checksum: str
     row_count: int
     key: Collection[str] = ()
     """Columns that a changed row probably keeps, in lower case. It only helps to find the changes."""
@@ -89,22 +70,14 @@ class Published:
 
     address: Relation
     rows: Relation | None
-    """What `Session.keep` made. None for a view, and for whatever else is known only at its address."""
+    """What `Session.create_version` made. None for a view, and for whatever else is known only at its address."""
     definition: str | None
-    stamp: str
+    checksum: str
     """Of `rows`. Without them, any word that changes when its rows may have."""
     grows: bool = False
     """Whether its next version is likely to differ in a few rows only."""
     is_unchecked: bool = False
     """Whether it is a view that may now show rows which have not passed. The readers' file then keeps those it has."""
-
-
-@dataclass(frozen=True)
-class DbtProfile:
-    """A dbt output. Secrets stand in it as `env_var` calls, with their values in `environment`."""
-
-    output: Mapping[str, Any]
-    environment: Mapping[str, str]
 
 
 class Session(ABC):
@@ -181,7 +154,7 @@ class Session(ABC):
         """Every table and view in the target's database, and in those of `databases` that can be reached."""
 
     @abstractmethod
-    def stamp(self, rows: str) -> tuple[int, str]:
+    def checksum(self, rows: str) -> tuple[int, str]:
         """The number of rows in what follows FROM, and a checksum of its columns and its rows, in whatever order."""
 
     @abstractmethod
@@ -192,7 +165,7 @@ class Session(ABC):
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
         """All of a table or view but its rows and its place, as text that only this adapter reads, also years later.
 
-        It has what dbt or a hook may have set, unless `keep` and `publish` bring that with the rows: a view's query,
+        It has what dbt or a hook may have set, unless that is copied with the rows: a view's query,
         constraints, indexes, comments, grants, and the letter case of its name. Equal relations give equal texts.
         `schemas` renames schemas in a view's query, in any database. Its keys are plain words that stand for nothing
         else. Give it, if only empty, for what Rowcall built: the grants of anything else are not a model's own.
@@ -200,32 +173,32 @@ class Session(ABC):
         """
 
     @abstractmethod
-    def keep(self, copy: Relation, origin: Relation, since: Succession | None = None) -> None:
+    def create_version(self, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
         """Makes or replaces a table that nobody else reads, and its schema, with the rows of a table or view.
 
         It raises if a policy would hide any of them. The copy is as safe from a disaster as the origin. Runs DDL.
         With `since`, it may be a view that shares its storage with earlier copies, and can then only be read.
         """
 
-    def kept_parts(self) -> dict[Relation, set[Relation]]:
+    def version_storage(self) -> dict[Relation, set[Relation]]:
         """The copies that are views, each with the tables that hold its rows."""
         return {}
 
-    def make_kept_whole(self, copies: Collection[Relation]) -> None:  # noqa: B027
+    def unshare_versions(self, copies: Collection[Relation]) -> None:  # noqa: B027
         """Makes these copies, and all that share storage with them, tables that share nothing. Runs DDL."""
 
-    def edit_kept(self, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
-        """Changes the rows of a copy, and of all that share its storage. Gives the new `stamp` of each.
+    def edit_version(self, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
+        """Changes the rows of a copy, and of all that share its storage. Gives the new `checksum` of each.
 
         `edit` is called with each table that stores their rows, and must go by a row's values alone.
         """
         edit(copy)
-        return {copy: self.stamp(self.name(copy))}
+        return {copy: self.checksum(self.name(copy))}
 
-    def prune_kept(self, copies: Collection[Relation]) -> None:
-        """Drops all that `keep` has made but these, and what they need. Runs DDL."""
+    def prune_versions(self, copies: Collection[Relation]) -> None:
+        """Drops all that `create_version` has made but these, and what they need. Runs DDL."""
         for table in sorted(self.relations().difference(copies)):
-            if table.schema == KEPT:
+            if table.schema == VERSION_SCHEMA:
                 self.ddl(f"drop table if exists {self.name(table)}")
 
     def update_readers_file(self, published: Sequence[Published], *, anew: bool) -> list[str]:

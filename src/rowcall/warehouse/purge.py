@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.warehouse.duckdb import DuckDBWarehouse
 from rowcall.warehouse.duckdb.generations import Generations
 from rowcall.warehouse.duckdb.salvage import rewrite
-from rowcall.warehouse.interface import Relation, Warehouse
+from rowcall.warehouse.interface import Warehouse
 
 _FAIL_SAFE_DAYS = 7
 

@@ -38,7 +38,7 @@ class Summary:
     """The sum of the rows' digests."""
 
     @property
-    def stamp(self) -> str:
+    def checksum(self) -> str:
         return digest(list(self.columns.items()), self.count, self.total)
 
 

@@ -8,7 +8,7 @@ import time
 import pytest
 from azure.storage.blob import ContentSettings
 
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 from tests.support.stores import Bucket, Container, Shop
 
 JANUARY, FEBRUARY = "id,v\n1,jan\n2,jan\n", "id,v\n1,feb\n2,feb\n"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rowcall.core.errors import RowcallError, whole
+from rowcall.core.errors import RowcallError, unredacted
 from rowcall.raw.write import Write
 from rowcall.scaffold.add import add_source
 from rowcall.sources.postgres import connection, sync
@@ -164,7 +164,7 @@ def test_a_foreign_partition_is_compared_by_its_values(app):
 
     app.run(f"copy (select 'private') to '{file}'")
     (problem,) = sync.sync_source(app.project.settings, "app").failures
-    assert "private" not in problem and "private" in whole(problem)
+    assert "private" not in problem and "private" in unredacted(problem)
 
 
 def test_words_that_a_function_raises_stay_on_the_terminal(app):

@@ -5,11 +5,11 @@ from itertools import count
 
 import pytest
 
+from rowcall.core.relation import Relation
 from rowcall.operations.drop import drop_leftovers
 from rowcall.operations.erase import run as erasing
 from rowcall.sources.postgres import commit, pieces
 from rowcall.sources.postgres import round as rounds
-from rowcall.warehouse.interface import Relation
 from tests.support.cut_off import Killed, cut_off
 from tests.support.history import check_history
 from tests.support.project import seeds

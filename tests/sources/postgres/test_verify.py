@@ -9,11 +9,11 @@ from contextlib import suppress
 import pytest
 
 from rowcall.core.errors import SettingsError
+from rowcall.core.relation import Relation
 from rowcall.ledger.pauses import set_paused
 from rowcall.ledger.tables import read_tables
 from rowcall.operations.verify import verify
 from rowcall.warehouse.duckdb.session import DuckDBSession
-from rowcall.warehouse.interface import Relation
 from tests.sources.postgres.test_values import CASES, UNFIT, create
 from tests.support.postgres import new_database
 from tests.support.project import eventually

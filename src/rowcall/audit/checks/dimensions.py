@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from rowcall.audit.declared import Declared
 from rowcall.audit.names import KEY_ENDING, singular
 from rowcall.audit.wording import how_to_allow
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.findings import Finding
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _DIMENSION = re.compile(r"^dim_|_dim$")
 _FACT = re.compile(r"^(fct|fact)_|_(fct|facts?)$")

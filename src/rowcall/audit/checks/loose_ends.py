@@ -6,11 +6,12 @@ from rowcall.audit.declared import Declared
 from rowcall.audit.wording import how_to_allow
 from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.tables import read_tables
 from rowcall.sources.kinds import open_sources
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def unused_models(project: Project, graph: Graph, declared: Mapping[str, Declared]) -> Iterator[Finding]:

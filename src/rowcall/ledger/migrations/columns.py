@@ -2,7 +2,8 @@
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.names import LEDGER
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Session
 
 
 def add_columns(db: Session, table: str, **columns: ColumnType) -> None:

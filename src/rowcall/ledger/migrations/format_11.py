@@ -1,8 +1,9 @@
 """From the ledger of 0.1.0 to that of 0.2.0. The formats between them were never released."""
 
 from rowcall.core.names import LEDGER
+from rowcall.core.relation import Relation
 from rowcall.ledger.migrations.columns import add_columns
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def migrate(db: Session) -> None:

@@ -3,13 +3,14 @@
 import json
 from dataclasses import replace
 
+from rowcall.core.relation import Relation
 from rowcall.ledger.code import BuiltCode, write_built_code
 from rowcall.ledger.erasures import Unfinished, set_unfinished
 from rowcall.ledger.migrations.columns import add_columns
 from rowcall.ledger.migrations.format_12_rows import check_by_value
 from rowcall.ledger.publications import LAST_NUMBER, PublicationLedger
 from rowcall.ledger.state import delete_state, get_state, set_state, states_with_prefix
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def migrate(db: Session) -> None:

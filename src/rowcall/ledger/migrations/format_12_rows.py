@@ -10,16 +10,17 @@ from dataclasses import replace
 
 from rowcall.core import progress
 from rowcall.core.digest import digest
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.audit import DRIFT_REQUEST, read_models
 from rowcall.ledger.builds import read_nodes
+from rowcall.ledger.checksums import RecordedChecksum, read_checksums, write_checksums
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.notices import MAY_LACK_ROWS, UPGRADE, set_notice
 from rowcall.ledger.publications import PublicationLedger, Version
-from rowcall.ledger.stamps import Stamp, read_stamps, write_stamps
 from rowcall.ledger.state import set_state, utc_now
-from rowcall.warehouse.duckdb import DuckDBSession, kept
-from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.warehouse.duckdb import DuckDBSession, version_store
+from rowcall.warehouse.interface import Session, WarehouseError
 from rowcall.warehouse.row_digest import Columns, row_digest
 
 _LARGE = 100_000
@@ -35,8 +36,10 @@ def check_by_value(db: Session, ledger: PublicationLedger) -> None:
     check = _Check(db, ledger)
     if isinstance(db, DuckDBSession):
         check.repair_versions(db)
-    check.restamp_versions()
-    write_stamps(db, "own", [check.restamped(relation, stamp) for relation, stamp in check.stamps.items()])
+    check.record_version_checksums()
+    write_checksums(
+        db, "own", [check.with_new_checksum(relation, checksum) for relation, checksum in check.checksums.items()]
+    )
     check.republish_unnoticed_changes()
     check.report()
     ledger.save()
@@ -48,9 +51,9 @@ def check_by_value(db: Session, ledger: PublicationLedger) -> None:
 class _Check:
     def __init__(self, db: Session, ledger: PublicationLedger) -> None:
         self._db, self._ledger = db, ledger
-        self.stamps = {Relation.parse(name): stamp for name, stamp in read_stamps(db, "own").items()}
-        self._catalog = db.catalog({relation.database for relation in self.stamps} - {""})
-        self._parts = db.kept_parts()
+        self.checksums = {Relation.parse(name): checksum for name, checksum in read_checksums(db, "own").items()}
+        self._catalog = db.catalog({relation.database for relation in self.checksums} - {""})
+        self._parts = db.version_storage()
         self._old = {
             id: version
             for id, version in ledger.versions.items()
@@ -64,8 +67,8 @@ class _Check:
 
     def repair_versions(self, db: DuckDBSession) -> None:
         shared = {id: v.rows for id, v in self._old.items() if v.rows and v.rows in self._parts}
-        as_read = {id: db.stamp(db.name(rows)) for id, rows in shared.items()}
-        kept.renew_views(db)
+        as_read = {id: db.checksum(db.name(rows)) for id, rows in shared.items()}
+        version_store.renew_views(db)
         for id, version in self._old.items():
             assert version.rows
             found = self._look(version.rows)
@@ -74,7 +77,7 @@ class _Check:
             if (
                 not found
                 or found[0] != version.row_count
-                or (id in shared and self._old_stamp(shared[id]) != version.stamp)
+                or (id in shared and self._old_checksum(shared[id]) != version.checksum)
             ):
                 self._misread.add(id)
                 self._rescue(version)
@@ -87,7 +90,7 @@ class _Check:
         holders = [at for at, e in ledger.addresses.items() if e.version_id == version.id and self._is_as_left(at)]
         if holders:  # Also if it is damaged too: readers then keep what they have.
             ledger.versions[version.id] = self._copied(version, holders[0])
-        if not (holders and self.stamps[holders[0]].stamp == version.stamp):
+        if not (holders and self.checksums[holders[0]].checksum == version.checksum):
             self._damaged.add(version.id)
             ledger.publications = [each for each in ledger.publications if version.id not in each.version_ids.values()]
 
@@ -97,23 +100,23 @@ class _Check:
         self._db.execute(f"create or replace table {self._db.name(copy)} as from {self._db.name(table)}")
         found = self._now[copy] = self._look(table)
         assert found
-        return replace(version, kept_as=str(copy), row_count=found[0], stamp=found[1])
+        return replace(version, kept_as=str(copy), row_count=found[0], checksum=found[1])
 
-    def restamp_versions(self) -> None:
+    def record_version_checksums(self) -> None:
         ledger = self._ledger
         for version in [ledger.versions[id] for id in self._old]:
             if version.rows and (found := self._look(version.rows)):
-                ledger.versions[version.id] = replace(version, row_count=found[0], stamp=found[1])
+                ledger.versions[version.id] = replace(version, row_count=found[0], checksum=found[1])
         for address, entry in ledger.addresses.items():
             if entry.version_id in self._old and entry.version_id:
                 ledger.addresses[address] = entry.holding(ledger.versions[entry.version_id])
 
-    def restamped(self, table: Relation, stamp: Stamp) -> Stamp:
-        """One that keeps its old stamp counts as changed by hand. One that is left open is restored by a build."""
+    def with_new_checksum(self, table: Relation, checksum: RecordedChecksum) -> RecordedChecksum:
+        """One that keeps its old checksum counts as changed by hand. One that is left open is restored by a build."""
         ledger, entry = self._ledger, self._catalog.get(table)
-        if not (entry and not entry.is_view and stamp.stamp and (found := self._look(table))):
-            return stamp
-        closed = replace(stamp, stamp=found[1], write_mark=entry.write_mark, is_open=False)
+        if not (entry and not entry.is_view and checksum.checksum and (found := self._look(table))):
+            return checksum
+        closed = replace(checksum, checksum=found[1], change_token=entry.change_token, is_open=False)
         address = ledger.addresses.get(table)
         own = (
             v
@@ -121,20 +124,20 @@ class _Check:
             if v.baseline_of == str(table) or (address and v.id == address.version_id)
         )
         version = next(own, None)
-        if version and version.stamp == found[1]:
+        if version and version.checksum == found[1]:
             return closed
         if not self._is_as_left(table):
-            return replace(stamp, write_mark=None)
+            return replace(checksum, change_token=None)
         if not (version and version.id in self._old and self._db.has_file):
             return closed
-        if not address and (stamp.stamp == self._old[version.id].stamp or version.id in self._damaged):
+        if not address and (checksum.checksum == self._old[version.id].checksum or version.id in self._damaged):
             # It has a change that the hash did not show. Readers get that only through the gate.
             ledger.versions[version.id] = replace(version, baseline_of=None)
             later = replace(self._copied(version, table), id=ledger.next_number("version"), kept_at=utc_now())
             ledger.versions[later.id] = later
             return closed
         self._repaired.append(str(table))
-        return replace(stamp, stamp=None, write_mark=None, is_open=True)
+        return replace(checksum, checksum=None, change_token=None, is_open=True)
 
     def republish_unnoticed_changes(self) -> None:
         ledger, states = self._ledger, read_nodes(self._db)
@@ -142,7 +145,7 @@ class _Check:
             is_published = entry.node_id in states and states[entry.node_id].built_at == entry.built_at
             if is_published and entry.version_id in self._old and entry.version_id and entry.working_copy:
                 found = self._look(Relation.parse(entry.working_copy))
-                if found and found[1] != ledger.versions[entry.version_id].stamp:
+                if found and found[1] != ledger.versions[entry.version_id].checksum:
                     ledger.addresses[address] = replace(entry, built_at=None)
 
     def report(self) -> None:
@@ -194,24 +197,24 @@ class _Check:
         return bool(db.value(f"select {distinct} from {rows}"))
 
     def _is_as_left(self, table: Relation) -> bool:
-        stamp, entry = self.stamps.get(table), self._catalog.get(table)
-        if not (stamp and stamp.stamp and entry):
+        checksum, entry = self.checksums.get(table), self._catalog.get(table)
+        if not (checksum and checksum.checksum and entry):
             return False
         if self._db.has_file:
-            return self._old_stamp(table) == stamp.stamp
-        return not stamp.is_open and bool(entry.write_mark) and entry.write_mark == stamp.write_mark
+            return self._old_checksum(table) == checksum.checksum
+        return not checksum.is_open and bool(entry.change_token) and entry.change_token == checksum.change_token
 
     def _look(self, relation: Relation) -> tuple[int, str] | None:
         """None if it cannot be read."""
         if relation in self._catalog and relation not in self._now:
             progress.say(f"Checking {relation}")
             try:
-                self._now[relation] = self._db.stamp(self._db.name(relation))
+                self._now[relation] = self._db.checksum(self._db.name(relation))
             except WarehouseError:  # Such as a view of a source that is gone.
                 self._now[relation] = None
         return self._now.get(relation)
 
-    def _old_stamp(self, relation: Relation) -> str:
+    def _old_checksum(self, relation: Relation) -> str:
         db = self._db
         columns = db.query_types(db.name(relation))
         [(count, total)] = db.rows(f"select count(*), sum({_old_hash(db, columns)}) from {db.name(relation)}")

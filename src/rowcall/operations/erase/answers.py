@@ -5,6 +5,7 @@ from contextlib import suppress
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.enrich.inputs import input_in
 from rowcall.enrich.task import input_columns
 from rowcall.ledger.builds import read_nodes
@@ -14,7 +15,7 @@ from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.operations.erase.copies import Copies
 from rowcall.operations.erase.texts import fingerprint
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def prune_answers(db: Session, project: Project, copies: Copies) -> int:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from rowcall.config.project import Project
-from rowcall.core.names import KEPT
+from rowcall.core.names import VERSION_SCHEMA
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.ledger import erasures
 from rowcall.ledger.audit import read_models
@@ -21,7 +22,7 @@ from rowcall.operations.erase.trails import Trails, followed_columns
 from rowcall.raw.erased import ErasedRecords
 from rowcall.raw.history import mark_history_edited
 from rowcall.sources.kinds import open_source
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def read_copies(db: Session, project: Project, subject: Subject) -> Copies:
@@ -45,7 +46,7 @@ class Clearing:
         self.counts = {str(s): subject.count(s, "true" if self._by_key(s) else HAS_VALUE) for s in subject.stores}
         for family in copies.families:
             for table in family.tables:
-                label = f"kept versions of {family.name}" if table.schema == KEPT else str(table)
+                label = f"kept versions of {family.name}" if table.schema == VERSION_SCHEMA else str(table)
                 self.counts[label] = self.counts.get(label, 0) + counts.get(table, 0)
         self.counts = {label: count for label, count in self.counts.items() if count}
         self.joined = [f.name for f in copies.families if self.counts and f.reach.is_joined and f.tables]

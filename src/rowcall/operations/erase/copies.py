@@ -9,7 +9,8 @@ from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError, TransientError
-from rowcall.core.names import ENRICHED, KEPT
+from rowcall.core.names import ENRICHED, VERSION_SCHEMA
+from rowcall.core.relation import Relation
 from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.publications import Version
 from rowcall.ledger.state import tick
@@ -19,7 +20,7 @@ from rowcall.operations.erase.trails import Trails
 from rowcall.transform.seals import Seals
 from rowcall.transform.versions import Versions, placement
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.interface import Placement, Relation, Session
+from rowcall.warehouse.interface import Placement, Session
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Family:
         return {name for name, kind in self.required.items() if kind != "text"}
 
     @property
-    def has_history(self) -> bool:
+    def is_stateful(self) -> bool:
         return bool(self.model and self.model.materialized not in ("table", "view", "external"))
 
 
@@ -128,7 +129,7 @@ class Copies:
         for home, model in self._homes.items():
             if home in reached or not model or model.kind == "seed" or model.sql_text:
                 own = {table: self.version_in(table) for table in self._tables(home)}
-                codes = [version.code for table, version in own.items() if version and table.schema != KEPT]
+                codes = [version.code for table, version in own.items() if version and table.schema != VERSION_SCHEMA]
                 for table, version in own.items():
                     if home in reached or not version or version.code in codes:
                         found |= {table, *self.versions.parts.get(table, ())}
@@ -171,8 +172,8 @@ class Copies:
             with noting_failure(left, table):
                 if table in kept:
                     with db.transaction():
-                        self._restamp(stamps := db.edit_kept(table, partial(cleanings[table].apply, db)))
-                    edited |= stamps.keys()
+                        self._restamp(checksums := db.edit_version(table, partial(cleanings[table].apply, db)))
+                    edited |= checksums.keys()
                     continue
                 if table.schema == ENRICHED:
                     mark_changed(db, table, tick(db))
@@ -185,12 +186,12 @@ class Copies:
         seals.refresh()
         for table in (*edited, *in_place):
             if version := self.version_in(table):
-                seals.know(table, version.row_count, version.stamp)
+                seals.know(table, version.row_count, version.checksum)
         seals.close(table for table, version in holding.items() if versions.is_held_by(table, version))
 
     def _equals_its_version(self, table: Relation) -> bool:
         version = self.version_in(table)
-        return bool(version and self.seals.is_intact(table) and version.stamp == self.seals.stamp(table))
+        return bool(version and self.seals.is_intact(table) and version.checksum == self.seals.checksum(table))
 
     def _try_in_place(self, table: Relation, cleaning: Cleaning) -> bool:
         """False if a constraint stands in the way."""
@@ -212,12 +213,12 @@ class Copies:
         """The tables that hold its rows. Those of a version may hold other versions' too."""
         return self.versions.parts.get(table) or {table}
 
-    def _restamp(self, stamps: Mapping[Relation, tuple[int, str]]) -> None:
+    def _restamp(self, checksums: Mapping[Relation, tuple[int, str]]) -> None:
         versions = self.versions
         for id, version in list(versions.versions.items()):
-            if version.rows and version.rows in stamps:
-                count, stamp = stamps[version.rows]
-                versions.versions[id] = version = replace(version, stamp=stamp, row_count=count)
+            if version.rows and version.rows in checksums:
+                count, checksum = checksums[version.rows]
+                versions.versions[id] = version = replace(version, checksum=checksum, row_count=count)
                 versions.addresses |= {
                     a: e.holding(version) for a, e in versions.addresses.items() if e.version_id == id
                 }

@@ -1,13 +1,14 @@
 """Takes a column that was excluded after it had been stored out of all that was made from it."""
 
 from rowcall.config.project import Project
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.erasures import excluded_columns, set_excluded_columns
 from rowcall.ledger.lakehouse import request_purge
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:

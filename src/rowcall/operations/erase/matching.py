@@ -13,13 +13,14 @@ from sqlglot import exp
 
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.names import ROW_ID
+from rowcall.core.relation import Relation
 from rowcall.operations.erase.copies import Cleaning, Copies, Family, any_of
 from rowcall.operations.erase.reach import Trail, raw_columns
 from rowcall.operations.erase.subject import HAS_KEY, HAS_VALUE, Subject
 from rowcall.operations.erase.texts import as_rows, fingerprint, joined
 from rowcall.operations.erase.trails import followed_columns, raw_trail
 from rowcall.raw.erased import text_sql
-from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.warehouse.interface import Session, WarehouseError
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Matcher:
     def cleaning(self, family: Family, table: Relation) -> Cleaning:
         cleaning = Cleaning(required=family.required)
         for match in self._matches.get(table, ()):
-            conditions = [*self._shown(match), *(() if family.has_history else self._by_other_values(match))]
+            conditions = [*self._shown(match), *(() if family.is_stateful else self._by_other_values(match))]
             # An answer of a language model is of no use without its whole input.
             if conditions and match.trail.is_optional and family.model:
                 cleaning.blanks.append((any_of(conditions), match.trail.held))

@@ -6,10 +6,11 @@ from difflib import get_close_matches
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import SYSTEM_COLUMNS, snake_case
+from rowcall.core.relation import Relation
 from rowcall.ledger.tables import read_tables
 from rowcall.raw.history import stored_history
 from rowcall.sources.kinds import open_source
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from datetime import datetime
 
 from rowcall.core import progress
-from rowcall.core.names import ENRICHED, KEPT, LEDGER
+from rowcall.core.names import ENRICHED, LEDGER, VERSION_SCHEMA
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.erasures import HOLD_VALUES
@@ -16,7 +17,7 @@ from rowcall.operations.erase.request import Request
 from rowcall.operations.erase.texts import as_rows, fingerprint, mentioning
 from rowcall.raw.erased import text_sql
 from rowcall.raw.overruled import overruled_table
-from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.warehouse.interface import Session, WarehouseError
 
 _SNAPSHOT_COLUMNS = "dbt_"
 
@@ -43,13 +44,13 @@ class Review:
             is_rebuilt = bool(state and state.is_good and state.built_at and since and state.built_at > since)
             # dbt may have built it before a model that it names outright.
             is_in_order = copies.trails.undeclared_inputs(family.home) <= copies.trails.origins or not new
-            if is_rebuilt and is_in_order and not family.has_history:
+            if is_rebuilt and is_in_order and not family.is_stateful:
                 new = self._db.name(family.home)
             if not doubted.isdisjoint(copies.trails.inputs(family.home)):
                 new = None
                 doubted.add(family.home)
             columns = {t: self.uncovered(family, t, since, str(family.home) in unsure) for t in family.tables}
-            if any(columns[table] for table in family.tables if table.schema == KEPT):
+            if any(columns[table] for table in family.tables if table.schema == VERSION_SCHEMA):
                 copies.part_versions(family.tables)
             differing = [
                 table for table in family.tables if columns[table] and self._differs(table, columns[table], new)
@@ -74,7 +75,7 @@ class Review:
         names |= family.cannot_be_blanked & {name for trail in trails if trail.is_optional for name in trail.held}
         if not any(trail.identifiers(keys) and not trail.is_optional for trail in trails):
             names |= stored.keys() - self._db.columns(family.home).keys()  # An earlier form of the model had them.
-        if family.has_history and table == family.home and not has_unloaded_rows:
+        if family.is_stateful and table == family.home and not has_unloaded_rows:
             names |= reach.totals  # No build corrects these. Old publications keep theirs.
         return [name for name in stored if name in names and not name.startswith(_SNAPSHOT_COLUMNS)]
 
@@ -164,11 +165,11 @@ def _why_in_doubt(copies: Copies, family: Family, columns: dict[Relation, list[s
     if family.model.kind == "snapshot":
         home = next((t for t in family.tables if not t.schema.startswith(LEDGER)), family.home)
         advice = f"Delete what is theirs from {home}, and run `rowcall build --take-over`"
-    elif family.has_history and family.home in tables:
+    elif family.is_stateful and family.home in tables:
         advice = f"Run `rowcall build --select {family.name} --full-refresh`, which loses rows that only it has"
     else:
         advice = f"Let a build publish {family.name}, which `rowcall status` may show as held back or paused"
-    shown = [table for table in tables if table.schema != KEPT] or tables
+    shown = [table for table in tables if table.schema != VERSION_SCHEMA] or tables
     names = list(dict.fromkeys(name for table in tables for name in columns[table]))
     return [
         *lines,

@@ -81,7 +81,7 @@ def preview(project: Project, request: Request) -> Preview:
     dropped = [f"the sandbox {name}" for name in list_sandboxes(project, warehouse)]
     dropped += ["the earlier versions of the lakehouse's tables"] if project.lakehouse else []
     dropped += [path.name for path in storage_copies(warehouse)]
-    unsure = [family.name for family in doubted if family.has_history]
+    unsure = [family.name for family in doubted if family.is_stateful]
     return Preview(found.counts, found.joined, [family.name for family in doubted], unsure, dropped)
 
 

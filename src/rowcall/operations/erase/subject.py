@@ -8,6 +8,7 @@ from functools import cache
 from rowcall.core.column_types import is_number
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import MODIFIED, ROW_ID, SYSTEM_COLUMNS
+from rowcall.core.relation import Relation
 from rowcall.ledger import erasures
 from rowcall.operations.erase.request import Request
 from rowcall.operations.erase.texts import as_rows, fingerprint, is_telling, joined, text_columns
@@ -15,7 +16,7 @@ from rowcall.raw.erased import hash_sql, is_folded, text_sql
 from rowcall.raw.history import stored_history
 from rowcall.raw.loading import loading_table
 from rowcall.raw.overruled import overruled_table
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 HAS_VALUE, HAS_KEY = "rowcall__has_value", "rowcall__has_key"
 """Of a row of a store: it has the value; it has the key of a row in the raw table that has the value."""

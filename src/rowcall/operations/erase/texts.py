@@ -6,7 +6,8 @@ from contextlib import ExitStack
 import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
 
 _SHORTEST_TELLING = 8

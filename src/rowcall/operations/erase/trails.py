@@ -11,13 +11,14 @@ from rowcall.audit.reading import SURPRISES, Unreadable, parse, resolve
 from rowcall.audit.tree import branches, definitions, relation_of
 from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED, ROW_ID, SYSTEM_COLUMNS
+from rowcall.core.relation import Relation
 from rowcall.enrich.task import input_columns
 from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.publications import read_addresses
 from rowcall.operations.erase.reach import Reach, Trail
 from rowcall.operations.erase.select_reach import SelectReach
 from rowcall.raw.history import stored_history
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def followed_columns(columns: Collection[str]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rowcall.config.dbt import MAIN_PIPELINE
 from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.dbt_project.graph import reach
 from rowcall.ledger.audit import ModelEntry, read_models
@@ -14,7 +15,7 @@ from rowcall.ledger.findings import Finding
 from rowcall.ledger.tables import read_tables
 from rowcall.operations.status import Status
 from rowcall.sources.kinds import origin_of
-from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.warehouse.interface import Session, WarehouseError
 
 UNPUBLISHED = "Not in any pipeline"
 _MARKS = {"failed": "error", "failed a check": "error", "held back": "held", "skipped": "skipped"}

@@ -7,9 +7,10 @@ before its raw table last did is behind, and the next write first brings it up t
 from collections.abc import Collection, Iterable
 
 from rowcall.core.names import INFERRED, ROW_ID, START
+from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import history_table, mark_changed, read_table, read_tables
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 __all__ = ["history_key", "history_table", "lacking_history", "mark_history_edited", "stored_history"]
 

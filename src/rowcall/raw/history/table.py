@@ -12,11 +12,12 @@ from datetime import datetime
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import ACTIVE, DELETED, END, FILE, HISTORY_COLUMNS, INFERRED, LINE, MODIFIED, START, SYNCED
+from rowcall.core.relation import Relation
 from rowcall.ledger import tables as ledger
 from rowcall.raw.history import history_table, mark_history_edited
 from rowcall.raw.shape import create_table, has_columns, reshape
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.merge import DELETED_IN_FILE, Merge
 
 END_OF_TIME = datetime(9999, 12, 31, 23, 59, 59, 999_000)

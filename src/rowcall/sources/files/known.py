@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from rowcall.core.relation import Relation
 from rowcall.ledger import files as ledger
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.state import utc_now
@@ -15,7 +16,7 @@ from rowcall.raw.provenance import prepare_relabel
 from rowcall.sources.files.commit import ConcurrentLoad
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.stores.interface import StoredFile
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 class NeedsListing(Exception):

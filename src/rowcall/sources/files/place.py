@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
+from rowcall.core.relation import Relation
 from rowcall.ledger import files as ledger
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
@@ -16,7 +17,7 @@ from rowcall.ledger.tables import external_tables, read_tables
 from rowcall.raw.move import move_tables
 from rowcall.sources.files.known import prepare_changes
 from rowcall.sources.files.stores.interface import split_url
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 def place_of(project: Project, source: FileSource) -> Place:

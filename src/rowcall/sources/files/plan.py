@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 from rowcall.config.file_pattern import FilePattern, is_marker
 from rowcall.config.files import FileSource, FileTable
 from rowcall.core.names import raw_schema
+from rowcall.core.relation import Relation
 from rowcall.ledger.files import FileEntry, Status
 from rowcall.ledger.state import utc_now
 from rowcall.sources.files.layouts import folder_of, overwritten_by_engine, undeclared_parts, written_together
 from rowcall.sources.files.stores.interface import StoredFile
-from rowcall.warehouse.interface import Relation
 
 F = TypeVar("F", StoredFile, FileEntry)
 

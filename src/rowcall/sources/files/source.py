@@ -14,6 +14,7 @@ from rowcall.config.project import Project
 from rowcall.core.checks import CheckResult, ProblemsAndNote, run_check
 from rowcall.core.column_types import ColumnType
 from rowcall.core.names import HISTORY_SUFFIX
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
@@ -27,7 +28,7 @@ from rowcall.sources.status import SourcesStatus
 from rowcall.sources.unloading import Unload
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 _LISTED = 10_000
 _FETCHED_BYTES = 64 << 20

@@ -11,6 +11,7 @@ from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError, WorkIsDue
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger import files as ledger
 from rowcall.ledger.file_sources import Backlog, Place, read_backlog, read_place, write_place
@@ -27,7 +28,7 @@ from rowcall.sources.files.settling import Markers, Settling, Wait, unfinished_b
 from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.stores.interface import FileUnreadable, MissingFolder, Store, StoredFile, stat_all
 from rowcall.sources.files.unloaded import incomplete_folders, pass_over_unloaded
-from rowcall.warehouse.interface import Relation, Session, Warehouse
+from rowcall.warehouse.interface import Session, Warehouse
 
 _UNLOADED_PART = Wait("one of its parts was unloaded, and has not been delivered anew.")
 

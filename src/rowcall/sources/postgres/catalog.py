@@ -14,11 +14,11 @@ from rowcall.config.postgres import PostgresSource
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import snake_case, snake_case_all
+from rowcall.core.relation import Relation
 from rowcall.ledger.postgres import Outline, SyncedColumn
 from rowcall.sources.postgres import catalog_queries as queries
 from rowcall.sources.postgres.connection import Connection, connect
 from rowcall.sources.postgres.values import Column, scalar_type
-from rowcall.warehouse.interface import Relation
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from rowcall.core.errors import RowcallError, TransientError
 from rowcall.core.names import DELETED, SYNCED
+from rowcall.core.relation import Relation
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.erasures import note_excluded
 from rowcall.ledger.loads import TableLoad, record_loads
@@ -20,7 +21,7 @@ from rowcall.raw.write import Writer
 from rowcall.sources.postgres.snapshot import RestartSync
 from rowcall.warehouse.change import Change, Counts
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.interface import Relation, Session, Warehouse
+from rowcall.warehouse.interface import Session, Warehouse
 
 SUPERSEDED = "_rowcall__superseded"
 """Marks the older rows that share a key after the key has changed. They stay deleted. Few tables ever have it."""

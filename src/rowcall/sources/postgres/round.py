@@ -14,6 +14,7 @@ import psycopg
 from rowcall.config.postgres import PostgresSource
 from rowcall.core.errors import Message, RowcallError, TransientError
 from rowcall.core.names import DELETED
+from rowcall.core.relation import Relation
 from rowcall.ledger.loads import TableLoad
 from rowcall.ledger.postgres import Origin, Position, SyncedTable, SyncState
 from rowcall.raw.history.table import ByReading
@@ -40,7 +41,7 @@ from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.postgres.versions import TableVersions
 from rowcall.warehouse.change import Change
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.interface import Relation, Warehouse
+from rowcall.warehouse.interface import Warehouse
 from rowcall.warehouse.spool import Spool
 
 _TABLES_AT_ONCE = 250

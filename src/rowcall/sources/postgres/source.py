@@ -8,6 +8,7 @@ from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
 from rowcall.core.checks import CheckResult, run_check
 from rowcall.core.names import HISTORY_SUFFIX, snake_case
+from rowcall.core.relation import Relation
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.postgres import read_state, slot_name
@@ -17,7 +18,7 @@ from rowcall.sources.proposal import Proposal
 from rowcall.sources.status import SourcesStatus
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 class Postgres(Source[PostgresSource]):

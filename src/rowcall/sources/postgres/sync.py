@@ -13,6 +13,7 @@ from functools import partial
 from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError, SettingsError
+from rowcall.core.relation import Relation
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
@@ -30,7 +31,7 @@ from rowcall.sources.postgres.pgoutput import DamagedMessage
 from rowcall.sources.postgres.round import Round, SyncResult
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import RestartSync, Snapshot
-from rowcall.warehouse.interface import Relation, Warehouse
+from rowcall.warehouse.interface import Warehouse
 
 _ATTEMPTS = 5
 _PATIENT_ATTEMPTS = 2

@@ -16,6 +16,7 @@ from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import DELETED
+from rowcall.core.relation import Relation
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
 from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows, unfit_columns
@@ -45,7 +46,7 @@ from rowcall.sources.postgres.sync import misplaced_tables
 from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.change import Change, unchanged_flag
-from rowcall.warehouse.interface import Relation, Session, Warehouse
+from rowcall.warehouse.interface import Session, Warehouse
 
 
 def verify_source(project: Project, name: str, *, repair: bool = False) -> VerifyReport:

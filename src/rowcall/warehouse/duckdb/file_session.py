@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
+from rowcall.core.redact import shows_damage, with_detail
+from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import readers_file
+from rowcall.warehouse.duckdb.change_token import WriteMark, wal_of
 from rowcall.warehouse.duckdb.file_locks import take_lock, wait_after
 from rowcall.warehouse.duckdb.generations import Generations
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
-from rowcall.warehouse.duckdb.write_mark import WriteMark, wal_of
-from rowcall.warehouse.interface import Published, Relation, WarehouseError
-from rowcall.warehouse.redact import shows_damage, with_detail
+from rowcall.warehouse.interface import Published, WarehouseError
 
 if TYPE_CHECKING:
-    from rowcall.warehouse.duckdb.dbt_environment import SessionEnvironment
+    from rowcall.dbt_project.duckdb_adapter import SessionEnvironment
 
 _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
 _SETTINGS = "set TimeZone = 'UTC'; set enable_progress_bar = false; set preserve_insertion_order = false"
@@ -31,7 +32,7 @@ class FileSession(DuckDBSession):
     """Any statement may end in a checkpoint, so the copy of the metadata is brought up to date before each."""
 
     has_file = True
-    write_mark: str
+    change_token: str
     """Stays the same for as long as only Rowcall's write sessions change the file."""
 
     def __init__(
@@ -56,7 +57,7 @@ class FileSession(DuckDBSession):
         self._dbt_settings: dict[str, str] = {}
         """Those of the whole instance that the session needs otherwise than dbt."""
         self._open(after_kill=after_kill)
-        self.write_mark = mark.read()
+        self.change_token = mark.read()
 
     def before_statement(self) -> None:
         self._copy.refresh(self.connection)
@@ -110,7 +111,7 @@ class FileSession(DuckDBSession):
             with suppress(duckdb.Error):
                 self._checkpoint()
             if is_recorded:
-                self._mark.record(self.write_mark)
+                self._mark.record(self.change_token)
         finally:
             self._disconnect()
 
@@ -140,7 +141,7 @@ class FileSession(DuckDBSession):
             raise
 
     def _dbt_environment(self) -> "SessionEnvironment":
-        from rowcall.warehouse.duckdb.dbt_environment import SessionEnvironment
+        from rowcall.dbt_project.duckdb_adapter import SessionEnvironment
 
         while not self._environment:
             self.before_statement()

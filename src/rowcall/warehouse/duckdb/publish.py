@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import json
 
-from rowcall.warehouse.duckdb import kept
-from rowcall.warehouse.interface import CatalogEntry, Placement, Relation
+from rowcall.core.relation import Relation
+from rowcall.warehouse.duckdb import version_store
+from rowcall.warehouse.interface import CatalogEntry, Placement
 
 if TYPE_CHECKING:
     from rowcall.warehouse.duckdb.session import DuckDBSession
@@ -114,13 +115,15 @@ def _place_in(
 
 def _patch(db: "DuckDBSession", placement: Placement, catalog: Mapping[Relation, CatalogEntry]) -> bool:
     """Writes only the rows that differ, and proves the result. False if the table must be replaced."""
-    target, rows, stamp = placement.target, placement.rows, placement.target_stamp
-    if not (rows and stamp and kept.has_log(rows, catalog) and target in catalog and not catalog[target].is_view):
+    target, rows, checksum = placement.target, placement.rows, placement.target_checksum
+    if not (
+        rows and checksum and version_store.has_log(rows, catalog) and target in catalog and not catalog[target].is_view
+    ):
         return False
     definition = read_definition(target, placement.definition)
     if definition.generated or _parents(target, definition) or definition != _read(db, target):
         return False
-    return kept.patch(db, target, stamp, rows) and db.stamp(db.name(target))[1] == placement.stamp
+    return version_store.patch(db, target, checksum, rows) and db.checksum(db.name(target))[1] == placement.checksum
 
 
 def read_definition(target: Relation, text: str | None) -> Definition:

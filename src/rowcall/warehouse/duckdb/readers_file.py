@@ -16,13 +16,14 @@ from typing import Any
 from rowcall.core import progress
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError
+from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.duckdb import changes, kept
+from rowcall.warehouse.duckdb import changes, version_store
+from rowcall.warehouse.duckdb.change_token import wal_of
 from rowcall.warehouse.duckdb.generations import Generation, Generations
 from rowcall.warehouse.duckdb.publish import Definition, create, read_definition, rows_alone
 from rowcall.warehouse.duckdb.session import DuckDBSession
-from rowcall.warehouse.duckdb.write_mark import wal_of
-from rowcall.warehouse.interface import Published, Relation, WarehouseError
+from rowcall.warehouse.interface import Published, WarehouseError
 
 _ALIAS = "rowcall_readers"
 _SPARE_FROM_BYTES = 4 << 20
@@ -71,7 +72,7 @@ def _contents(published: Sequence[Published], has: Mapping[str, str]) -> dict[st
     return {
         str(each.address): has.get(str(each.address), _WITHHELD)
         if each.is_unchecked
-        else f"{each.stamp} {digest(each.definition)} {each.rows}"
+        else f"{each.checksum} {digest(each.definition)} {each.rows}"
         for each in published
     }
 
@@ -110,8 +111,8 @@ def _write(db: DuckDBSession, generation: Generation, published: Sequence[Publis
             writer.drop(address)
         for each in published:
             if (held := has.get(str(each.address), "")) != wanted[str(each.address)]:
-                stamp, _, rest = held.partition(" ")
-                writer.put(each, stamp if rest.startswith(digest(each.definition)) else None)
+                checksum, _, rest = held.partition(" ")
+                writer.put(each, checksum if rest.startswith(digest(each.definition)) else None)
         for schema in {address.schema for address in gone} - {each.address.schema for each in published} - {"main"}:
             db.execute(f"drop schema {db.schema_name(Relation(schema, '', _ALIAS))}")
     if wal_of(generation.file).exists():
@@ -145,13 +146,13 @@ class _Writer:
         if entry := self._catalog.pop(target := replace(address, database=_ALIAS), None):
             self._db.execute(f"drop {'view' if entry.is_view else 'table'} {self._db.name(target)}")
 
-    def put(self, published: Published, stamp: str | None) -> None:
-        """`stamp` is that of the rows that it has there, if its definition is the same."""
+    def put(self, published: Published, checksum: str | None) -> None:
+        """`checksum` is that of the rows that it has there, if its definition is the same."""
         db, address, target = self._db, published.address, replace(published.address, database=_ALIAS)
         definition = read_definition(address, published.definition)
         if published.rows:
-            has_log = kept.has_log(published.rows, self._catalog)
-            if not (stamp and has_log and kept.patch(db, target, stamp, published.rows)):
+            has_log = version_store.has_log(published.rows, self._catalog)
+            if not (checksum and has_log and version_store.patch(db, target, checksum, published.rows)):
                 self.drop(address)
                 create(db, target, published.rows, rows_alone(definition))
                 if published.grows and db.value(f"select count(*) from {db.name(target)}") >= changes.FEWEST_ROWS:
@@ -189,7 +190,7 @@ class _Writer:
 
     def _can_be_read(self, address: Relation) -> bool:
         with suppress(WarehouseError):
-            return bool(self._db.stamp(self._db.name(address)))
+            return bool(self._db.checksum(self._db.name(address)))
         return False
 
     def _patch_from_view(self, target: Relation, view: Relation) -> bool:
@@ -201,7 +202,7 @@ class _Writer:
         with changes.Comparison(db, old, new) as comparison:
             found = comparison.is_possible and comparison.in_full(count * changes.LARGEST_SHARE)
             is_patched = bool(found and changes.apply_changes(db, old, found, comparison.columns))
-        return is_patched and db.stamp(old) == db.stamp(new)
+        return is_patched and db.checksum(old) == db.checksum(new)
 
     def _reads_only_addresses(self, view: Relation, body: str) -> bool:
         """Whether its query works in the readers' file: it reads no source, file, macro, type or other database."""

@@ -14,15 +14,16 @@ from typing import BinaryIO
 
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError, TransientError
+from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import Salvage, WarehouseDamaged
 from rowcall.warehouse.duckdb import blocks
+from rowcall.warehouse.duckdb.change_token import wal_of
 from rowcall.warehouse.duckdb.file_locks import take_lock, wait_after
 from rowcall.warehouse.duckdb.file_session import connect
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy, copy_path
 from rowcall.warehouse.duckdb.warehouse import DuckDBWarehouse
-from rowcall.warehouse.duckdb.write_mark import wal_of
-from rowcall.warehouse.interface import Relation, Session, WarehouseError
+from rowcall.warehouse.interface import Session, WarehouseError
 
 _BAD_BLOCK = re.compile(r"computed checksum (\d+) does not match stored checksum \d+ in block at location (\d+)")
 _BAD_WAL_ENTRY = re.compile(r"Corrupt WAL file: entry at byte position (\d+)")

@@ -13,19 +13,12 @@ import pyarrow as pa
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import TransientError
 from rowcall.core.names import DELETED, MODIFIED, SYNCED, quoted
+from rowcall.core.redact import shows_damage, without_values
+from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.duckdb import kept
+from rowcall.warehouse.duckdb import version_store
 from rowcall.warehouse.duckdb.publish import describe, place
-from rowcall.warehouse.interface import (
-    CatalogEntry,
-    Parameters,
-    Placement,
-    Relation,
-    Session,
-    Succession,
-    WarehouseError,
-)
-from rowcall.warehouse.redact import shows_damage, without_values
+from rowcall.warehouse.interface import CatalogEntry, DeltaBase, Parameters, Placement, Session, WarehouseError
 from rowcall.warehouse.row_digest import Summary, summarise
 from rowcall.warehouse.spool import Spool
 
@@ -45,7 +38,7 @@ class DuckDBSession(Session):
     _widest = 0
     _limited_by = ""
     """The statement that last set the memory limit."""
-    write_mark: str | None = None
+    change_token: str | None = None
     """For a session on a file."""
     _spellings: Mapping[str, str] = {}
     """Of the names that `catalog` has seen. DuckDB ignores the case of a to z alone."""
@@ -215,42 +208,42 @@ class DuckDBSession(Session):
         names = (pair for _, *lower, schema, name, _ in rows for pair in zip(lower, (schema, name), strict=True))
         self._spellings = {lower: name for lower, name in names if name and not name.isascii()}
         return {
-            Relation(schema, name, other): CatalogEntry(is_view, None if other else self.write_mark)
+            Relation(schema, name, other): CatalogEntry(is_view, None if other else self.change_token)
             for other, schema, name, _, _, is_view in rows
             if name is not None and (not other or other in databases)
         }
 
-    def stamp(self, rows: str) -> tuple[int, str]:
+    def checksum(self, rows: str) -> tuple[int, str]:
         summary = self.summary(rows)
-        return summary.count, summary.stamp
+        return summary.count, summary.checksum
 
     def query_types(self, rows: str) -> dict[str, str]:
         return {name: kind for name, kind, *_ in self.rows(f"describe from {rows}")}
 
-    def summary(self, rows: str, stamp: str | None = None) -> Summary:
-        """Given their stamp, rows that the session has read are not read again."""
-        summary = self._summaries.get(stamp or "") or summarise(self, rows)
-        self._summaries[summary.stamp] = summary
+    def summary(self, rows: str, checksum: str | None = None) -> Summary:
+        """Given their checksum, rows that the session has read are not read again."""
+        summary = self._summaries.get(checksum or "") or summarise(self, rows)
+        self._summaries[summary.checksum] = summary
         return summary
 
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
         return describe(self, relation, schemas or {}, as_table=as_table)
 
-    def keep(self, copy: Relation, origin: Relation, since: Succession | None = None) -> None:
-        if not (since and kept.keep_changes(self, copy, origin, since)):
-            kept.keep_whole(self, copy, origin)
+    def create_version(self, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
+        if not (since and version_store.keep_changes(self, copy, origin, since)):
+            version_store.keep_whole(self, copy, origin)
 
-    def kept_parts(self) -> dict[Relation, set[Relation]]:
-        return kept.parts(self)
+    def version_storage(self) -> dict[Relation, set[Relation]]:
+        return version_store.parts(self)
 
-    def make_kept_whole(self, copies: Collection[Relation]) -> None:
-        kept.make_whole(self, copies)
+    def unshare_versions(self, copies: Collection[Relation]) -> None:
+        version_store.make_whole(self, copies)
 
-    def edit_kept(self, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
-        return kept.edit_rows(self, copy, edit)
+    def edit_version(self, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
+        return version_store.edit_rows(self, copy, edit)
 
-    def prune_kept(self, copies: Collection[Relation]) -> None:
-        kept.drop_others(self, copies)
+    def prune_versions(self, copies: Collection[Relation]) -> None:
+        version_store.drop_others(self, copies)
 
     def publish(self, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool) -> None:
         place(self, placements, dropped, keeps_references=True)

@@ -4,8 +4,8 @@ import re
 
 import duckdb
 
+from rowcall.core.redact import without_values
 from rowcall.warehouse.interface import WarehouseError
-from rowcall.warehouse.redact import without_values
 
 _KINDS = duckdb.StatementType
 _WRAPPERS = (_KINDS.EXPLAIN, _KINDS.MULTI, _KINDS.PRAGMA, _KINDS.CALL)

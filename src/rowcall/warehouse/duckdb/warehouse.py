@@ -13,14 +13,14 @@ from rowcall.config.warehouse import DuckDBSettings
 from rowcall.core.digest import digest
 from rowcall.core.errors import Message, RowcallError
 from rowcall.core.locks import file_lock
-from rowcall.warehouse.dbt_profile import without_secrets
+from rowcall.dbt_project.profile import DbtProfile, without_secrets
+from rowcall.warehouse.duckdb.change_token import WriteMark, wal_of
 from rowcall.warehouse.duckdb.file_locks import read_note, take_lock, thread_lock
 from rowcall.warehouse.duckdb.file_session import FileSession, connect
 from rowcall.warehouse.duckdb.generations import Generations
 from rowcall.warehouse.duckdb.statements import only_reads
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
-from rowcall.warehouse.duckdb.write_mark import WriteMark, wal_of
-from rowcall.warehouse.interface import DbtProfile, LedgerHooks, Session, Warehouse, WarehouseError
+from rowcall.warehouse.interface import LedgerHooks, Session, Warehouse, WarehouseError
 
 
 class DuckDBWarehouse(Warehouse):

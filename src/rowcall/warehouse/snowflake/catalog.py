@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rowcall.core.names import stored_name
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Session
 from rowcall.warehouse.snowflake.dialect import Address, information_schema
 
 TABLE, VIEW = "table", "view"
@@ -18,7 +19,7 @@ class Entry:
     """As in its DROP statement. Only a plain `table` can be cloned."""
     is_transient: bool
     owner: str
-    write_mark: str | None
+    change_token: str | None
 
 
 @dataclass(frozen=True)

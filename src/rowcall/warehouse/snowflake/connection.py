@@ -12,8 +12,8 @@ from snowflake.connector.cursor import SnowflakeCursor
 from snowflake.connector.vendored.requests.exceptions import RequestException
 
 from rowcall.core.errors import RowcallError, TransientError
+from rowcall.core.redact import without_values
 from rowcall.warehouse.interface import Parameters, WarehouseError
-from rowcall.warehouse.redact import without_values
 from rowcall.warehouse.snowflake.sign_in import SignIn
 
 # An account can set each of these otherwise, and Rowcall's SQL relies on them.

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from rowcall.warehouse.interface import Relation, WarehouseError
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import WarehouseError
 from rowcall.warehouse.snowflake.catalog import Entry
 from rowcall.warehouse.snowflake.description import Description, ForeignKey, read_foreign_keys
 from rowcall.warehouse.snowflake.dialect import identifier

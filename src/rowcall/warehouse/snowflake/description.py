@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import json
 
 from rowcall.core.names import stored_name
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 from rowcall.warehouse.snowflake.catalog import TABLE, VIEW
 from rowcall.warehouse.snowflake.dialect import Address, identifier, literal
 from rowcall.warehouse.snowflake.grants import Grant, read_grants

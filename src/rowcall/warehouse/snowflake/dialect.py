@@ -4,7 +4,7 @@ from typing import Self
 
 from rowcall.core.column_types import MAX_PRECISION, ColumnType
 from rowcall.core.names import snowflake_column, stored_name
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 
 MOST_BYTES = {"text": 128 << 20, "json": 128 << 20, "binary": 64 << 20}
 _SQL_TYPES = {

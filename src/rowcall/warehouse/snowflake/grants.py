@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rowcall.core import progress
-from rowcall.core.names import KEPT, LEDGER, OVERRULED, WORK_PREFIX
+from rowcall.core.names import LEDGER, OVERRULED, VERSION_SCHEMA, WORK_PREFIX
 from rowcall.warehouse.interface import Session, WarehouseError
 from rowcall.warehouse.snowflake.dialect import Address, identifier
 from rowcall.warehouse.snowflake.policies import current_role
@@ -62,7 +62,7 @@ class FutureGrants:
         for database in db.objects.listed:
             readers = self._in_database(db.objects.prefix(database), "schema")
             for name, schema in db.objects.schemas(database).items() if readers else ():
-                is_private = name in (LEDGER, KEPT, OVERRULED) or name.startswith(WORK_PREFIX)
+                is_private = name in (LEDGER, VERSION_SCHEMA, OVERRULED) or name.startswith(WORK_PREFIX)
                 if is_private and schema.address not in self._closed:
                     if schema.owner == current_role(db):  # A sandbox sees production's.
                         closed = (each for each in readers if (name, each.grantee) != (LEDGER, _DEVELOPER))

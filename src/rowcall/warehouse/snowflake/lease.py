@@ -15,7 +15,8 @@ from uuid import uuid4
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError, TransientError
 from rowcall.core.names import LEDGER
-from rowcall.warehouse.interface import Parameters, Relation
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Parameters
 from rowcall.warehouse.snowflake.connection import Connection
 
 LEASE = Relation(LEDGER, "lease")

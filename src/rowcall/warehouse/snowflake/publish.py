@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from rowcall.core import progress
-from rowcall.warehouse.interface import Placement, Relation, WarehouseError
+from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Placement, WarehouseError
 from rowcall.warehouse.snowflake.catalog import TABLE, Entry, Schema, by_relation
 from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.description import Description
@@ -61,7 +62,7 @@ def restore(db: "SnowflakeSession", placements: Sequence[Placement], dropped: Se
     _drop(db, site.going)
 
 
-def keep(db: "SnowflakeSession", copy: Relation, origin: Relation) -> None:
+def create_version(db: "SnowflakeSession", copy: Relation, origin: Relation) -> None:
     placements = [Placement(copy, origin)]
     site = _Site(db, placements, ())
     db.future_grants.close_private_schemas()  # A kill may have come right after one was made.

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import LEDGER
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 from rowcall.warehouse.snowflake.dialect import Address
 from rowcall.warehouse.snowflake.policies import (
     TAG,

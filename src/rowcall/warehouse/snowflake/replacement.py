@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from rowcall.core.digest import digest
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 from rowcall.warehouse.snowflake.catalog import TABLE, VIEW, Entry
 from rowcall.warehouse.snowflake.description import Description
 from rowcall.warehouse.snowflake.dialect import Address, identifier, literal

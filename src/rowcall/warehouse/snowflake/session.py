@@ -15,16 +15,16 @@ from rowcall.core.column_types import ColumnType
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import LEDGER
+from rowcall.core.relation import Relation
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.interface import (
     CatalogEntry,
+    DeltaBase,
     LedgerHooks,
     Parameters,
     Placement,
-    Relation,
     Session,
-    Succession,
     WarehouseError,
 )
 from rowcall.warehouse.row_digest import summarise
@@ -40,7 +40,7 @@ from rowcall.warehouse.snowflake.lease import Lease
 from rowcall.warehouse.snowflake.lengths import longest_values
 from rowcall.warehouse.snowflake.parquet import parquet_files
 from rowcall.warehouse.snowflake.policies import PolicyError, schema_tags
-from rowcall.warehouse.snowflake.publish import keep, publish, restore
+from rowcall.warehouse.snowflake.publish import create_version, publish, restore
 from rowcall.warehouse.snowflake.replace import rebuild
 from rowcall.warehouse.spool import Spool
 
@@ -294,15 +294,15 @@ class SnowflakeSession(Session):
 
     def catalog(self, databases: Collection[str] = ()) -> dict[Relation, CatalogEntry]:
         return {
-            relation: CatalogEntry(entry.kind == VIEW, entry.write_mark)
+            relation: CatalogEntry(entry.kind == VIEW, entry.change_token)
             for database in {"", *databases}
             for relation, entry in self.objects.relations(database).items()
         }
 
-    def stamp(self, rows: str) -> tuple[int, str]:
+    def checksum(self, rows: str) -> tuple[int, str]:
         try:
             summary = summarise(self, rows)
-            return summary.count, summary.stamp
+            return summary.count, summary.checksum
         except WarehouseError as error:
             if not re.search(r"(projection|aggregation|join) policy", error.detail, re.IGNORECASE):
                 raise
@@ -318,8 +318,8 @@ class SnowflakeSession(Session):
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
         return describe(self, relation, schemas, as_table=as_table)
 
-    def keep(self, copy: Relation, origin: Relation, since: Succession | None = None) -> None:
-        keep(self, copy, origin)
+    def create_version(self, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
+        create_version(self, copy, origin)
 
     def publish(self, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool) -> None:
         self.require_no_transaction()

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives import serialization
 from rowcall.config.warehouse import SnowflakeSettings
 from rowcall.core.errors import SettingsError
 from rowcall.core.extras import require_extra
-from rowcall.warehouse.dbt_profile import without_secrets
-from rowcall.warehouse.interface import DbtProfile
+from rowcall.dbt_project.profile import DbtProfile, without_secrets
+from rowcall.dbt_project.snowflake_adapter import sign_in_arguments
 
 _OWN_SIGN_IN = {"authenticator", "private_key", "token"}
 _FOR_THE_CONNECTOR = {"client_session_keep_alive", "insecure_mode", "proxy_host", "proxy_port"}
@@ -38,17 +38,7 @@ class SignIn:
         given = self.plain | self.secrets | {k: v for k, v in self.profile.items() if k in _FOR_THE_CONNECTOR}
         if not self.profile.keys() & _OWN_SIGN_IN:
             return given
-        require_extra("Snowflake", "snowflake", "dbt.adapters.snowflake")
-        from dbt.adapters.snowflake.connections import SnowflakeCredentials
-
-        try:
-            credentials = SnowflakeCredentials.from_dict({"schema": "", **given, **self.profile})
-            signed = {name: value for name, value in credentials.auth_args().items() if name != "reuse_connections"}
-        except Exception as error:  # Its message may quote a secret.
-            raise SettingsError(
-                f"dbt cannot sign in to Snowflake with the `profile` in rowcall.yml ({type(error).__name__}). "
-                "Check its key and passphrase, or whether its token has expired."
-            ) from None
+        signed = sign_in_arguments(given | self.profile)
         return {name: value for name, value in given.items() if name not in self.secrets} | signed
 
     def dbt_profile(self, settings: SnowflakeSettings) -> DbtProfile:

@@ -24,7 +24,7 @@ from uuid import uuid4
 
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import stored_name
-from rowcall.warehouse.interface import Relation
+from rowcall.core.relation import Relation
 from rowcall.warehouse.snowflake.catalog import TABLE, Entry, Schema
 from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.description import Description

@@ -10,15 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from rowcall.config.warehouse import SnowflakeSettings
 from rowcall.core.errors import Message, RowcallError
-from rowcall.core.extras import require_extra
 from rowcall.core.names import LEDGER
-from rowcall.warehouse.interface import DbtProfile, LedgerHooks, Session, Warehouse
+from rowcall.dbt_project.profile import DbtProfile
+from rowcall.dbt_project.snowflake_adapter import before_each_statement
+from rowcall.warehouse.interface import LedgerHooks, Session, Warehouse
 from rowcall.warehouse.snowflake.check import find_problems
 from rowcall.warehouse.snowflake.connection import Connection
 from rowcall.warehouse.snowflake.declared import Declarations
@@ -78,21 +78,12 @@ class SnowflakeWarehouse(Warehouse):
     @contextmanager
     def lend_to_dbt(self, session: Session) -> Iterator[None]:
         """dbt knows nothing of the lease, so each of its statements is held to it here."""
-        require_extra("Snowflake", "snowflake", "dbt.adapters.snowflake")
-        from dbt.adapters.snowflake.connections import SnowflakeConnectionManager
-
         assert isinstance(session, SnowflakeSession) and session.lease
-        lease, add_query = session.lease, SnowflakeConnectionManager.add_query
-
-        def add_query_under_lease(*arguments: Any, **options: Any) -> Any:
-            lease.check()
-            return add_query(*arguments, **options)
-
-        SnowflakeConnectionManager.add_query = add_query_under_lease
+        lease = session.lease
         try:
-            yield
+            with before_each_statement(lease.check):
+                yield
         finally:
-            SnowflakeConnectionManager.add_query = add_query
             lease.check()  # dbt reports a lost lease as an error of its own, which no retry would follow.
         session.move_to(self._connect())
         session.future_grants.close_private_schemas()

@@ -7,10 +7,10 @@ from rowcall.config.file_pattern import FilePattern
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
+from rowcall.core.relation import Relation
 from rowcall.sources.files.propose.tables import propose_files
 from rowcall.sources.files.stores import open_store
 from rowcall.sources.proposal import Proposal
-from rowcall.warehouse.interface import Relation
 
 
 def propose_more(project: Project, name: str, source: FileSource) -> Proposal:

@@ -16,6 +16,7 @@ from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.names import FILE, LINE, raw_schema
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted, listed
 from rowcall.sources.files.formats.delta import DeltaView, delta_folders
 from rowcall.sources.files.formats.file_names import format_of, is_document
@@ -29,7 +30,6 @@ from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.stores.interface import Store, StoredFile
 from rowcall.sources.proposal import Proposal, TableProposal
 from rowcall.warehouse.duckdb import DuckDBSession
-from rowcall.warehouse.interface import Relation
 from rowcall.warehouse.local import local_session
 from rowcall.warehouse.merge import DELETED_IN_FILE
 

@@ -1,8 +1,8 @@
 """Stores the versions of a large table as one copy and a log of what changed since.
 
 The copy is a version itself, at step 0. Each later one adds a step to the log, and is a view of the copy with the steps
-up to its own. The view's comment names both. A step has the stamps that it leads from and to, so whoever knows a
-table's stamp can bring it to any version of the log, forwards or back.
+up to its own. The view's comment names both. A step has the checksums that it leads from and to, so whoever knows a
+table's checksum can bring it to any version of the log, forwards or back.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace as replace_fields
 
-from rowcall.core.names import KEPT
+from rowcall.core.names import VERSION_SCHEMA
+from rowcall.core.relation import Relation
 from rowcall.warehouse.duckdb import changes
 from rowcall.warehouse.duckdb.changes import HAD, HAS, OWN, Comparison, apply_changes, copies_of, gains, names_of
-from rowcall.warehouse.interface import CatalogEntry, Relation, Succession
+from rowcall.warehouse.interface import CatalogEntry, DeltaBase
 from rowcall.warehouse.row_digest import Columns, Summary, row_key
 
 if TYPE_CHECKING:
@@ -31,27 +32,27 @@ class _Place(msgspec.Struct, frozen=True):
 
     copy: str
     step: int = 0
-    write_mark: str | None = None
+    change_token: str | None = None
     """While the warehouse has the same, no other program has changed the version."""
 
     @property
     def base(self) -> Relation:
-        return Relation(KEPT, self.copy)
+        return Relation(VERSION_SCHEMA, self.copy)
 
     @property
     def log(self) -> Relation:
         """A version's own name ends in a number, so this one is free."""
-        return Relation(KEPT, f"{self.copy}_changes")
+        return Relation(VERSION_SCHEMA, f"{self.copy}_changes")
 
 
 def keep_whole(db: "DuckDBSession", copy: Relation, origin: Relation) -> None:
     db.keep_order()  # A mart may be sorted on purpose.
     db.ddl(f"create schema if not exists {db.schema_name(copy)}")
     if db.execute(f"create or replace table {db.name(copy)} as from {db.name(origin)}") >= changes.FEWEST_ROWS:
-        _note(db, f"table {db.name(copy)}", _Place(copy.name, 0, db.write_mark))
+        _note(db, f"table {db.name(copy)}", _Place(copy.name, 0, db.change_token))
 
 
-def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: Succession) -> bool:
+def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: DeltaBase) -> bool:
     """False if only a whole copy will do: the table is small, much has changed, or the log has gone another way."""
     if since.row_count < changes.FEWEST_ROWS:
         return False
@@ -59,18 +60,20 @@ def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: S
     log, has_log = db.name(last.log), last.log in db.relations()
     [(step, logged)] = db.rows(f"select coalesce(max({_STEP}), 0), count(*) from {log}") if has_log else [(0, 0)]
     step = max([step, *(place.step for place in places.values() if place.copy == last.copy)])  # An edit may empty one.
-    is_trusted = bool(last.write_mark) and last.write_mark == db.write_mark
-    if step != last.step or not (is_trusted or db.stamp(db.name(since.last))[1] == since.last_stamp):
+    is_trusted = bool(last.change_token) and last.change_token == db.change_token
+    if step != last.step or not (is_trusted or db.checksum(db.name(since.last))[1] == since.last_checksum):
         return False
     with Comparison(db, db.name(since.last), db.name(origin)) as comparison:
-        after = db.summary(db.name(origin), since.stamp)
+        after = db.summary(db.name(origin), since.checksum)
         if not (found := _find(db, comparison, since, after, after.count * changes.LARGEST_SHARE - logged)):
             return False
-        step += since.last_stamp != since.stamp
-        entries = f"select *, {step} as {_STEP}, '{since.last_stamp}' as {_FROM}, '{since.stamp}' as {_TO} from {found}"
+        step += since.last_checksum != since.checksum
+        entries = (
+            f"select *, {step} as {_STEP}, '{since.last_checksum}' as {_FROM}, '{since.checksum}' as {_TO} from {found}"
+        )
         with db.transaction():
             db.execute(f"insert into {log} {entries}" if has_log else f"create table {log} as {entries}")
-            _create_view(db, copy, _Place(last.copy, step, db.write_mark))
+            _create_view(db, copy, _Place(last.copy, step, db.change_token))
     return True
 
 
@@ -89,30 +92,30 @@ def renew_views(db: "DuckDBSession") -> None:
     """Defines each version that is a view anew, from its copy and its log. No table is patched by the steps so far."""
     for version, place in _places(db).items():
         if version != place.base:
-            _create_view(db, version, replace_fields(place, write_mark=None))
+            _create_view(db, version, replace_fields(place, change_token=None))
             db.execute(f"update {db.name(place.log)} set {_FROM} = null, {_TO} = null")
 
 
-def _find(db: "DuckDBSession", comparison: Comparison, since: Succession, after: Summary, most: float) -> str | None:
-    """Changes count only if they account for the whole difference between the two stamps."""
+def _find(db: "DuckDBSession", comparison: Comparison, since: DeltaBase, after: Summary, most: float) -> str | None:
+    """Changes count only if they account for the whole difference between the two checksums."""
     searches = (partial(comparison.among_newest, since.key), partial(comparison.in_full, most))
     for search in searches if comparison.is_possible else ():
-        if (found := search()) and comparison.before(after, found).stamp == since.last_stamp:
+        if (found := search()) and comparison.before(after, found).checksum == since.last_checksum:
             return found if db.value(f"select count(*) from {found}") <= most else None
     return None
 
 
 def has_log(version: Relation, catalog: Mapping[Relation, CatalogEntry]) -> bool:
     entry = catalog.get(version)
-    return bool(entry and version.schema == KEPT and (entry.is_view or _Place(version.name).log in catalog))
+    return bool(entry and version.schema == VERSION_SCHEMA and (entry.is_view or _Place(version.name).log in catalog))
 
 
-def patch(db: "DuckDBSession", table: Relation, stamp: str, version: Relation) -> bool:
-    """Brings a table that has this stamp to a version that `has_log`. False if it must be replaced instead."""
+def patch(db: "DuckDBSession", table: Relation, checksum: str, version: Relation) -> bool:
+    """Brings a table that has this checksum to a version that `has_log`. False if it must be replaced instead."""
     place = _place_of(_places(db), version)
     log = db.name(place.log)
     steps = f"select {_STEP} as step from {log} where {_TO} = ? union select {_STEP} - 1 from {log} where {_FROM} = ?"
-    start = db.value(f"{steps} order by 1 desc", [stamp, stamp])
+    start = db.value(f"{steps} order by 1 desc", [checksum, checksum])
     if start is None:
         return False
     columns = db.query_types(db.name(version))
@@ -135,11 +138,11 @@ def edit_rows(
         states = _recount(db, place, states[0])
     steps = {place.base: 0} | {other: its.step for other, its in places.items() if its.copy == place.copy}
     last = {other: states[max(each for each in states if each <= step)] for other, step in steps.items()}
-    return {other: (state.count, state.stamp) for other, state in last.items()}
+    return {other: (state.count, state.checksum) for other, state in last.items()}
 
 
 def _recount(db: "DuckDBSession", place: _Place, start: Summary) -> dict[int, Summary]:
-    """Works out a log's counts and stamps again, since an edit may have made two rows the same. Gives each step's."""
+    """Works out a log's counts and checksums again, since an edit may have made two rows equal. Gives each step's."""
     base, log, columns = db.name(place.base), db.name(place.log), start.columns
     key, gain = row_key(columns), f"sum({HAS} - {HAD}) over"
     in_base = f"select {key} as {OWN}key, count(*) as {OWN}count from {base} where {key} in (select {key} from {log})"
@@ -153,7 +156,9 @@ def _recount(db: "DuckDBSession", place: _Place, start: Summary) -> dict[int, Su
     states, before = {0: start}, start
     for step, count, total in db.rows(f"select {_STEP}, {gains(db, columns)} from {log} group by 1 order by 1"):
         after = states[step] = Summary(columns, before.count + count, before.total + total)
-        db.execute(f"update {log} set {_FROM} = ?, {_TO} = ? where {_STEP} = ?", [before.stamp, after.stamp, step])
+        db.execute(
+            f"update {log} set {_FROM} = ?, {_TO} = ? where {_STEP} = ?", [before.checksum, after.checksum, step]
+        )
         before = after
     return states
 
@@ -175,7 +180,7 @@ def make_whole(db: "DuckDBSession", versions: Collection[Relation]) -> None:
 def drop_others(db: "DuckDBSession", versions: Collection[Relation]) -> None:
     places = _places(db)
     needed = {part for v in versions for place in [_place_of(places, v)] for part in (v, place.base, place.log)}
-    _drop(db, [relation for relation in db.relations() - needed if relation.schema == KEPT])
+    _drop(db, [relation for relation in db.relations() - needed if relation.schema == VERSION_SCHEMA])
 
 
 def _drop(db: "DuckDBSession", relations: Collection[Relation]) -> None:
@@ -192,11 +197,10 @@ def _note(db: "DuckDBSession", what: str, place: _Place) -> None:
 
 def _places(db: "DuckDBSession") -> dict[Relation, _Place]:
     """Of the versions that have one noted."""
-    where = (
-        f"where database_name = current_database() and schema_name = '{KEPT}' and starts_with(comment, '{{\"copy\"')"
-    )
+    where = f"where database_name = current_database() and schema_name = '{VERSION_SCHEMA}'"
+    where += " and starts_with(comment, '{\"copy\"')"
     rows = db.rows(" union all ".join(f"select lower({k}_name), comment from duckdb_{k}s() {where}" for k in _KINDS))
-    return {Relation(KEPT, name): msgspec.json.decode(comment, type=_Place) for name, comment in rows}
+    return {Relation(VERSION_SCHEMA, name): msgspec.json.decode(comment, type=_Place) for name, comment in rows}
 
 
 def _place_of(places: Mapping[Relation, _Place], version: Relation) -> _Place:

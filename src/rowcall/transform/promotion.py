@@ -5,19 +5,20 @@ from graphlib import CycleError, TopologicalSorter
 
 from rowcall.core import progress
 from rowcall.core.errors import Message, RowcallError, TransientError
+from rowcall.core.relation import Relation
 from rowcall.ledger.publications import Address
 from rowcall.transform.versions import Versions, placement
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.interface import Relation, Session
+from rowcall.warehouse.interface import Session
 
 
 class Delivery:
     """Its addresses are marked as outdated first, so the next build finishes one that is cut off."""
 
-    def __init__(self, db: Session, versions: Versions, stamps: Mapping[Relation, str | None]) -> None:
-        """`stamps` has each address, with what it held when it was last sealed."""
-        self._db, self._versions, self._stamps = db, versions, stamps
-        entries = [versions.addresses[address] for address in sorted(stamps)]
+    def __init__(self, db: Session, versions: Versions, checksums: Mapping[Relation, str | None]) -> None:
+        """`checksums` has each address, with what it held when it was last sealed."""
+        self._db, self._versions, self._checksums = db, versions, checksums
+        entries = [versions.addresses[address] for address in sorted(checksums)]
         of_node = {entry.node_id: entry for entry in entries}
         self._inputs = {entry: [of_node[id] for id in entry.read_ids if id in of_node] for entry in entries}
         try:
@@ -62,7 +63,7 @@ class Delivery:
         if failed := [relation for relation in inputs if relation in self.errors]:
             return self.errors[failed[0]]
         versions = {entry.relation: self._versions.at(entry.relation) for entry in entries}
-        placements = [placement(at, version, self._stamps[at]) for at, version in versions.items() if version]
+        placements = [placement(at, version, self._checksums[at]) for at, version in versions.items() if version]
         try:
             if placements or dropped:
                 self._db.publish(placements, dropped, together=together)
@@ -83,13 +84,13 @@ def deliver(
     """Saves the ledger, and brings these addresses to their versions. One that fails gets its entry of `before` back,
     and is given with the reason."""
     seals = versions.seals
-    stamps = {address: seals.stamp(address) for address in outdated}
+    checksums = {address: seals.checksum(address) for address in outdated}
     with db.transaction():
         versions.save()
         seals.open(outdated, is_outdated=True)
     if not (outdated or dropped):
         return {}
-    delivery = Delivery(db, versions, stamps)
+    delivery = Delivery(db, versions, checksums)
     delivery.run(dropped)
     for address in (*delivery.errors, *delivery.dropped):
         del versions.addresses[address]
@@ -97,10 +98,10 @@ def deliver(
     seals.refresh()
     for address in outdated if db.has_file else ():  # It has no policies, so a copy reads as its version does.
         if address not in delivery.errors and (version := versions.at(address)) and version.rows:
-            seals.know(address, version.row_count, version.stamp)
+            seals.know(address, version.row_count, version.checksum)
     with db.transaction():
         versions.save()
-        seals.reopen({address: stamps[address] for address in delivery.errors})
+        seals.reopen({address: checksums[address] for address in delivery.errors})
         seals.close(address for address in outdated if address not in delivery.errors)
     return delivery.errors
 

@@ -23,13 +23,13 @@ _NOT_RUN = NodeResult("failed", "dbt did not run it, though it was selected")
 
 
 def parse(project: Project, dbt: DbtProject, warehouse: Warehouse) -> Graph:
-    dbt.write_profile(project, warehouse)
+    dbt.write_profile(project, warehouse.dbt_profile())
     dbt.install_packages()
     return read_graph(project, dbt.manifest, pipeline_members(project, dbt), warehouse.database)
 
 
 @dataclass(frozen=True)
-class Workbench:
+class DbtSession:
     warehouse: Warehouse
     db: Session
     dbt: DbtProject
@@ -37,7 +37,7 @@ class Workbench:
     relocation: Relocation
 
     @classmethod
-    def open(cls, project: Project, dbt: DbtProject, warehouse: Warehouse, db: Session) -> "Workbench":
+    def open(cls, project: Project, dbt: DbtProject, warehouse: Warehouse, db: Session) -> "DbtSession":
         with warehouse.lend_to_dbt(db):
             graph = parse(project, dbt, warehouse)
         return cls(warehouse, db, dbt, graph, Relocation(dbt.manifest, graph, warehouse.database))

@@ -13,7 +13,7 @@ from tests.support.damage import file_of
 def mark(project):
     with project.warehouse.write() as db:
         db.execute("create or replace table t as select random() as n")
-        return db.write_mark
+        return db.change_token
 
 
 def test_the_mark_outlasts_rowcalls_writes_and_everyones_reads(project):
@@ -22,7 +22,7 @@ def test_the_mark_outlasts_rowcalls_writes_and_everyones_reads(project):
     with duckdb.connect(file_of(project)) as other:
         other.sql("from t").fetchall()
     with project.warehouse.read() as db:
-        assert db.write_mark == first
+        assert db.change_token == first
     assert mark(project) == mark(project) == first
 
 

@@ -7,32 +7,34 @@ from typing import Literal
 from rowcall.ledger.records import read_records, write_records
 from rowcall.warehouse.interface import Session
 
-StampKind = Literal["own", "source", "external"]
+ChecksumKind = Literal["own", "source", "external"]
 
 
 @dataclass(frozen=True)
-class Stamp:
-    kind: StampKind
+class RecordedChecksum:
+    kind: ChecksumKind
     name: str
     relation: str | None
-    write_mark: str | None = None
-    stamp: str | None = None
+    change_token: str | None = None
+    checksum: str | None = None
     is_open: bool = False
 
 
-def read_stamps(db: Session, kind: StampKind) -> dict[str, Stamp]:
-    return {stamp.name: stamp for stamp in read_records(db, "stamps", Stamp) if stamp.kind == kind}
+def read_checksums(db: Session, kind: ChecksumKind) -> dict[str, RecordedChecksum]:
+    return {
+        checksum.name: checksum for checksum in read_records(db, "stamps", RecordedChecksum) if checksum.kind == kind
+    }
 
 
-def write_stamps(db: Session, kind: StampKind, stamps: Iterable[Stamp]) -> None:
+def write_checksums(db: Session, kind: ChecksumKind, checksums: Iterable[RecordedChecksum]) -> None:
     """They take the place of all of their kind."""
-    before = read_records(db, "stamps", Stamp)
-    after = [*(stamp for stamp in before if stamp.kind != kind), *stamps]
+    before = read_records(db, "stamps", RecordedChecksum)
+    after = [*(checksum for checksum in before if checksum.kind != kind), *checksums]
     if set(before) != set(after):
         with db.joined_transaction():
             write_records(db, "stamps", "name", before, after)
 
 
-def forget_write_marks(db: Session) -> None:
+def forget_change_tokens(db: Session) -> None:
     """Call it before Rowcall's own session runs somebody else's statements."""
     db.execute("update rowcall.stamps set write_mark = null")

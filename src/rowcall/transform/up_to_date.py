@@ -9,10 +9,10 @@ from rowcall import __version__
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
 from rowcall.core.names import LEDGER
-from rowcall.ledger.stamps import write_stamps
+from rowcall.ledger.checksums import write_checksums
 from rowcall.ledger.state import get_state, set_state, utc_now
 from rowcall.ledger.tables import read_tables
-from rowcall.sources.stamping import look_at_watched
+from rowcall.sources.watched_tables import look_at_watched
 from rowcall.transform.seals import Seals
 from rowcall.warehouse.interface import Session
 
@@ -22,10 +22,10 @@ def is_settled(db: Session, project: Project, code: str) -> bool:
     variables, situation, *expiry = json.loads(get_state(db, "settled") or "[[], null]")
     if situation != _situation(db, project, code, variables) or any(at <= utc_now().isoformat() for at in expiry):
         return False
-    stamps, changed = look_at_watched(db)
+    checksums, changed = look_at_watched(db)
     if changed:
         unsettle(db)
-    write_stamps(db, "source", stamps)
+    write_checksums(db, "source", checksums)
     if changed:
         return False
     seals = Seals(db)

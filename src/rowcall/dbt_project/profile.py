@@ -1,10 +1,18 @@
 """Keeps secrets out of the profile that is written for dbt."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from rowcall.config.profile import Place, is_secret, map_values, variable_name
-from rowcall.warehouse.interface import DbtProfile
+
+
+@dataclass(frozen=True)
+class DbtProfile:
+    """A dbt output. Secrets stand in it as `env_var` calls, with their values in `environment`."""
+
+    output: Mapping[str, Any]
+    environment: Mapping[str, str]
 
 
 def without_secrets(output: Mapping[str, Any]) -> DbtProfile:

@@ -6,7 +6,7 @@ from rowcall.config.project import Project
 from rowcall.core.wording import counted
 from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.connect import open_warehouse
-from rowcall.transform.workbench import parse
+from rowcall.transform.dbt_session import parse
 
 _NOUNS = {"incremental": "incremental model", "external": "external model"}
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import duckdb
 import pytest
 
+from rowcall.core.relation import Relation
 from rowcall.warehouse.duckdb import DuckDBSession, changes
-from rowcall.warehouse.interface import Placement, Relation, Succession
+from rowcall.warehouse.interface import DeltaBase, Placement
 from tests.support.project import seeds
 
 WORK, ADDRESS = Relation("main", "work"), Relation("shop", "work")
@@ -25,19 +26,19 @@ class History:
 
     def keep(self):
         db, copy = self.db, Relation("rowcall_kept", f"work_{len(self.states)}")
-        count, stamp = db.stamp("work")
+        count, checksum = db.checksum("work")
         last = self.states[-1][0] if self.states else None
-        db.keep(copy, WORK, last and Succession(last.rows, last.stamp, stamp, count))
-        self.states.append((Placement(ADDRESS, copy, db.describe(WORK), stamp), self.rows(WORK)))
-        return copy in db.kept_parts()
+        db.create_version(copy, WORK, last and DeltaBase(last.rows, last.checksum, checksum, count))
+        self.states.append((Placement(ADDRESS, copy, db.describe(WORK), checksum), self.rows(WORK)))
+        return copy in db.version_storage()
 
     def publish(self, number):
         """Whether the table stayed, and only its rows changed."""
         placement, rows = self.states[number]
         identity = "select table_oid from duckdb_tables() where schema_name = 'shop' and table_name = 'work'"
         before = self.db.value(identity)
-        self.db.publish([replace(placement, target_stamp=self.published)], together=True)
-        self.published = placement.stamp
+        self.db.publish([replace(placement, target_checksum=self.published)], together=True)
+        self.published = placement.checksum
         assert self.rows(ADDRESS) == self.rows(placement.rows) == rows
         return before == self.db.value(identity)
 
@@ -64,15 +65,15 @@ def test_any_version_is_reached_from_any_other_by_its_changes(history, seed):
     history.publish(0)
     assert all(history.publish(number) for number in chance.choices(range(9), k=10))
     kept = [placement.rows for placement, _ in history.states]
-    db.prune_kept(kept[-2:])
+    db.prune_versions(kept[-2:])
     assert {r.name for r in db.relations() if r.schema == "rowcall_kept"} == {
         "work_0",
         "work_0_changes",
         "work_7",
         "work_8",
     }
-    db.make_kept_whole(kept[-1:])
-    db.prune_kept(kept[-2:])
+    db.unshare_versions(kept[-1:])
+    db.prune_versions(kept[-2:])
     assert {r for r in db.relations() if r.schema == "rowcall_kept"} == {*kept[-2:]}
     assert [history.rows(copy) for copy in kept[-2:]] == [rows for _, rows in history.states[-2:]]
 
@@ -105,7 +106,7 @@ def test_a_change_between_values_that_duckdb_hashes_alike_is_seen(history, kind,
     history.keep()
     history.db.execute(f"delete from work where id = 3; insert into work values ({new}, 3)")
     assert history.keep()
-    assert history.states[0][0].stamp != history.states[1][0].stamp
+    assert history.states[0][0].checksum != history.states[1][0].checksum
     assert [history.publish(number) for number in (0, 1)] == [False, True]
 
 

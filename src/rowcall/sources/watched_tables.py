@@ -1,0 +1,51 @@
+"""Knows a table that another program writes by what it holds, so that an update in place is noticed too."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from rowcall.core.relation import Relation
+from rowcall.ledger.checksums import ChecksumKind, RecordedChecksum, read_checksums
+from rowcall.warehouse.interface import Session, WarehouseError
+
+_MISSING = "missing"
+
+
+def take_checksums(
+    db: Session, kind: ChecksumKind, tables: Mapping[str, Relation | None]
+) -> dict[str, RecordedChecksum]:
+    """`tables` are by the SQL that reads each. One that cannot be read has no checksum. It writes nothing.
+
+    A table is read only if the warehouse cannot tell that nobody has written to it since the ledger's checksum.
+    """
+    if not tables:
+        return {}
+    known, catalog = read_checksums(db, kind), db.catalog({table.database for table in tables.values() if table} - {""})
+    reached, checksums = {"", *(relation.database for relation in catalog)}, {}
+    for sql, table in tables.items():
+        entry, last = catalog.get(table) if table else None, known.get(sql)
+        checksum = RecordedChecksum(
+            kind, sql, str(table) if table else None, entry.change_token if entry and not entry.is_view else None
+        )
+        if table and not entry and table.database in reached:
+            checksum = replace(checksum, checksum=_MISSING)
+        elif last and last.checksum and last.change_token and last.change_token == checksum.change_token:
+            checksum = last
+        else:
+            with suppress(WarehouseError):  # Such as a broken view. It holds up no other table.
+                checksum = replace(checksum, checksum=db.checksum(sql)[1])
+        checksums[sql] = checksum
+    return checksums
+
+
+def look_at_watched(db: Session) -> tuple[list[RecordedChecksum], list[RecordedChecksum]]:
+    """Gives the checksums of the dbt sources that the last build watched, and those of them that no build has seen."""
+    before = read_checksums(db, "source")
+    tables = {sql: Relation.parse(checksum.relation) if checksum.relation else None for sql, checksum in before.items()}
+    now = [
+        replace(
+            checksum, is_open=before[sql].is_open or not checksum.checksum or checksum.checksum != before[sql].checksum
+        )
+        for sql, checksum in take_checksums(db, "source", tables).items()
+    ]
+    return now, [checksum for checksum in now if checksum.is_open]
