@@ -3,7 +3,8 @@
 What another program said goes in `detail`, the whole text, which only the user's own terminal shows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol, Self
 
 
@@ -27,8 +28,23 @@ class SettingsError(RowcallError):
     exit_code = 2
 
 
-class TransientError(RowcallError):
+class StopsTheRun(RowcallError):
+    """A failure that is not one table's or one model's, so that going on with the others would make no sense."""
+
+
+class TransientError(StopsTheRun):
     """A failure that another try may mend, such as a dropped connection. Flows retry it with back-off."""
+
+
+@contextmanager
+def contained(handler: Callable[[RowcallError], object]) -> Iterator[None]:
+    """Hands the block's error to `handler`, so that the caller can go on with its other work, unless it StopsTheRun."""
+    try:
+        yield
+    except StopsTheRun:
+        raise
+    except RowcallError as error:
+        handler(error)
 
 
 class WorkIsDue(Exception):

@@ -22,9 +22,9 @@ def idle_report(project: Project, flow: str, parameters: Mapping[str, object]) -
 
             return load(project, source, only_if_idle=True)
         if flow == "transform":
-            from rowcall.transform.build import build
+            from rowcall.transform.build import report_if_up_to_date
 
-            return build(project, only_if_idle=True)
+            return report_if_up_to_date(project)
         if flow == "enrich":
             from rowcall.enrich.run import run_enrichment
 

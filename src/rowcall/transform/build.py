@@ -5,7 +5,7 @@ from contextlib import chdir
 
 from rowcall.config.project import Project
 from rowcall.core.attention import Attention
-from rowcall.core.errors import SettingsError, WorkIsDue, unredacted
+from rowcall.core.errors import SettingsError, unredacted
 from rowcall.core.garbage_collection import reduce_gc
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.run_hooks import as_one_run
@@ -24,6 +24,7 @@ from rowcall.transform.readers import update_readers_file
 from rowcall.transform.report import BuildReport, PipelineResult, standing_notes
 from rowcall.transform.takeover import is_taken_over, require_own_ledger, take_over_again
 from rowcall.transform.up_to_date import is_settled, settle, unsettle
+from rowcall.warehouse.interface import Session
 
 
 def build(
@@ -37,57 +38,72 @@ def build(
     also: Collection[str] = (),
     writes_readers_file: bool = True,
     runner: LayerRunner = run_layer,
-    only_if_idle: bool = False,
 ) -> BuildReport:
     """Builds and tests what is due, and publishes what passes. `runner` runs dbt for one layer.
 
     `select` makes nodes due, and limits `full_refresh` to them. `take_over` goes on from tables as they stand.
     `publish` is a pipeline that passes over the failures that stand, for that `reason`.
-    `also` are the ids of more nodes that are due. With `only_if_idle` it raises WorkIsDue where it would start dbt.
+    `also` are the ids of more nodes that are due.
     A caller that is about to write the readers' file anew spares it that with `writes_readers_file`.
     """
     reduce_gc()
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.write() as db, chdir(dbt.folder):
-        warnings = [
-            Attention("error", "source", name, str(warning), unredacted(warning))
-            for kind in KINDS.values()
-            for name, warning in kind.before_build(db, project)
-        ]
-        own_code = Code(db, dbt)
-        own_code.refuse_if_older()
-        if take_over:
-            take_over_again(db, project)
-            accept_losses(db)
-            record_command(db, "build --take-over", "Took the tables as they stood.")
-        require_own_ledger(db, project)
-        shape_enriched_tables(db, project)
-        if (
-            not (full_refresh or select or publish or also)
-            and is_taken_over(db)
-            and is_settled(db, project, dbt.digest())
-        ):
+        warnings = _prepare(db, project, own_code := Code(db, dbt), take_over=take_over)
+        if not (full_refresh or select or publish or also) and (idle := _idle_report(db, project, dbt, warnings)):
             own_code.record()
-            update_readers_file(db, after_build=True)
-            pipelines = tuple(PipelineResult(p.name, p.status, p.reason) for p in read_pipelines(db).values())
-            return BuildReport(warnings=tuple(warnings), pipelines=pipelines, notes=standing_notes(db))
+            return idle
         unsettle(db)
-        if not only_if_idle:
-            from rowcall.transform.run import Build  # With the audit, it is slow to import.
+        from rowcall.transform.run import Build  # With the audit, it is slow to import.
 
-            with as_one_run():
-                session = DbtSession.open(project, dbt, warehouse, db)
-                own_code.record()
-                code = dbt.digest()
-                wanted = _wanted(session, select) if select else set(session.graph.nodes) if full_refresh else set()
-                wanted |= session.graph.nodes.keys() & also
-                override = standing_failures(db, session.graph, read_nodes(db), publish, reason) if publish else None
-                run = Build(project, session, runner, wanted, full_refresh, override)
-                report = run.run(code, warnings, writes_readers_file=writes_readers_file)
-            if not (report.failures or report.passed_over):
-                settle(db, project, code, dbt.manifest.env_vars, run.plan.expires_at)
-            return report
-    raise WorkIsDue  # Only here: after a session that ends in an error, every table is checked for changes.
+        with as_one_run():
+            session = DbtSession.open(project, dbt, warehouse, db)
+            own_code.record()
+            code = dbt.digest()
+            wanted = _wanted(session, select) if select else set(session.graph.nodes) if full_refresh else set()
+            wanted |= session.graph.nodes.keys() & also
+            override = standing_failures(db, session.graph, read_nodes(db), publish, reason) if publish else None
+            run = Build(project, session, runner, wanted, full_refresh, override)
+            report = run.run(code, warnings, writes_readers_file=writes_readers_file)
+        if not (report.failures or report.passed_over):
+            settle(db, project, code, dbt.manifest.env_vars, run.plan.expires_at)
+        return report
+
+
+def report_if_up_to_date(project: Project) -> BuildReport | None:
+    """Gives the report of a build that has nothing to do, or None if one must run. It never starts dbt."""
+    dbt = DbtProject.of(project)
+    with open_warehouse(project).write() as db, chdir(dbt.folder):
+        warnings = _prepare(db, project, own_code := Code(db, dbt), take_over=False)
+        if idle := _idle_report(db, project, dbt, warnings):
+            own_code.record()
+        else:
+            unsettle(db)
+        return idle
+
+
+def _prepare(db: Session, project: Project, own_code: Code, *, take_over: bool) -> list[Attention]:
+    warnings = [
+        Attention("warning", "source", name, str(warning), unredacted(warning))
+        for kind in KINDS.values()
+        for name, warning in kind.before_build(db, project)
+    ]
+    own_code.refuse_if_older()
+    if take_over:
+        take_over_again(db, project)
+        accept_losses(db)
+        record_command(db, "build --take-over", "Took the tables as they stood.")
+    require_own_ledger(db, project)
+    shape_enriched_tables(db, project)
+    return warnings
+
+
+def _idle_report(db: Session, project: Project, dbt: DbtProject, warnings: list[Attention]) -> BuildReport | None:
+    if not (is_taken_over(db) and is_settled(db, project, dbt.digest())):
+        return None
+    update_readers_file(db, after_build=True)
+    pipelines = tuple(PipelineResult(p.name, p.status, p.reason) for p in read_pipelines(db).values())
+    return BuildReport(warnings=tuple(warnings), pipelines=pipelines, notes=standing_notes(db))
 
 
 def _wanted(session: DbtSession, select: str) -> set[str]:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rowcall.core.errors import RowcallError
+from rowcall.core.errors import StopsTheRun
 from rowcall.core.redact import DAMAGED
 from rowcall.core.relation import Relation
 
 
-class WarehouseDamaged(RowcallError):
+class WarehouseDamaged(StopsTheRun):
     """It is no WarehouseError, so that no caller goes on as if only one statement had failed."""
 
     def __init__(self, found: str) -> None:
