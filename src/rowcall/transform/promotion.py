@@ -96,7 +96,7 @@ def deliver(
         del versions.addresses[address]
     versions.addresses |= {address: before[address] for address in delivery.errors if address in before}
     seals.refresh()
-    for address in outdated if db.has_file else ():  # It has no policies, so a copy reads as its version does.
+    for address in outdated if db.capabilities.exact_copies else ():
         if address not in delivery.errors and (version := versions.at(address)) and version.rows:
             seals.know(address, version.row_count, version.checksum)
     with db.transaction():

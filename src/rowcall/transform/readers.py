@@ -19,7 +19,7 @@ def update_readers_file(
     With `anew` it leaves no bytes of earlier rows, and gives the programs that still have an earlier file open.
     `after_build` says that this session's build has seen the sources as they are.
     """
-    if not db.has_file:
+    if not db.capabilities.readers_file:
         return []
     return db.update_readers_file(_published(db, ledger or PublicationLedger(db), after_build), anew=anew)
 

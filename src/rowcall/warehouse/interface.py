@@ -29,6 +29,18 @@ class WarehouseError(RowcallError):
 
 
 @dataclass(frozen=True)
+class Capabilities:
+    """What a warehouse can do. Code outside an adapter asks for these, and never which warehouse it is."""
+
+    readers_file: bool = False
+    """Readers get a file of their own, because a writer keeps them out of the warehouse's."""
+    exact_copies: bool = False
+    """No policy can hide or mask rows, so a copy reads exactly as its origin does."""
+    external_stages: bool = False
+    """The warehouse can read files from a bucket by itself."""
+
+
+@dataclass(frozen=True)
 class CatalogEntry:
     is_view: bool
     change_token: str | None
@@ -85,8 +97,7 @@ class Session(ABC):
 
     dialect: ClassVar[str]
     """sqlglot's name for this warehouse's SQL."""
-    has_file: ClassVar[bool] = False
-    """Whether the warehouse is a file, whose readers and writers keep each other out."""
+    capabilities: ClassVar[Capabilities]
     in_transaction = False
 
     @abstractmethod
@@ -202,7 +213,7 @@ class Session(ABC):
                 self.ddl(f"drop table if exists {self.name(table)}")
 
     def update_readers_file(self, published: Sequence[Published], *, anew: bool) -> list[str]:
-        """Gives just these to the readers' file of a warehouse that `has_file`. A view comes after what it reads.
+        """Gives just these to the readers' file of a warehouse that has one. A view comes after what it reads.
 
         With `anew` no byte of an earlier state is left, and it gives the programs that still have one open.
         """
@@ -227,7 +238,7 @@ class Session(ABC):
         raise NotImplementedError
 
     def copy_lines(self, stage: str, paths: Sequence[str]) -> AbstractContextManager[CopiedLines]:
-        """Reads text files from an external stage, where the warehouse `has_stages`. Runs DDL."""
+        """Reads text files from an external stage, where the warehouse has `external_stages`. Runs DDL."""
         raise NotImplementedError
 
     def make_room(self, table: Relation, rows: Spool, columns: Mapping[str, ColumnType]) -> None:  # noqa: B027
@@ -340,8 +351,7 @@ class LedgerHooks:
 
 
 class Warehouse(ABC):
-    has_stages: ClassVar[bool] = False
-    """Whether it can read a bucket by itself."""
+    capabilities: ClassVar[Capabilities]
 
     @property
     def database(self) -> str:

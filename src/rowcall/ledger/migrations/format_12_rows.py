@@ -128,7 +128,7 @@ class _Check:
             return closed
         if not self._is_as_left(table):
             return replace(checksum, change_token=None)
-        if not (version and version.id in self._old and self._db.has_file):
+        if not (version and version.id in self._old and self._db.capabilities.exact_copies):
             return closed
         if not address and (checksum.checksum == self._old[version.id].checksum or version.id in self._damaged):
             # It has a change that the hash did not show. Readers get that only through the gate.
@@ -153,7 +153,8 @@ class _Check:
         db, large, suspects = self._db, [], []
         for model in read_models(db).values():
             own = [version for version in self._old.values() if version.name == model.relation]
-            if model.materialized == "incremental" and db.has_file and any((v.row_count or 0) >= _LARGE for v in own):
+            is_large = any((version.row_count or 0) >= _LARGE for version in own)
+            if model.materialized == "incremental" and db.capabilities.exact_copies and is_large:
                 large.append(model.node_id)
             if self._was_misread(own) or self._may_have_been_misread(own):
                 suspects.append(model.name)
@@ -187,7 +188,7 @@ class _Check:
     def _may_have_been_misread(self, versions: list[Version]) -> bool:
         """Whether a build failed before the versions that are left, and the hash takes two of its rows as one."""
         db, last = self._db, next((version for version in versions if version.baseline_of), None)
-        if not (db.has_file and last and last.rows and (last.row_count or 0) >= _LARGE):
+        if not (db.capabilities.exact_copies and last and last.rows and (last.row_count or 0) >= _LARGE):
             return False
         failed = "select count(*) from rowcall.builds where failures > 0 and started_at < ?"
         if not db.value(failed, [min(version.kept_at for version in versions)]):
@@ -200,7 +201,7 @@ class _Check:
         checksum, entry = self.checksums.get(table), self._catalog.get(table)
         if not (checksum and checksum.checksum and entry):
             return False
-        if self._db.has_file:
+        if self._db.capabilities.exact_copies:
             return self._old_checksum(table) == checksum.checksum
         return not checksum.is_open and bool(entry.change_token) and entry.change_token == checksum.change_token
 

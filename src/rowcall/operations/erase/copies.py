@@ -162,8 +162,8 @@ class Copies:
         kept, edited = {version.rows for version in versions.versions.values()}, set[Relation]()
         sealed = [table for table in cleanings if seals.is_intact(table) or seals.is_open(table)]
         copied = [table for table in sealed if versions.at(table) or versions.baseline(table)]
-        # A file has no policies, so there a table that equals its version does so again after the same change.
-        alike = [table for table in copied if db.has_file and self._equals_its_version(table)]
+        # Without policies, a table that equals its version does so again after the same change.
+        alike = [table for table in copied if db.capabilities.exact_copies and self._equals_its_version(table)]
         seals.open(copied, is_outdated=True)
         for table in reversed(list(cleanings)):  # A foreign key holds on to its parent.
             if table in copied or table in edited:

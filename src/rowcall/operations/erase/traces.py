@@ -40,7 +40,7 @@ def clear_samples(db: Session, nodes: Mapping[str, ModelEntry], copies: Copies, 
 
 def renew_readers_file(db: Session) -> list[str]:
     """Writes it anew, and deletes those before it. Gives what it did."""
-    if not db.has_file:
+    if not db.capabilities.readers_file:
         return []
     return [
         "The readers' file was written anew.",

@@ -107,7 +107,7 @@ class _SourceLoad:
         plan, stored, source = survey.plan, survey.stored.columns, self.surveyor.source
         table, contents = plan.table, self.surveyor.contents
         fetcher = Fetcher(contents, plan, stored, self.problems)
-        has_stage = plan.has_work and source.stage and source.is_bucket and self.warehouse.has_stages
+        has_stage = plan.has_work and source.stage and source.is_bucket and self.warehouse.capabilities.external_stages
         direct = DirectReader(source, contents.store, plan, stored, self.notes) if has_stage else None
         loader = TableLoader(self.warehouse, plan, fetcher, direct)
         try:

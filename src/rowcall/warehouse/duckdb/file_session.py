@@ -16,7 +16,7 @@ from rowcall.warehouse.duckdb.file_locks import take_lock, wait_after
 from rowcall.warehouse.duckdb.generations import Generations
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
-from rowcall.warehouse.interface import Published, WarehouseError
+from rowcall.warehouse.interface import Capabilities, Published, WarehouseError
 
 if TYPE_CHECKING:
     from rowcall.dbt_project.duckdb_adapter import SessionEnvironment
@@ -31,7 +31,7 @@ _WORTH_A_CHECKPOINT = 1 << 20
 class FileSession(DuckDBSession):
     """Any statement may end in a checkpoint, so the copy of the metadata is brought up to date before each."""
 
-    has_file = True
+    capabilities = Capabilities(readers_file=True, exact_copies=True)
     change_token: str
     """Stays the same for as long as only Rowcall's write sessions change the file."""
 

@@ -18,7 +18,15 @@ from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import version_store
 from rowcall.warehouse.duckdb.publish import describe, place
-from rowcall.warehouse.interface import CatalogEntry, DeltaBase, Parameters, Placement, Session, WarehouseError
+from rowcall.warehouse.interface import (
+    Capabilities,
+    CatalogEntry,
+    DeltaBase,
+    Parameters,
+    Placement,
+    Session,
+    WarehouseError,
+)
 from rowcall.warehouse.row_digest import Summary, summarise
 from rowcall.warehouse.spool import Spool
 
@@ -33,6 +41,7 @@ _RELATIONS = (
 
 class DuckDBSession(Session):
     dialect = "duckdb"
+    capabilities = Capabilities(exact_copies=True)
     load_memory: ClassVar[int | None] = 500
     """In MB. Beyond it, work on a load's rows spills to disk. It is lifted where spilling is not enough."""
     _widest = 0

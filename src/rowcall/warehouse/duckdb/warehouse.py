@@ -24,6 +24,8 @@ from rowcall.warehouse.interface import LedgerHooks, Session, Warehouse, Warehou
 
 
 class DuckDBWarehouse(Warehouse):
+    capabilities = FileSession.capabilities
+
     def __init__(self, path: Path, ledger: LedgerHooks, project: Project | None = None) -> None:
         """Without `project`, it has the default settings."""
         self.path, self._ledger, self._project = path, ledger, project

@@ -19,6 +19,7 @@ from rowcall.core.relation import Relation
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.interface import (
+    Capabilities,
     CatalogEntry,
     DeltaBase,
     LedgerHooks,
@@ -63,6 +64,7 @@ class _Column:
 
 class SnowflakeSession(Session):
     dialect = "snowflake"
+    capabilities = Capabilities(external_stages=True)
 
     def __init__(self, connection: Connection, ledger: LedgerHooks, lease: Lease | None = None) -> None:
         self.connection, self.lease = connection, lease

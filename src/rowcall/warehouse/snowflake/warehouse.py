@@ -32,7 +32,7 @@ _IDLE_SECONDS = 60
 
 
 class SnowflakeWarehouse(Warehouse):
-    has_stages = True
+    capabilities = SnowflakeSession.capabilities
 
     def __init__(self, settings: SnowflakeSettings, root: Path, ledger: LedgerHooks) -> None:
         self._settings, self._root, self._ledger = settings, root, ledger
