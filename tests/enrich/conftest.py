@@ -50,7 +50,7 @@ def server():
 
 @pytest.fixture
 def notes(tmp_path, server, monkeypatch):
-    monkeypatch.setattr("rowcall.enrich.asking.BACK_OFF", (0.01, 0.01, 0.01))
+    monkeypatch.setattr("rowcall.core.retries.BACK_OFF", (0.01, 0.01, 0.01))
     project = Notes(tmp_path / "notes")
     project.set_up(server)
     return project

@@ -1,4 +1,4 @@
-"""When a lane sends an arrival, and when it sends it again."""
+"""When a dispatcher sends an arrival, and when it sends it again."""
 
 import threading
 from types import SimpleNamespace
@@ -8,7 +8,7 @@ import pytest
 from prefect.states import Completed, Crashed, Failed
 
 from rowcall.events import dispatch
-from rowcall.events.dispatch import Lane
+from rowcall.events.dispatch import Dispatcher
 from rowcall.sources.watching import Pending
 
 
@@ -34,8 +34,8 @@ class ScriptedServer:
         return SimpleNamespace(state=self.state, labels=self.labels)
 
 
-def lane(server, **options):
-    made = Lane(
+def dispatcher(server, **options):
+    made = Dispatcher(
         server, Pending(), threading.Event(), "arrived", {"prefect.resource.name": "shop"}, "load", {}, **options
     )
     made.pending.add(["a.csv"])
@@ -63,7 +63,7 @@ def _no_waiting(monkeypatch):
     ],
 )
 def test_an_arrival_is_sent_again_unless_a_run_dealt_with_it(state, ending, repeats_itself, times):
-    shop = lane(server := ScriptedServer(state, ending=ending), repeats_itself=repeats_itself)
+    shop = dispatcher(server := ScriptedServer(state, ending=ending), repeats_itself=repeats_itself)
     pause = shop.look()
     shop.look()
     assert server.sent == [["a.csv"]] * times
@@ -71,7 +71,7 @@ def test_an_arrival_is_sent_again_unless_a_run_dealt_with_it(state, ending, repe
 
 
 def test_a_file_that_arrives_during_a_run_gets_the_next_one_after_min_interval():
-    shop = lane(server := ScriptedServer(Completed(), lambda: shop.pending.add(["b.csv"])), min_interval=3600)
+    shop = dispatcher(server := ScriptedServer(Completed(), lambda: shop.pending.add(["b.csv"])), min_interval=3600)
     assert shop.look() > 3000
     shop.look()
     assert server.sent == [["a.csv"], ["b.csv"]]

@@ -16,7 +16,7 @@ from rowcall.core.processes import free_port
 from rowcall.lakehouse import delta
 from rowcall.lakehouse.databricks import register_statements
 from rowcall.lakehouse.update import check_lakehouse, update_lakehouse
-from rowcall.lakehouse.writer import Writer
+from rowcall.lakehouse.writer import DeltaWriter
 from rowcall.ledger.lakehouse import request_purge
 from tests.support.lakehouse import Lake
 from tests.support.project import TestProject, seeds
@@ -282,7 +282,7 @@ def test_many_tables_go_in_rounds(lake, change, monkeypatch):
 def test_while_nothing_is_due_the_store_is_not_asked(lake, change, monkeypatch):
     change(FEW)
     lake.update()
-    monkeypatch.delattr(Writer, "write")
+    monkeypatch.delattr(DeltaWriter, "write")
     assert lake.update() == {}
 
 

@@ -1,8 +1,10 @@
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+from rowcall.core.errors import TransientError
 from rowcall.orchestration.idle import idle_report
 from rowcall.serving.server import may_be_configured
 from tests.enrich.conftest import notes, server  # noqa: F401
@@ -73,3 +75,13 @@ def test_a_server_that_a_file_names_is_noticed(project, monkeypatch, file, text)
     assert not may_be_configured()
     project.write(file, text)
     assert may_be_configured()
+
+
+def test_an_expected_error_is_left_to_the_flow_and_a_fault_is_not_hidden(notes, monkeypatch):  # noqa: F811
+    def fail_with(error):
+        monkeypatch.setattr("rowcall.sources.files.scan.Scanner.scan", Mock(side_effect=error))
+        return idle_report(notes.settings, "load_folder", {"source": "desk"})
+
+    assert fail_with(TransientError("The store is away.")) is None
+    with pytest.raises(KeyError):
+        fail_with(KeyError())

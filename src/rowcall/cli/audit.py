@@ -84,7 +84,7 @@ def _show_findings(findings: "list[Finding]") -> None:
             continue
         for finding in group:
             say(
-                f"{finding.severity}: {finding.check} in {finding.subject}",
+                f"{finding.severity}: {finding.title}",
                 "bold red" if first.is_error else "bold yellow",
             )
             for line in filter(None, (finding.summary, finding.samples, finding.advice)):

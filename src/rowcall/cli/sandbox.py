@@ -104,7 +104,7 @@ def _show(report: "SandboxReport") -> None:
     show_problems(report.warnings, report.errors)
     for finding in report.findings:
         parts = (finding.summary, finding.samples, finding.advice if finding.is_error else "")
-        text = f"  {finding.severity}: {finding.check} in {finding.subject}. {' '.join(filter(None, parts))}"
+        text = f"  {finding.severity}: {finding.title}. {' '.join(filter(None, parts))}"
         say(text, "red" if finding.is_error else "yellow")
     if not report.is_empty:
         say(f'\nProduction is as it was. To look around: rowcall query --sandbox {report.name} "select ..."')

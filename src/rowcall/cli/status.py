@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from rowcall.operations.status import Status, TableStatus
 
 _MODELS_SHOWN, _UNGATED_SHOWN = 15, 5
+_JSON_KEYS = (
+    *("target", "tables", "pipelines", "unmatched_files", "slots", "enrichments", "attention"),
+    *("models", "tests", "findings", "paused", "notes", "lakehouse"),
+)
 
 
 def status(as_json: Json = False, target: Target = None) -> None:
@@ -30,7 +34,7 @@ def status(as_json: Json = False, target: Target = None) -> None:
     with warehouse.read() as db:
         found = read_status(db, project)
     if as_json:
-        show_json(found)
+        show_json({key: getattr(found, key) for key in _JSON_KEYS})
     else:
         _show(found)
     if standby := running_standby(project.prefect_dir):

@@ -77,7 +77,7 @@ def show_build(report: BuildReport) -> None:
     for finding in shown:
         rest = f" {finding.advice}" if finding.is_error else ""
         text = " ".join(filter(None, (finding.summary, finding.samples)))
-        say(f"  {finding.severity}: {finding.check} in {finding.subject}. {text}{rest}", "red" if rest else "yellow")
+        say(f"  {finding.severity}: {finding.title}. {text}{rest}", "red" if rest else "yellow")
     if more := len(report.findings) - len(shown):
         say(f"  `rowcall audit` lists {counted(more, 'more finding' if shown else 'earlier finding')}.", "yellow")
     for pipeline in report.pipelines:

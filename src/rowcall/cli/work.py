@@ -83,16 +83,24 @@ class Work:
 
     def flow(self, name: str, subject: str, /, **parameters: object) -> Any:
         """The flow's report, or None after an error, which is printed."""
-        report = None if self._is_connected else idle_report(self.project, name, parameters)
+        try:
+            report = None if self._is_connected else idle_report(self.project, name, parameters)
+        except Exception as error:  # A fault, which is shown as that of a flow is.
+            from rowcall.orchestration.boundary import UnexpectedError
+
+            self._fail(subject, UnexpectedError.of(error))
+            return None
         if not report:
             self.connect()
         try:
             report = report or run_flow(self.project, name, **parameters)
         except RowcallError as error:
-            failure = error
-        else:
-            self.exit_code = max(self.exit_code, 1 if report.failures else 0)
-            return report
+            self._fail(subject, error)
+            return None
+        self.exit_code = max(self.exit_code, 1 if report.failures else 0)
+        return report
+
+    def _fail(self, subject: str, failure: RowcallError) -> None:
         from rowcall.orchestration.boundary import UnexpectedError
 
         original = failure.original if isinstance(failure, UnexpectedError) else None
@@ -100,7 +108,6 @@ class Work:
             raise original  # A full disk or a lost server stops every stage, and has a message of its own.
         complain(f"{subject}: {failure.detail}")
         self.exit_code = max(self.exit_code, failure.exit_code)
-        return None
 
 
 @contextmanager

@@ -47,10 +47,6 @@ def contained(handler: Callable[[RowcallError], object]) -> Iterator[None]:
         handler(error)
 
 
-class WorkIsDue(Exception):
-    """A step was asked to go on only if it had nothing to do, and has stopped before doing anything."""
-
-
 class Report(Protocol):
     @property
     def failures(self) -> Sequence[str]: ...

@@ -3,15 +3,16 @@
 A retry is a batch like any other, so the cap counts it too.
 """
 
-import random
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError
+from rowcall.core.retries import back_off
 from rowcall.core.wording import counted
 from rowcall.enrich.providers.interface import Provider, Reply
 from rowcall.enrich.task import Task
@@ -20,7 +21,6 @@ from rowcall.ledger import answers as ledger
 from rowcall.ledger.answers import Entry
 from rowcall.ledger.connect import open_warehouse
 
-BACK_OFF = (1.0, 4.0, 15.0)
 _LONGEST_WAIT = 120
 _ERRORS_IN_A_ROW = 20
 _SHOWN_LENGTH = 200
@@ -49,7 +49,7 @@ class Asking:
 
     def _ask_with_retries(self, task: Task, entries: Sequence[Entry]) -> None:
         replies: list[Reply] = []
-        for delay in (*BACK_OFF, None):
+        for delay in map(back_off, count(1)):
             asked, is_capped = self._ask_once(task, entries, is_last=delay is None)
             entries = [entry for entry, reply in asked if _is_transient(reply)]
             replies += [reply for _, reply in asked if delay is None or not _is_transient(reply)]
@@ -59,9 +59,7 @@ class Asking:
                 raise Stopped(cap_reached(self.max_calls))
             if not entries or delay is None:
                 break
-            wait = max(
-                delay * random.uniform(1, 1.3) if r.wait is None else r.wait for _, r in asked if _is_transient(r)
-            )
+            wait = max(delay if reply.wait is None else reply.wait for _, reply in asked if _is_transient(reply))
             if wait > _LONGEST_WAIT:
                 raise Stopped(f"The model server asks for a pause of {wait:,.0f} seconds.")
             progress.say(f"Enriching {self.name}: trying {counted(len(entries), 'call')} again in {wait:.0f} s")

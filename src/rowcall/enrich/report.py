@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from rowcall.core.errors import Message, unredacted
 from rowcall.core.wording import counted
-from rowcall.ledger.answers import failures_sql
-from rowcall.ledger.inputs import Tally
+from rowcall.ledger.answers import Tally, failures_sql
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
-from rowcall.core.errors import Message, RowcallError, SettingsError, TransientError, WorkIsDue
+from rowcall.core.errors import Message, RowcallError, SettingsError, TransientError
 from rowcall.core.locks import file_lock
 from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
@@ -15,12 +15,13 @@ from rowcall.core.wording import counted
 from rowcall.enrich.asking import Asking, Stopped, cap_reached
 from rowcall.enrich.inputs import NotReady, read_input, upstream_enrichments
 from rowcall.enrich.providers import has_model, open_provider
-from rowcall.enrich.report import EnrichmentResult
+from rowcall.enrich.report import EnrichmentResult, EnrichReport
 from rowcall.enrich.table import refresh_table, shape_enriched_tables
 from rowcall.enrich.task import Task, tasks_of
 from rowcall.enrich.thoughts import TAGS, without_thoughts
 from rowcall.ledger.answers import (
     LastRun,
+    Tally,
     forget_failures,
     read_last_run,
     recent_calls,
@@ -28,7 +29,7 @@ from rowcall.ledger.answers import (
     write_last_run,
 )
 from rowcall.ledger.connect import open_warehouse
-from rowcall.ledger.inputs import Input, Tally
+from rowcall.ledger.inputs import Input
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import read_tables
 from rowcall.warehouse.interface import Session
@@ -44,24 +45,15 @@ def chosen(project: Project, names: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(names or project.enrichments))
 
 
-def run_enrichment(
-    project: Project, name: str, *, retry_failed: bool = False, only_if_idle: bool = False
-) -> EnrichmentResult:
-    """Needs a model. What stops this enrichment is in its outcome, so that it stops no other.
-
-    With `only_if_idle` it raises WorkIsDue if its input or its settings have changed.
-    """
+def run_enrichment(project: Project, name: str, *, retry_failed: bool = False) -> EnrichmentResult:
+    """Needs a model. What stops this enrichment is in its outcome, so that it stops no other."""
     assert has_model(project)
     warehouse = open_warehouse(project)
     with enrichment_lock(project) as asker:
         with warehouse.read() as db:
             reads = frozenset(upstream_enrichments(db, project, name))
         try:
-            if only_if_idle:
-                _require_settled(project, name)
             return replace(_run(project, name, asker, retry_failed), reads=reads)
-        except NotReady as reason:
-            return EnrichmentResult(name, waits_for=str(reason), reads=reads)
         except TransientError:
             raise
         except RowcallError as error:
@@ -70,11 +62,24 @@ def run_enrichment(
             return EnrichmentResult(name, problem=Message.of(error), reads=reads)
 
 
-def _require_settled(project: Project, name: str) -> None:
-    with open_warehouse(project).read() as db:
-        is_idle = is_settled(db, project, read_input(db, project, name), read_last_run(db, name))
-    if not is_idle:
-        raise WorkIsDue
+def report_if_up_to_date(project: Project) -> EnrichReport | None:
+    """Gives the report of a run in which no enrichment has anything to ask, or None if one must run."""
+    with enrichment_lock(project), open_warehouse(project).write() as db:
+        results = [result for name in project.enrichments if (result := _idle_result(db, project, name))]
+    return EnrichReport(tuple(results)) if len(results) == len(project.enrichments) else None
+
+
+def _idle_result(db: Session, project: Project, name: str, *, retry_failed: bool = False) -> EnrichmentResult | None:
+    """Gives the result of an enrichment that is up to date or waits for its input, or None if it has work."""
+    shape_enriched_tables(db, project)
+    try:
+        input, last = read_input(db, project, name), read_last_run(db, name)
+    except NotReady as reason:
+        return EnrichmentResult(name, waits_for=str(reason))
+    if retry_failed or not is_up_to_date(db, project, input, last):
+        return None
+    write_last_run(db, replace(last, ran_at=utc_now(), cache_hits=last.answered))
+    return EnrichmentResult(name, cache_hits=last.answered, tally=last.tally)
 
 
 def _run(project: Project, name: str, asker: str, retry_failed: bool) -> EnrichmentResult:
@@ -82,12 +87,10 @@ def _run(project: Project, name: str, asker: str, retry_failed: bool) -> Enrichm
     tasks = tasks_of(enrichment, project.llm)
     ids = [task.id for task in tasks]
     with warehouse.write() as db:
-        shape_enriched_tables(db, project)
-        input, last = read_input(db, project, name), read_last_run(db, name)
-        if is_settled(db, project, input, last) and not retry_failed:
-            write_last_run(db, replace(last, ran_at=utc_now(), cache_hits=last.answered))
-            return EnrichmentResult(name, cache_hits=last.answered, tally=settled_tally(last))
-        write_last_run(db, replace(last, settled=None))
+        if idle := _idle_result(db, project, name, retry_failed=retry_failed):
+            return idle
+        input = read_input(db, project, name)
+        write_last_run(db, replace(read_last_run(db, name), settled=None))
         for task in tasks if retry_failed else ():
             forget_failures(db, task.id)
         for task in tasks:
@@ -142,13 +145,9 @@ def _remaining(tally: Tally) -> str:
     return f"{counted(tally.to_ask, 'row')} {'remains' if tally.to_ask == 1 else 'remain'}."
 
 
-def is_settled(db: Session, project: Project, input: Input, last: LastRun) -> bool:
+def is_up_to_date(db: Session, project: Project, input: Input, last: LastRun) -> bool:
     """Tells, without reading the input, that nothing has changed since a run that left nothing to ask."""
     return input.changed_at is not None and last.settled == _situation(db, project, last.name, input)
-
-
-def settled_tally(last: LastRun) -> Tally:
-    return Tally(answered=last.answered, failed=last.given_up, given_up=last.given_up)
 
 
 def _situation(db: Session, project: Project, name: str, input: Input) -> str:

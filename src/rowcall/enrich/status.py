@@ -7,10 +7,10 @@ from rowcall.core.errors import RowcallError, TransientError
 from rowcall.enrich.inputs import NotReady, read_input
 from rowcall.enrich.providers import has_model
 from rowcall.enrich.report import failed_rows
-from rowcall.enrich.run import is_settled, settled_tally
+from rowcall.enrich.run import is_up_to_date
 from rowcall.enrich.task import tasks_of
-from rowcall.ledger.answers import read_last_run, recent_calls, total_spent
-from rowcall.ledger.inputs import MAX_FAILURES, Tally
+from rowcall.ledger.answers import Tally, read_last_run, recent_calls, total_spent
+from rowcall.ledger.inputs import MAX_FAILURES
 from rowcall.warehouse.interface import Session
 
 _EXAMPLES = 3
@@ -64,10 +64,10 @@ def _status(db: Session, project: Project, name: str) -> tuple[EnrichmentStatus,
     tally, waits_for, problem = Tally(), None, None
     try:
         input = read_input(db, project, name)
-        is_known = is_settled(db, project, input, last)
-        tally = settled_tally(last) if is_known else input.tally(db, [t.id for t in tasks_of(enrichment, project.llm)])
+        is_known = is_up_to_date(db, project, input, last)
+        tally = last.tally if is_known else input.tally(db, [t.id for t in tasks_of(enrichment, project.llm)])
     except NotReady as reason:
-        tally, waits_for = settled_tally(last), str(reason)
+        tally, waits_for = last.tally, str(reason)
     except TransientError:
         raise
     except RowcallError as error:

@@ -11,12 +11,12 @@ from prefect.artifacts import create_table_artifact
 from prefect.events import emit_event
 
 from rowcall.config.project import Project
+from rowcall.core.attention import Attention
 from rowcall.core.wording import counted
 from rowcall.enrich.report import EnrichReport
 from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.loads import LoadReport
-from rowcall.sources.status import Alert
 from rowcall.sources.verification import VerifyReport
 from rowcall.transform.report import BuildReport
 
@@ -162,5 +162,5 @@ def announce_verification(project: Project, report: VerifyReport) -> None:
             emit(project, ROWS_DIFFER, source, message=report.describe(found), **found.differences.counts)
 
 
-def announce_alert(project: Project, alert: Alert) -> None:
-    emit(project, ALERTS + alert.name, alert.subject, message=alert.message)
+def announce_alert(project: Project, item: Attention) -> None:
+    emit(project, ALERTS + item.alert, item.subject, message=item.message)

@@ -18,9 +18,10 @@ from prefect.events import Event
 from prefect.events.clients import get_events_client
 from prefect.types import DateTime
 
+from rowcall.core.attention import Attention
+from rowcall.core.retries import doubling_pause
 from rowcall.events.announce import ALERTS
 from rowcall.events.failure_kind import FailureKind, read_failure_kind
-from rowcall.sources.status import Alert
 from rowcall.sources.watching import Arrival, Pending, Watcher
 
 logger = logging.getLogger("rowcall.listener")
@@ -71,8 +72,8 @@ class Server:
 
 
 @dataclass
-class Lane(Watcher):
-    """The way from one Pending to one deployment."""
+class Dispatcher(Watcher):
+    """Sends what is pending to one deployment as an event, and waits for its run before it sends more."""
 
     server: Server
     pending: Pending
@@ -91,8 +92,8 @@ class Lane(Watcher):
     def __post_init__(self) -> None:
         self.name = self.resource["prefect.resource.name"]
 
-    def alert(self, alert: Alert) -> None:
-        self.server.send(ALERTS + alert.name, self.resource, {"message": alert.message})
+    def alert(self, item: Attention) -> None:
+        self.server.send(ALERTS + item.alert, self.resource, {"message": item.message})
 
     def look(self) -> float:
         if (arrival := self.pending.take()) is None:
@@ -108,7 +109,7 @@ class Lane(Watcher):
         self._failures = 0 if is_done else self._failures + 1
         if not is_done:
             self.pending.add(arrival.paths)
-        back_off = min(2 ** min(self._failures + 1, 10), _LONGEST_PAUSE) if self._failures else 0
+        back_off = doubling_pause(self._failures + 1, _LONGEST_PAUSE) if self._failures else 0
         return max(back_off, started + self.min_interval - time.monotonic())
 
     def _see_through(self, arrival: Arrival) -> bool:

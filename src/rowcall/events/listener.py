@@ -9,8 +9,9 @@ from datetime import timedelta
 
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
+from rowcall.core.retries import doubling_pause
 from rowcall.events import announce
-from rowcall.events.dispatch import Lane, Server
+from rowcall.events.dispatch import Dispatcher, Server
 from rowcall.sources.kinds import KINDS, load_flows, open_sources
 from rowcall.sources.watching import Pending, Watcher
 
@@ -44,15 +45,17 @@ class ServerWatcher(Watcher):
 def listening(project: Project) -> Iterator[None]:
     """Listens, in threads, for the length of the block. It starts with a sweep, for what came while it was away."""
     stop, server, sweep = threading.Event(), Server(), Pending()
-    lanes = _lanes(project, server, stop)
+    dispatchers = _dispatchers(project, server, stop)
     target = {"target": project.target}
     watchers: list[Watcher] = [
         ServerWatcher(server, sweep),
-        Lane(server, sweep, stop, announce.SWEEP_WANTED, announce.resource(project, "listener"), "sweep", target),
-        *lanes.values(),
+        Dispatcher(server, sweep, stop, announce.SWEEP_WANTED, announce.resource(project, "listener"), "sweep", target),
+        *dispatchers.values(),
     ]
     for settings, kind in KINDS.items():
-        if inboxes := {name: lane for name, lane in lanes.items() if type(project.sources[name]) is settings}:
+        if inboxes := {
+            name: dispatcher for name, dispatcher in dispatchers.items() if type(project.sources[name]) is settings
+        }:
             watchers += kind.watch(project, inboxes)
     first_looks = [(watcher, _start(watcher, stop)) for watcher in watchers]
     try:
@@ -73,10 +76,10 @@ def describe(project: Project) -> list[str]:
     ]
 
 
-def _lanes(project: Project, server: Server, stop: threading.Event) -> dict[str, Lane]:
+def _dispatchers(project: Project, server: Server, stop: threading.Event) -> dict[str, Dispatcher]:
     sources = open_sources(project)
     return {
-        name: Lane(
+        name: Dispatcher(
             *(server, Pending(), stop, announce.ARRIVED, announce.resource(project, name)),
             flow=flow.replace("_", "-"),
             parameters={"source": name, "target": project.target},
@@ -98,7 +101,7 @@ def _start(watcher: Watcher, stop: threading.Event) -> threading.Event:
                 pause, failures = watcher.look(), 0
             except Exception as error:
                 failures += 1
-                pause = min(2 ** min(failures, 10), _LONGEST_PAUSE)
+                pause = doubling_pause(failures, _LONGEST_PAUSE)
                 # Only our own messages are known to hold no secret.
                 reason = error if isinstance(error, RowcallError) else f"{type(error).__name__}."
                 if not stop.is_set():

@@ -42,7 +42,7 @@ class Export:
     def write_files(self, version: int) -> list[Part]:
         if not self.ranges:
             return []
-        writer = _Writer(self.schema, self.ranges, version, self.folder)
+        writer = _PartWriter(self.schema, self.ranges, version, self.folder)
         for batch in self.rows:
             writer.write(batch)
         return writer.finish()
@@ -135,7 +135,7 @@ def _place_among(starts: Sequence[int], first: int = 0) -> str:
     return f"case when p < {starts[half]} then {lower} else {upper} end"
 
 
-class _Writer:
+class _PartWriter:
     """Cuts rows that come in order into files. Rows with one position stay together."""
 
     def __init__(self, schema: pa.Schema, ranges: Sequence[Range], version: int, folder: Path) -> None:

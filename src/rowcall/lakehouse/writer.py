@@ -15,13 +15,12 @@ from pathlib import Path
 from tempfile import mkdtemp
 from threading import Lock
 
-from rowcall.config.project import Project
 from rowcall.core import progress
-from rowcall.core.errors import Message, RowcallError, TransientError, WorkIsDue
+from rowcall.core.errors import Message, RowcallError, TransientError
 from rowcall.lakehouse.delta import Conflict, DeltaFolder
 from rowcall.lakehouse.export import Export, TableExport
 from rowcall.lakehouse.report import LakehouseReport, TableWrite
-from rowcall.lakehouse.stores import open_store
+from rowcall.lakehouse.stores import WritableStore
 from rowcall.lakehouse.survey import Survey, Table
 from rowcall.ledger.lakehouse import DeltaEntry, save_entries
 from rowcall.ledger.state import utc_now
@@ -48,14 +47,25 @@ class _Job:
     error: RowcallError | None = None
 
 
-class Writer:
+class DeltaWriter:
     def __init__(
-        self, project: Project, warehouse: Warehouse, url: str, owner: str, *, check: bool, only_if_idle: bool
+        self, warehouse: Warehouse, store: WritableStore, url: str, owner: str, scratch: Path, *, check: bool
     ) -> None:
-        self._warehouse, self._url, self._owner, self._check = warehouse, url, owner, check
-        self._store, self._report = open_store(project), LakehouseReport(url)
-        self._scratch = project.state_dir / "lakehouse" / project.target
-        self._only_if_idle, self._making_files = only_if_idle, Lock()
+        self._warehouse, self._store, self._url, self._owner = warehouse, store, url, owner
+        self._scratch, self._check = scratch, check
+        self._report, self._making_files = LakehouseReport(url), Lock()
+
+    def are_intact(self, tables: Sequence[Table]) -> bool:
+        """Whether these tables are up to date and have all their files. It deletes old files, and writes none."""
+        self._store.connect()
+        for start in range(0, len(tables), _TABLES_IN_A_ROUND):
+            jobs = [self._job(table) for table in tables[start : start + _TABLES_IN_A_ROUND]]
+            if self._find_due(jobs):
+                return False
+            self._vacuum(jobs)
+            if any(job.error for job in jobs):
+                return False
+        return True
 
     def write(self, tables: Sequence[Table]) -> LakehouseReport:
         waiting, conflicts = list(tables), Counter[str]()
@@ -84,10 +94,7 @@ class Writer:
         return _Job(table, DeltaFolder(self._store.below(entry.folder), entry.location, self._owner), entry)
 
     def _round(self, jobs: list[_Job]) -> None:
-        _for_each(jobs, self._open)
-        if due := [job for job in jobs if not self._is_settled(job)]:
-            if self._only_if_idle:
-                raise WorkIsDue
+        if due := self._find_due(jobs):
             with self._warehouse.write() as db:
                 self._read_rows(db, due)
             _for_each(due, self._commit)
@@ -97,15 +104,20 @@ class Writer:
             with self._warehouse.write() as db:
                 kept = [job.entry for job in due if job.entry]
                 save_entries(db, kept, forgotten=[job.table.entry for job in due if not job.entry])
+        self._vacuum(jobs)
+
+    def _find_due(self, jobs: list[_Job]) -> list[_Job]:
+        """Reads each table's log, and gives those that the ledger or their files show to be out of date."""
+        _for_each(jobs, self._open)
+        return [job for job in jobs if job.error or job.table.is_due or job.folder.files != job.table.entry.files]
+
+    def _vacuum(self, jobs: list[_Job]) -> None:
         if self._check:
             _for_each([job for job in jobs if job.entry and not job.must_repeat], lambda job: job.folder.vacuum())
 
     def _open(self, job: _Job) -> None:
         if job.table.kind != "gone":
             job.folder.open(check=self._check or job.table.needs_purge)
-
-    def _is_settled(self, job: _Job) -> bool:
-        return not (job.error or job.table.is_due) and job.folder.files == job.table.entry.files
 
     def _read_rows(self, db: Session, jobs: list[_Job]) -> None:
         """The ledger learns of a table before the store does, so that no kill can hide one from `erase`."""

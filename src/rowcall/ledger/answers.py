@@ -24,6 +24,21 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """Distinct inputs, once for each task."""
+
+    answered: int = 0
+    waiting: int = 0
+    failed: int = 0
+    """Includes `given_up`."""
+    given_up: int = 0
+
+    @property
+    def to_ask(self) -> int:
+        return self.waiting + self.failed - self.given_up
+
+
+@dataclass(frozen=True)
 class LastRun:
     name: str
     ran_at: datetime | None = None
@@ -32,6 +47,11 @@ class LastRun:
     given_up: int = 0
     problem: str | None = None
     settled: str | None = None
+    """A digest of its input and its settings, if it left nothing to ask."""
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(answered=self.answered, failed=self.given_up, given_up=self.given_up)
 
 
 def recent_calls(db: Session, enrichment: str) -> int:

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import get_args
 
 from rowcall.config.audit import Check
+from rowcall.core.attention import Attention, Severity
 
 CHECKS: tuple[str, ...] = get_args(Check)
 BLOCKING = frozenset(CHECKS[: CHECKS.index("check_crashed") + 1])
@@ -36,8 +37,16 @@ class Finding:
         return self.check in BLOCKING and not self.is_warning_only
 
     @property
-    def severity(self) -> str:
+    def severity(self) -> Severity:
         return "error" if self.is_error else "warning"
+
+    @property
+    def title(self) -> str:
+        return f"{self.check} in {self.subject}"
+
+    @property
+    def attention(self) -> Attention:
+        return Attention(self.severity, "finding", self.subject, f"{self.title}: {self.summary}")
 
     @property
     def message(self) -> str:

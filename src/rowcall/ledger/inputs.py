@@ -4,26 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from rowcall.ledger.answers import Entry
+from rowcall.ledger.answers import Entry, Tally
 from rowcall.warehouse.interface import Session
 
 MAX_FAILURES = 3
 """An input that has failed in this many runs is asked no more."""
-
-
-@dataclass(frozen=True)
-class Tally:
-    """Distinct inputs, once for each task."""
-
-    answered: int = 0
-    waiting: int = 0
-    failed: int = 0
-    """Includes `given_up`."""
-    given_up: int = 0
-
-    @property
-    def to_ask(self) -> int:
-        return self.waiting + self.failed - self.given_up
 
 
 @dataclass(frozen=True)

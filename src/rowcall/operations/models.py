@@ -74,7 +74,7 @@ def read_model_statuses(db: Session, findings: Sequence[Finding]) -> tuple[list[
         for subject in (subjects if is_test else [id]) if state.status == "failed" else ():
             faults[subject].append(f"{id.partition('.')[0]} {state.name} failed")
     for finding in (finding for finding in findings if finding.is_error):
-        faults[finding.node_id].append(f"{finding.check} in {finding.subject}")
+        faults[finding.node_id].append(finding.title)
     models = []
     for id, entry in entries.items():
         if entry.kind in STORED and (id in states or id in faults):

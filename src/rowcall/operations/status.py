@@ -1,17 +1,18 @@
 """Where every table and pipeline stands, from the ledger."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
+from functools import partial
 
 from rowcall.config.project import Project
+from rowcall.core.attention import Attention, HasAttention
 from rowcall.core.names import DELETED, ENRICHED
 from rowcall.core.relation import Relation
 from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses
+from rowcall.lakehouse.survey import Survey
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, last_build, read_nodes, read_pipelines
-from rowcall.ledger.findings import Finding
+from rowcall.ledger.lakehouse import read_outage
 from rowcall.ledger.notices import UPGRADE, read_notices
 from rowcall.ledger.pauses import Pause, paused, read_pauses
 from rowcall.ledger.publications import left_behind
@@ -20,13 +21,8 @@ from rowcall.ledger.state import get_state, utc_now
 from rowcall.ledger.tables import TableState, external_key, read_tables
 from rowcall.operations.models import FailingTest, ModelStatus, read_model_statuses
 from rowcall.sources.kinds import open_source, open_sources, read_sources_status
-from rowcall.sources.status import Alert, RefusedFile, SlotStatus, SourcesStatus, UnmatchedFile
+from rowcall.sources.status import RefusedFile, SlotStatus, SourcesStatus, UnmatchedFile
 from rowcall.warehouse.interface import Session, WarehouseError
-
-if TYPE_CHECKING:
-    from rowcall.lakehouse.status import LakehouseStatus
-
-_OVERDUE = "{} is overdue: it got no data within its `expect_every`."
 
 
 @dataclass(frozen=True)
@@ -56,23 +52,31 @@ class FindingStatus:
 
 
 @dataclass(frozen=True)
-class Status:
+class LakehouseStatus:
+    url: str
+    tables: int
+    behind: list[str]
+    """The tables that have changed since they were written."""
+    left_out: list[str]
+    written_at: datetime | None
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class Status(HasAttention):
     target: str
     tables: list[TableStatus]
     pipelines: list[PipelineState]
     unmatched_files: list[UnmatchedFile]
     slots: list[SlotStatus]
     enrichments: list[EnrichmentStatus]
-    attention: list[str] = field(default_factory=list)
-    """What somebody should mend. `rowcall status` exits 1 while there is any."""
-    models: list[ModelStatus] = field(default_factory=list)
-    tests: list[FailingTest] = field(default_factory=list)
+    items: list[Attention]
+    models: list[ModelStatus]
+    tests: list[FailingTest]
     """Those that failed or warned."""
-    findings: list[FindingStatus] = field(default_factory=list)
-    paused: list[Pause] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What sources say of themselves, and nobody needs to act on."""
-    lakehouse: "LakehouseStatus | None" = None
+    findings: list[FindingStatus]
+    paused: list[Pause]
+    lakehouse: LakehouseStatus | None
 
 
 def read_status(db: Session, project: Project) -> Status:
@@ -82,47 +86,67 @@ def read_status(db: Session, project: Project) -> Status:
         for name, state in read_pipelines(db).items()
     ]
     tables, enrichments = _tables(db, project, pipelines, sources), enrichment_statuses(db, project)
-    findings, lakehouse = read_findings(db), _lakehouse(db, project)
-    attention = [
-        *(f"{t.source}: {r.file} is refused: {r.reason}" for t in tables for r in t.refused_files),
-        *(_OVERDUE.format(table.relation) for table in tables if table.overdue),
-        *build_problems(db, pipelines, findings),
-        *left_behind(db),
-        *(text for subject, text in read_notices(db).items() if subject != UPGRADE),
-        *sources.attention,
-        *(enrichment.problem for enrichment in enrichments if enrichment.problem),
-        *(lakehouse.problems if lakehouse else ()),
+    findings, url = read_findings(db), project.lakehouse and project.lakehouse.url
+    lakehouse = _lakehouse(db, url) if url else None
+    error = partial(Attention, "error")
+    items = [
+        *(
+            error("file", r.file, f"{t.source}: {r.file} is refused: {r.reason}")
+            for t in tables
+            for r in t.refused_files
+        ),
+        *(_overdue(table.relation) for table in tables if table.overdue),
+        *(
+            error("node", n.name, f"{n.name} failed: {n.message}")
+            for n in read_nodes(db).values()
+            if n.status == "failed"
+        ),
+        *(finding.attention for finding in findings if finding.is_error),
+        *(
+            error("pipeline", p.name, f"{p.name} is held back: {p.reason}")
+            for p in pipelines
+            if p.status == "held back"
+        ),
+        *(error("target", project.target, text) for text in left_behind(db)),
+        *(error("notice", subject, text) for subject, text in read_notices(db).items() if subject != UPGRADE),
+        *sources.items,
+        *(error("enrichment", each.name, each.problem) for each in enrichments if each.problem),
+        *([error("lakehouse", lakehouse.url, text) for text in lakehouse.problems] if lakehouse else ()),
     ]
     return Status(
-        *(project.target, tables, pipelines, sources.unmatched_files, sources.slots, enrichments, attention),
+        *(project.target, tables, pipelines, sources.unmatched_files, sources.slots, enrichments, items),
         *read_model_statuses(db, findings),
         [FindingStatus(f.check, f.subject, f.severity, f.summary) for f in findings],
         read_pauses(db),
-        sources.notes,
         lakehouse,
     )
 
 
-def _lakehouse(db: Session, project: Project) -> "LakehouseStatus | None":
-    if not (project.lakehouse and project.lakehouse.url):
-        return None
-    from rowcall.lakehouse.status import lakehouse_status
-
-    return lakehouse_status(db, project.lakehouse.url)
+def read_alerts(db: Session, project: Project) -> list[Attention]:
+    """Gives what goes wrong by nothing happening."""
+    overdue = [_overdue(str(table)) for table in overdue_tables(db, project)]
+    return [item for item in (*overdue, *read_sources_status(db, project).items) if item.alert]
 
 
-def build_problems(db: Session, pipelines: Sequence[PipelineState], findings: Sequence[Finding]) -> list[str]:
-    return [
-        *(f"{node.name} failed: {node.message}" for node in read_nodes(db).values() if node.status == "failed"),
-        *(f"{f.check} in {f.subject}: {f.summary}" for f in findings if f.is_error),
-        *(f"{p.name} is held back: {p.reason}" for p in pipelines if p.status == "held back"),
-    ]
+def _overdue(table: str) -> Attention:
+    message = f"{table} is overdue: it got no data within its `expect_every`."
+    return Attention("warning", "table", table, message, alert="overdue")
 
 
-def read_alerts(db: Session, project: Project) -> list[Alert]:
-    """For what goes wrong by nothing happening."""
-    overdue = [Alert("overdue", str(table), _OVERDUE.format(table)) for table in overdue_tables(db, project)]
-    return [*overdue, *read_sources_status(db, project).alerts]
+def _lakehouse(db: Session, url: str) -> LakehouseStatus:
+    survey, outage = Survey(db, url), read_outage(db)
+    entries = [table.entry for table in survey.tables.values()]
+    return LakehouseStatus(
+        url=url,
+        tables=sum(table.kind != "gone" for table in survey.tables.values()),
+        behind=[table.entry.relation for table in survey.tables.values() if table.is_due],
+        left_out=survey.left_out,
+        written_at=max((entry.written_at for entry in entries if entry.written_at), default=None),
+        problems=[
+            *([f"The lakehouse cannot be written: {outage}"] if outage else []),
+            *(entry.problem for entry in entries if entry.problem),
+        ],
+    )
 
 
 def source_tables(db: Session, project: Project) -> dict[Relation, TableState]:

@@ -1,10 +1,11 @@
 """Gives the report of a flow that has nothing to do, without Prefect, which takes seconds to import and to start."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from rowcall.config.project import Project
-from rowcall.core.errors import Report
-from rowcall.enrich.report import EnrichReport
+from rowcall.core.errors import Report, RowcallError
+from rowcall.operations import load
 from rowcall.orchestration.flows import is_edited
 from rowcall.sources.kinds import load_flows
 
@@ -16,23 +17,19 @@ def idle_report(project: Project, flow: str, parameters: Mapping[str, object]) -
     check = flow == "lakehouse" and bool(given.pop("check", False))
     if given or is_edited(project, flow):
         return None
-    try:
+    with suppress(RowcallError):  # The flow meets the same error, tries again if that can help, and reports it.
         if flow == load_flows(project).get(source):
-            from rowcall.operations.load import load
-
-            return load(project, source, only_if_idle=True)
+            return load.report_if_up_to_date(project, source)
         if flow == "transform":
-            from rowcall.transform.build import report_if_up_to_date
+            from rowcall.transform import build
 
-            return report_if_up_to_date(project)
+            return build.report_if_up_to_date(project)
         if flow == "enrich":
-            from rowcall.enrich.run import run_enrichment
+            from rowcall.enrich import run
 
-            return EnrichReport(tuple(run_enrichment(project, name, only_if_idle=True) for name in project.enrichments))
+            return run.report_if_up_to_date(project)
         if flow == "lakehouse":
-            from rowcall.lakehouse.update import update_lakehouse
+            from rowcall.lakehouse import update
 
-            return update_lakehouse(project, check=check, only_if_idle=True)
-    except Exception:  # WorkIsDue, or a fault. The flow meets that too, tries again, and reports it safely.
-        return None
+            return update.report_if_up_to_date(project, check=check)
     return None

@@ -7,10 +7,12 @@ from contextlib import nullcontext
 from typing import Any
 
 from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
 
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
 from rowcall.core.errors import Report, TransientError
+from rowcall.core.retries import retried
 from rowcall.enrich.providers import has_model
 from rowcall.enrich.report import EnrichmentResult, EnrichReport
 from rowcall.events.announce import (
@@ -29,12 +31,14 @@ from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.load import load
 from rowcall.orchestration.boundary import flow, guarded
 from rowcall.orchestration.coalescing import coalesced
-from rowcall.orchestration.retries import RETRIED, retried
 from rowcall.orchestration.success import require_success
 from rowcall.sources.kinds import open_source, open_sources
 from rowcall.sources.verification import VerifyReport
 from rowcall.transform.layer import Layer, LayerFailed, NodeResults
 from rowcall.transform.report import BuildReport
+
+# Equal arguments do not mean an equal answer: the source moves on.
+_UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
 
 
 @guarded
@@ -51,7 +55,8 @@ def load_source(
     return report
 
 
-@task(**RETRIED)
+@task(**_UNCACHED)
+@retried
 @guarded
 def _load(source: str, target: str, paths: list[str] | None, resync: list[str] | None) -> LoadReport:
     return load(read_project(target), source, paths, resync)
@@ -120,7 +125,8 @@ def enrich_rows(project: Project, names: list[str] | None = None, *, retry_faile
         return EnrichReport(tuple(_enrich(name, project.target, retry_failed) for name in names if is_needed))
 
 
-@task(name="enrich-rows", task_run_name="enrich {name}", **RETRIED)
+@task(name="enrich-rows", task_run_name="enrich {name}", **_UNCACHED)
+@retried
 @guarded
 def _enrich(name: str, target: str, retry_failed: bool) -> EnrichmentResult:
     from rowcall.enrich.run import run_enrichment
@@ -137,7 +143,8 @@ def write_lakehouse(project: Project, *, check: bool = False) -> LakehouseReport
         return _write_lakehouse(project.target, check) if is_needed else LakehouseReport()
 
 
-@task(name="write-lakehouse", **RETRIED)
+@task(name="write-lakehouse", **_UNCACHED)
+@retried
 @guarded
 def _write_lakehouse(target: str, check: bool) -> LakehouseReport:
     from rowcall.lakehouse.update import update_lakehouse
@@ -158,7 +165,8 @@ def verify_sources(project: Project, sources: list[str] | None = None, *, mend: 
     return reports
 
 
-@task(name="verify-source", task_run_name="verify {source}", **RETRIED)
+@task(name="verify-source", task_run_name="verify {source}", **_UNCACHED)
+@retried
 @guarded
 def _verify(source: str, target: str, mend: bool) -> VerifyReport:
     from rowcall.operations.verify import verify

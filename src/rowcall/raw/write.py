@@ -25,11 +25,11 @@ from rowcall.warehouse.merge import Merge, prepare_merge
 
 
 def prepare_write(db: Session, change: Change, dating: Dating | None = None) -> AbstractContextManager["Write"]:
-    """As `Writer.prepare`, for a commit with one table."""
-    return Writer(db, change.source, [change.table]).prepare(change, dating)
+    """As `RawWriter.prepare`, for a commit with one table."""
+    return RawWriter(db, change.source, [change.table]).prepare(change, dating)
 
 
-class Writer:
+class RawWriter:
     """Prepares a write for each of a commit's tables. It reads and writes the ledger once for all of them."""
 
     def __init__(self, db: Session, source: str, tables: Collection[Relation]) -> None:
@@ -96,7 +96,7 @@ class _HistoryWrite:
 
 @dataclass(frozen=True)
 class Write:
-    writer: Writer
+    writer: RawWriter
     table: Relation
     merge: Merge
     erased: Counts

@@ -1,9 +1,11 @@
 """A source whose tables another tool, such as Fivetran, loads. Rowcall only notices their changes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rowcall.config.postgres import ExternalSource
 from rowcall.config.project import Project
+from rowcall.core.attention import Attention
 from rowcall.core.checks import CheckResult, ProblemsAndNote, run_check
 from rowcall.core.errors import Message
 from rowcall.core.names import raw_schema
@@ -22,7 +24,7 @@ _UNREADABLE = "unreadable"
 
 class External(Source[ExternalSource]):
     @classmethod
-    def before_build(cls, db: Session, project: Project) -> list[tuple[str, str]]:
+    def before_build(cls, db: Session, project: Project) -> list[Attention]:
         notice_external_changes(db, project)
         return _all_problems(db, project)
 
@@ -45,7 +47,7 @@ class External(Source[ExternalSource]):
 
     @classmethod
     def add_status(cls, db: Session, project: Project, status: SourcesStatus) -> None:
-        status.attention += [f"{name}: {problem}" for name, problem in _all_problems(db, project)]
+        status.items += [replace(p, message=f"{p.subject}: {p.message}", detail="") for p in _all_problems(db, project)]
 
     def origin(self, table: Relation, state: TableState | None) -> TableOrigin | None:
         return self._table_origin(table, state, "loaded by another tool as", "another tool")
@@ -109,8 +111,11 @@ def external_problems(db: Session, project: Project, name: str) -> list[str]:
     return problems
 
 
-def _all_problems(db: Session, project: Project) -> list[tuple[str, str]]:
-    return [(name, p) for name in project.sources_of_kind("external") for p in external_problems(db, project, name)]
+def _all_problems(db: Session, project: Project) -> list[Attention]:
+    names = project.sources_of_kind("external")
+    return [
+        Attention.saying("warning", "source", name, p) for name in names for p in external_problems(db, project, name)
+    ]
 
 
 def _source_of(project: Project, schema: str) -> str | None:

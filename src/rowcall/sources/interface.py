@@ -1,4 +1,4 @@
-"""What a kind of source must do. Every command imports the kinds, so each imports its engine only to use it."""
+"""What a kind of source must do. Every command imports the kinds, so each imports a large library only to use it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -8,9 +8,10 @@ from datetime import timedelta
 from typing import ClassVar, Generic, TypeVar
 
 from rowcall.config.project import AnySourceSettings, Project
+from rowcall.core.attention import Attention
 from rowcall.core.checks import CheckResult
 from rowcall.core.column_types import ColumnType
-from rowcall.core.errors import SettingsError, WorkIsDue
+from rowcall.core.errors import SettingsError
 from rowcall.core.names import raw_schema
 from rowcall.core.relation import Relation
 from rowcall.ledger.loads import LoadReport
@@ -67,8 +68,6 @@ class Source(ABC, Generic[S]):
     """Its watcher announces the same news again until a run has dealt with it."""
     is_verified_daily: ClassVar[bool] = False
     """The deployment `verify` takes it without being asked, since that moves few of its rows."""
-    may_exclude_columns: ClassVar[bool] = False
-    """A load may drop a column, which must then leave all that was made from it."""
 
     def __init__(self, project: Project, name: str, settings: S) -> None:
         self.project, self.name, self.settings = project, name, settings
@@ -100,11 +99,9 @@ class Source(ABC, Generic[S]):
         """`paths` are an event's hint. `resync` names tables to read again; an empty collection names them all."""
         raise SettingsError(f"{self.name} is loaded by another tool.")
 
-    def load_if_idle(self) -> LoadReport:
-        """As `load`, but raises WorkIsDue if that would change a table."""
-        if self.due_loads():
-            raise WorkIsDue
-        return self.load()
+    def report_if_up_to_date(self) -> LoadReport | None:
+        """Gives the report of a load that would change no table, or None if one must run."""
+        return None if self.due_loads() else self.load()
 
     def plan_unload(self, files: Sequence[str]) -> AbstractContextManager[Unload]:
         """What it takes to make it as if these files had never come. It changes nothing."""
@@ -130,8 +127,8 @@ class Source(ABC, Generic[S]):
         raise SettingsError(f"{self.name} is loaded by another tool. Name the source that Rowcall loads.")
 
     @classmethod
-    def before_build(cls, db: Session, project: Project) -> list[tuple[str, str]]:
-        """Marks the tables that have changed without a load. Returns warnings, each with its source."""
+    def before_build(cls, db: Session, project: Project) -> list[Attention]:
+        """Marks the tables that have changed without a load, and gives warnings."""
         return []
 
     @abstractmethod

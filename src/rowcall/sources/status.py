@@ -2,13 +2,7 @@
 
 from dataclasses import dataclass, field
 
-
-@dataclass(frozen=True)
-class Alert:
-    name: str
-    """Its event is `rowcall.alert.<name>`."""
-    subject: str
-    message: str
+from rowcall.core.attention import Attention, HasAttention
 
 
 @dataclass(frozen=True)
@@ -39,19 +33,17 @@ class SlotStatus:
     """The tables in its schemas that `tables` does not name."""
 
     @property
-    def alert(self) -> Alert | None:
-        return Alert("wal-retained", self.source, self.problem or "") if self.retains_too_much else None
+    def attention(self) -> list[Attention]:
+        alert = "wal-retained" if self.retains_too_much else ""
+        own = [Attention.saying("error", "slot", self.source, self.problem, alert)] if self.problem else []
+        return own + [Attention("error", "source", self.source, f"{self.source}: {p}") for p in self.table_problems]
 
 
 @dataclass
-class SourcesStatus:
+class SourcesStatus(HasAttention):
     """Each kind of source adds its part."""
 
-    attention: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What is worth knowing, and needs nobody to act."""
-    alerts: list[Alert] = field(default_factory=list)
-    """For what goes wrong by nothing happening."""
+    items: list[Attention] = field(default_factory=list)
     refused_files: dict[tuple[str, str], list[RefusedFile]] = field(default_factory=dict)
     """By source and table."""
     unmatched_files: list[UnmatchedFile] = field(default_factory=list)

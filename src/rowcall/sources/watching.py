@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
-from rowcall.sources.status import Alert
+from rowcall.core.attention import Attention
 
 QUIET_SECONDS = 0.3
 _GATHER_SECONDS = 10
@@ -85,7 +85,7 @@ class Inbox(Protocol):
     is_busy: bool
     """Whether a run is on its way."""
 
-    def alert(self, alert: Alert) -> None: ...
+    def alert(self, item: Attention) -> None: ...
 
 
 class Watcher(ABC):

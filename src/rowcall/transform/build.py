@@ -5,7 +5,7 @@ from contextlib import chdir
 
 from rowcall.config.project import Project
 from rowcall.core.attention import Attention
-from rowcall.core.errors import SettingsError, unredacted
+from rowcall.core.errors import SettingsError
 from rowcall.core.garbage_collection import reduce_gc
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.run_hooks import as_one_run
@@ -83,11 +83,7 @@ def report_if_up_to_date(project: Project) -> BuildReport | None:
 
 
 def _prepare(db: Session, project: Project, own_code: Code, *, take_over: bool) -> list[Attention]:
-    warnings = [
-        Attention("warning", "source", name, str(warning), unredacted(warning))
-        for kind in KINDS.values()
-        for name, warning in kind.before_build(db, project)
-    ]
+    warnings = [warning for kind in KINDS.values() for warning in kind.before_build(db, project)]
     own_code.refuse_if_older()
     if take_over:
         take_over_again(db, project)

@@ -33,7 +33,7 @@ def find_blockers(
                 not_run[subject].append(f"{node.kind} {node.name} could not run")
     for finding in findings:
         if finding.is_error:
-            failed[finding.node_id].append(f"{finding.check} in {finding.subject}")
+            failed[finding.node_id].append(finding.title)
     # What was skipped below a failure adds nothing to that failure's name.
     explained = graph.downstream(failed)
     return {**{id: why for id, why in not_run.items() if id not in explained}, **failed}

@@ -51,11 +51,7 @@ class BuildReport:
             for p in self.pipelines
             if p.status == "held back"
         ]
-        found = [
-            f"{f.check} in {f.subject}: {f.summary}"
-            for f in self.findings
-            if f.is_error and f"{f.check} in {f.subject}" not in self.passed_over
-        ]
+        found = [f.attention.message for f in self.findings if f.is_error and f.title not in self.passed_over]
         errors = [
             Message(str(p), f"{p.kind} {p.subject}: {p.detail or p.message}")
             for p in self.errors

@@ -4,7 +4,7 @@ import pytest
 
 from rowcall.core.errors import RowcallError
 from rowcall.ledger import tables as ledger
-from rowcall.sources.files.due import due_loads
+from rowcall.sources.files.load import due_loads
 from tests.support.snowflake import snowflake  # noqa: F401
 
 

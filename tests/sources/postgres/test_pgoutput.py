@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rowcall.sources.postgres.pgoutput import DamagedMessage, Layout, Messages, RowRun, decode
+from rowcall.sources.postgres.pgoutput import DamagedMessage, LoggedLayout, Messages, RowRun, decode
 from rowcall.sources.postgres.tuples import decode_rows
 from tests.support.postgres import new_database
 
@@ -40,7 +40,7 @@ def rows_in(messages):
     block = Messages.of(bytearray(b"".join(messages)), *(pa.array(at, pa.int64()) for at in ([0, *ends][:-1], ends)))
     widths = {}
     for event in decode([block]):
-        if isinstance(event, Layout):
+        if isinstance(event, LoggedLayout):
             widths[event.oid] = len(event.columns)
         for place in range(event.first, event.first + event.count) if isinstance(event, RowRun) else ():
             [tuples] = decode_rows(event.rows.slice(place, 1), widths)

@@ -24,7 +24,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Layout:
+class GraphLayout:
     places: Mapping[str, Place]
     paths: Sequence[str]
     """In SVG's notation."""
@@ -32,7 +32,7 @@ class Layout:
     height: int
 
 
-def lay_out(parents: Mapping[str, Sequence[str]], widths: Mapping[str, int]) -> Layout:
+def lay_out(parents: Mapping[str, Sequence[str]], widths: Mapping[str, int]) -> GraphLayout:
     depth = _depths(parents)
     links = sorted(
         {
@@ -60,7 +60,7 @@ def lay_out(parents: Mapping[str, Sequence[str]], widths: Mapping[str, int]) -> 
             f"M{right},{y[start]} C{right + gap // 2},{y[start]} {left - gap // 2},{y[end]} {left},{y[end]}{lane}"
         )
     places = {id: Place(lefts[at], y[id, at] - BOX_HEIGHT // 2, spans[at]) for id, at in depth.items()}
-    return Layout(places, paths, lefts[-1] + spans[-1] + _MARGIN, max(y.values()) + _ROW // 2)
+    return GraphLayout(places, paths, lefts[-1] + spans[-1] + _MARGIN, max(y.values()) + _ROW // 2)
 
 
 def _depths(parents: Mapping[str, Sequence[str]]) -> dict[str, int]:

@@ -11,7 +11,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rowcall.audit.status import read_audit_status
 from rowcall.config.project import Project
 from rowcall.core.wording import counted, listed
-from rowcall.enrich.status import enrichment_statuses
 from rowcall.ledger import quarantine
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, last_build
@@ -22,8 +21,8 @@ from rowcall.ledger.state import utc_now
 from rowcall.operations.history import read_history
 from rowcall.operations.models import IN_TROUBLE, ModelStatus, tally
 from rowcall.operations.report.flow import Box, Flow
-from rowcall.operations.report.layout import BOX_HEIGHT, Layout, lay_out
-from rowcall.operations.status import Status, TableStatus, build_problems, read_status
+from rowcall.operations.report.layout import BOX_HEIGHT, GraphLayout, lay_out
+from rowcall.operations.status import Status, TableStatus, read_status
 from rowcall.warehouse.interface import Session
 
 _QUARANTINED_SHOWN = 20
@@ -31,6 +30,8 @@ _QUARANTINED_SHOWN = 20
 _RECORD_LENGTH = 300
 _LARGE = 45
 """A graph of more boxes is folded away."""
+_HAVE_TABLES = ("node", "finding", "pipeline")
+"""The kinds of attention that the page shows with more detail, in tables of their own."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Account:
 @dataclass(frozen=True)
 class Drawing:
     boxes: dict[str, Box]
-    layout: Layout
+    layout: GraphLayout
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,6 @@ def _gather(db: Session, project: Project) -> dict[str, Any]:
     status, findings = read_status(db, project), read_findings(db)
     counts = {str(t): (load.rows_read, load.rows_loaded, load.rows_quarantined) for t, load in total_loads(db).items()}
     build, standing = last_build(db), read_audit_status(db, project)
-    told = build_problems(db, status.pipelines, findings)
     accounts = [Account(table, *counts.get(table.relation, ())) for table in status.tables]
     return {
         "name": project.root.name,
@@ -99,12 +99,14 @@ def _gather(db: Session, project: Project) -> dict[str, Any]:
         "models": status.models,
         "tests": status.tests,
         "findings": by_check(findings),
-        "attention": [line for line in status.attention if line not in told],
+        "attention": [
+            item.message for item in status.items if item.severity != "note" and item.kind not in _HAVE_TABLES
+        ],
         "is_stale": bool(standing and standing.is_stale),
         "sections": _sections(Flow(db, project, status, findings), status, accounts),
         "paused": status.paused,
         "publications": read_history(db),
-        "enrichments": enrichment_statuses(db, project),
+        "enrichments": status.enrichments,
         "quarantine": quarantine.latest(db, _QUARANTINED_SHOWN, _RECORD_LENGTH),
     }
 

@@ -20,7 +20,13 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.tables import TableState
 from rowcall.raw.history import history_key, history_table
-from rowcall.sources.files.stores import open_queue
+from rowcall.sources.files.load import due_loads, load_files, report_if_up_to_date
+from rowcall.sources.files.modes import column_types
+from rowcall.sources.files.notices import add_status
+from rowcall.sources.files.place import accept_move, moved_problem, place_of
+from rowcall.sources.files.plan import Table
+from rowcall.sources.files.stores import open_queue, open_store
+from rowcall.sources.files.verify import verify_files
 from rowcall.sources.files.watchers import ListingWatcher, QueueWatcher
 from rowcall.sources.interface import DueLoad, Source, TableOrigin
 from rowcall.sources.proposal import Proposal
@@ -59,18 +65,12 @@ class Files(Source[FileSource]):
         return f"load_{self.settings.kind}"
 
     def load(self, paths: Collection[str] | None = None, resync: Collection[str] | None = None) -> LoadReport:
-        from rowcall.sources.files.load import load_files
-
         return load_files(self.project, self.name, paths=paths, resync=resync)
 
-    def load_if_idle(self) -> LoadReport:
-        from rowcall.sources.files.load import load_files
-
-        return load_files(self.project, self.name, only_if_idle=True)
+    def report_if_up_to_date(self) -> LoadReport | None:
+        return report_if_up_to_date(self.project, self.name)
 
     def accept_move(self) -> str:
-        from rowcall.sources.files.place import accept_move
-
         return accept_move(self.project, self.name)
 
     def plan_unload(self, files: Sequence[str]) -> AbstractContextManager[Unload]:
@@ -79,18 +79,12 @@ class Files(Source[FileSource]):
         return plan_unload(self.project, self.name, files)
 
     def due_loads(self) -> list[DueLoad]:
-        from rowcall.sources.files.due import due_loads
-
         return due_loads(self.project, self.name)
 
     def verify(self, *, repair: bool = False) -> VerifyReport:
-        from rowcall.sources.files.verify import verify_files
-
         return verify_files(self.project, self.name, repair=repair)
 
     def keys(self) -> dict[Relation, tuple[str, ...]]:
-        from rowcall.sources.files.plan import Table
-
         tables = Table.all_of(self.name, self.settings)
         histories = {history_table(t.relation): history_key(t.settings.key) for t in tables if t.keeps_history}
         return {t.relation: t.settings.key if t.keeps_newest else () for t in tables} | histories
@@ -101,8 +95,6 @@ class Files(Source[FileSource]):
             yield run_check(f"{self.name}'s queue", self._check_queue)
 
     def _check_place(self, has_warehouse: bool) -> ProblemsAndNote | None:
-        from rowcall.sources.files.place import moved_problem, place_of
-
         if not has_warehouse:
             return None
         with open_warehouse(self.project).read() as db:
@@ -110,9 +102,7 @@ class Files(Source[FileSource]):
         return ([problem], "") if problem else None
 
     def _check_store(self) -> ProblemsAndNote:
-        from rowcall.sources.files.survey import open_files
-
-        store = open_files(self.project, self.settings)
+        store = open_store(self.project, self.settings)
         files = [file for file in islice(store.list(), _LISTED) if file.path and not is_marker(file.path)]
         patterns = {name: FilePattern(table.files) for name, table in self.settings.tables.items()}
         taken = [file for file in files if any(pattern.matches(file.path) for pattern in patterns.values())]
@@ -148,8 +138,6 @@ class Files(Source[FileSource]):
 
     @classmethod
     def add_status(cls, db: Session, project: Project, status: SourcesStatus) -> None:
-        from rowcall.sources.files.status import add_status
-
         add_status(db, project, status)
 
     @property
@@ -164,9 +152,6 @@ class Files(Source[FileSource]):
 
     @property
     def declared_columns(self) -> dict[Relation, dict[str, ColumnType]]:
-        from rowcall.sources.files.modes import column_types
-        from rowcall.sources.files.plan import Table
-
         tables = [table for table in Table.all_of(self.name, self.settings) if table.settings.columns]
         columns = {t.relation: column_types(t, dict.fromkeys(t.pattern.columns, "text"), {}) for t in tables}
         return columns | {history_table(t.relation): columns[t.relation] for t in tables if t.keeps_history}

@@ -28,8 +28,8 @@ from rowcall.sources.files.fetch import Fetcher
 from rowcall.sources.files.modes import PROVENANCE, column_types, identity
 from rowcall.sources.files.place import misplaced_tables, moved_problem, place_of
 from rowcall.sources.files.plan import Table, is_version, make_plan, with_history
+from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.stores.interface import MissingFolder, StoredFile
-from rowcall.sources.files.survey import open_files
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.change import Change
@@ -51,7 +51,7 @@ def verify_files(project: Project, name: str, *, repair: bool = False) -> Verify
         if misplaced_tables(db, name, source):
             raise RowcallError(f"Its `schema` has changed. Run `rowcall load {name}` first.")
         has_loaded = any(owner == name for owner, _ in ledger.count_loaded(db))
-    with closing(Contents(open_files(project, source))) as contents:
+    with closing(Contents(open_store(project, source))) as contents:
         progress.say(f"Looking for files of {name}")
         try:
             listing = {file.path: file for file in contents.store.list() if file.path}

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from rowcall.core.names import DELETED
 from rowcall.sources.postgres.catalog import SourceTable
-from rowcall.sources.postgres.pgoutput import Layout
+from rowcall.sources.postgres.pgoutput import LoggedLayout
 from rowcall.sources.postgres.rows import DELETE, MOVED, PARTIAL, LoggedRows, picked
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.tuples import Tuples
@@ -147,7 +147,7 @@ class TableChanges:
 class PartChanges:
     """Where a table's columns stand in the logged rows of one of its partitions, or of itself."""
 
-    def __init__(self, changes: TableChanges, layout: Layout) -> None:
+    def __init__(self, changes: TableChanges, layout: LoggedLayout) -> None:
         table = changes.table
         logged = {(column.name, column.type_oid): place for place, column in enumerate(layout.columns)}
         self.changes, self.layout = changes, layout

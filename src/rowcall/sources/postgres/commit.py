@@ -17,7 +17,7 @@ from rowcall.raw.history import history_table, mark_history_edited, stored_histo
 from rowcall.raw.history.table import Dating
 from rowcall.raw.loading import finish_loading, loading_table
 from rowcall.raw.shape import shape_table
-from rowcall.raw.write import Writer
+from rowcall.raw.write import RawWriter
 from rowcall.sources.postgres.snapshot import RestartSync
 from rowcall.warehouse.change import Change, Counts
 from rowcall.warehouse.damage import WarehouseDamaged
@@ -64,7 +64,7 @@ def commit(
         for table, stored in db.columns_of(reshaped).items():
             with _writing(table):
                 _take_new_shape(db, reshaped[table], exists=bool(stored))
-        writer, writes = Writer(db, source, tables), []
+        writer, writes = RawWriter(db, source, tables), []
         rekeyed = {table for table in tables if SUPERSEDED in writer.columns(table)}
         for table, update in zip(tables, updates, strict=True):
             change = replace(update.change, frozen_flag=SUPERSEDED) if table in rekeyed else update.change

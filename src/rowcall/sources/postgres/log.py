@@ -15,7 +15,7 @@ from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.connection import copy_out, is_disconnection
 from rowcall.sources.postgres.continuity import OTHER_LOG, Gap
-from rowcall.sources.postgres.pgoutput import Begin, Layout, Messages, RowRun, decode
+from rowcall.sources.postgres.pgoutput import Begin, LoggedLayout, Messages, RowRun, decode
 from rowcall.sources.postgres.router import Router
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import Snapshot
@@ -57,7 +57,7 @@ def read_log(
                     ahead.add(event.commit_lsn)
                 elif not is_seen and not first_unseen:
                     first_unseen, unseen_time = event.commit_lsn, event.commit_time
-            elif isinstance(event, Layout):
+            elif isinstance(event, LoggedLayout):
                 router.set_layout(event)
             elif is_wanted:
                 router.truncate(event, time)

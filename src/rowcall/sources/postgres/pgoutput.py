@@ -40,7 +40,7 @@ class LoggedColumn:
 
 
 @dataclass(frozen=True)
-class Layout:
+class LoggedLayout:
     """The columns of a table's rows from here on."""
 
     oid: int
@@ -82,7 +82,7 @@ class RowRun:
     count: int
 
 
-def decode(blocks: Iterable[Messages]) -> Iterator[RowRun | Begin | Layout | Truncate]:
+def decode(blocks: Iterable[Messages]) -> Iterator[RowRun | Begin | LoggedLayout | Truncate]:
     """Apply nothing until this has ended without an error: only then is the last transaction known to be whole."""
     begin: Begin | None = None
     for message in (each for block in blocks for each in _in_runs(block)):
@@ -137,7 +137,7 @@ def _in_runs(block: Messages) -> Iterator[RowRun | bytes]:
         yield RowRun(rows, done, count)
 
 
-def _layout(message: bytes) -> Layout:
+def _layout(message: bytes) -> LoggedLayout:
     at = _name(message, _name(message, 5)[1])[1]
     width = _tuple_header(message, at)[1]
     at += 3
@@ -148,7 +148,7 @@ def _layout(message: bytes) -> Layout:
         at = end + 8
     if at != len(message):
         raise IndexError
-    return Layout(_uint32(message, 1)[0], tuple(columns))
+    return LoggedLayout(_uint32(message, 1)[0], tuple(columns))
 
 
 def _name(message: bytes, at: int) -> tuple[str, int]:

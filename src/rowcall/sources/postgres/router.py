@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowcall.sources.postgres.changes import PartChanges, TableChanges
-from rowcall.sources.postgres.pgoutput import Layout, LoggedColumn, Messages, RowRun, Truncate
+from rowcall.sources.postgres.pgoutput import LoggedColumn, LoggedLayout, Messages, RowRun, Truncate
 from rowcall.sources.postgres.tuples import Tuples, decode_rows
 
 
@@ -30,7 +30,7 @@ class Router:
             self._block, self._first = run.rows, run.first
         self._times += [time] * run.count
 
-    def set_layout(self, layout: Layout) -> None:
+    def set_layout(self, layout: LoggedLayout) -> None:
         changes = self._owners.get(layout.oid)
         oids = {layout.oid, changes.table.oid if changes else layout.oid}
         if any(self._last_columns.get(oid, layout.columns) != layout.columns for oid in oids):

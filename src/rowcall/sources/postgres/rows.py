@@ -6,7 +6,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rowcall.sources.postgres.pgoutput import DamagedMessage, Layout
+from rowcall.sources.postgres.pgoutput import DamagedMessage, LoggedLayout
 from rowcall.sources.postgres.tuples import Tuples
 from rowcall.warehouse.spool import Spool
 
@@ -23,7 +23,9 @@ class LoggedRows:
     `key` has the places of the key's columns, and `times` the commit's time for each of all the tuples.
     """
 
-    def __init__(self, layout: Layout, key: Sequence[int], tuples: Tuples, places: pa.Array, times: pa.Array) -> None:
+    def __init__(
+        self, layout: LoggedLayout, key: Sequence[int], tuples: Tuples, places: pa.Array, times: pa.Array
+    ) -> None:
         self.layout, self._tuples, self._times = layout, tuples, times
         follows_old = tuples.follows_old.take(places) if tuples.follows_old.true_count else None
         self.changes = len(places) - (follows_old.true_count if follows_old else 0)

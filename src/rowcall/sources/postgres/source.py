@@ -25,7 +25,6 @@ class Postgres(Source[PostgresSource]):
     task_name = "sync tables"
     repeats_itself = True
     is_verified_daily = True
-    may_exclude_columns = True
 
     @classmethod
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
@@ -102,8 +101,7 @@ class Postgres(Source[PostgresSource]):
 
         for slot in slot_statuses(db, project):
             status.slots.append(slot)
-            status.attention += filter(None, [slot.problem, *(f"{slot.source}: {p}" for p in slot.table_problems)])
-            status.alerts += filter(None, [slot.alert])
+            status.items += slot.attention
 
     def may_own(self, table: Relation) -> bool:
         """A schema that is named may hold other tools' tables too."""

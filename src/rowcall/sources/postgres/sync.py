@@ -14,6 +14,7 @@ from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.relation import Relation
+from rowcall.core.retries import attempts
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
@@ -86,19 +87,17 @@ class _Sync:
     _is_patient: bool = True
 
     def run(self) -> None:
-        for attempt in range(1, _ATTEMPTS + 1):
-            self._is_patient = attempt <= _PATIENT_ATTEMPTS
-            try:
-                # After a first sync, what the application wrote meanwhile. Had the log failed, it could well again.
-                has_log_failed = bool(self._gap_in_log)
-                if self._round() and not has_log_failed:
-                    self._round()
-                return
-            except RestartSync as error:
-                if attempt == _ATTEMPTS:
+        for attempt in attempts(RestartSync, _ATTEMPTS):
+            self._is_patient = attempt.retry_state.attempt_number <= _PATIENT_ATTEMPTS
+            has_log_failed = bool(self._gap_in_log)
+            with attempt:
+                try:
+                    # After a first sync, what the application wrote meanwhile. Had the log failed, it could well again.
+                    if self._round() and not has_log_failed:
+                        self._round()
+                except Gap as gap:
+                    self._gap_in_log = gap.reason
                     raise
-                if isinstance(error, Gap):
-                    self._gap_in_log = error.reason
 
     def empty_the_log(self) -> None:
         """Takes the versions that would go with the slot. A log that cannot be read is why one asks for a new slot."""
@@ -137,7 +136,7 @@ class _Sync:
                 reader, partial(is_altered, connection, self.name, self.source, self.slot.name), exported
             )
             export.close()
-            tables = self._settled(self._describe(reader), tables, unpublished)
+            tables = self._as_published(self._describe(reader), tables, unpublished)
             round = Round(
                 self.name,
                 self.source,
@@ -221,17 +220,17 @@ class _Sync:
         found = publication.open_writers(self.slot.connection, [t for t in logged if t.oid not in unchanged])
         return {oid: set(entry.open_writers) for oid, entry in known.items()} | found
 
-    def _settled(
+    def _as_published(
         self, tables: list[SourceTable], before: list[SourceTable], unpublished: dict[int, str]
     ) -> list[SourceTable]:
         """The snapshot's tables, which must be those that the publication was arranged for."""
         arranged = {table.oid for table in before if table.is_logged and not table.problem}
-        settled = []
+        checked = []
         for table in tables:
             problem = table.problem or unpublished.get(table.oid)
             if table.is_logged and not problem and not (table.membership and table.oid in arranged):
                 problem = f"{table} was created or altered as the sync began. The next sync reads it."
                 if self._is_patient:
                     raise RestartSync(problem)
-            settled.append(replace(table, problem=problem))
-        return settled
+            checked.append(replace(table, problem=problem))
+        return checked

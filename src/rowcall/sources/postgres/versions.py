@@ -16,7 +16,7 @@ from rowcall.raw.history.from_log import FIRST_PLACE, IS_COMMITTED, PLACE, ByLog
 from rowcall.raw.shape import converted_sql
 from rowcall.sources.postgres.catalog import SourceTable
 from rowcall.sources.postgres.clock import CommitClock, as_time
-from rowcall.sources.postgres.pgoutput import Layout
+from rowcall.sources.postgres.pgoutput import LoggedLayout
 from rowcall.sources.postgres.rows import LoggedRows, picked
 from rowcall.sources.postgres.values import Column, Unfit, typed
 from rowcall.warehouse.arrow_types import arrow_type
@@ -97,7 +97,7 @@ class TableVersions:
         self._events.append(pa.table([*keys, *events], [*self._keys, *_EVENT_COLUMNS]))
         self._rows.append(pa.table(texts | {INFERRED: is_unknown}))
 
-    def _may_leak(self, layout: Layout) -> bool:
+    def _may_leak(self, layout: LoggedLayout) -> bool:
         """Whether DDL may have given an excluded column, for a while, the name of one that is stored."""
         if not (self._is_altered and self._secrets):
             return False

@@ -43,7 +43,8 @@ class SlotWatcher(Watcher):
         result = self._slot.poll()
         if result.is_due and not self._is_paused():
             self._inbox.pending.add(None)
-        if (alert := result.status.alert) and time.monotonic() > self._next_alert:
-            self._inbox.alert(alert)
-            self._next_alert = time.monotonic() + _ALERT_SECONDS
+        for item in result.status.attention:
+            if item.alert and time.monotonic() > self._next_alert:
+                self._inbox.alert(item)
+                self._next_alert = time.monotonic() + _ALERT_SECONDS
         return _POLL_SECONDS

@@ -13,7 +13,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.place import misplaced_tables, moved_problem, place_of
 from rowcall.sources.files.plan import Table
-from rowcall.sources.files.survey import open_files
+from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.unload.choice import FileRecords, name_of
 from rowcall.sources.files.unload.table_unload import FilesUnload
 from rowcall.sources.unloading import Unload
@@ -25,7 +25,7 @@ def plan_unload(project: Project, name: str, files: Sequence[str]) -> Iterator[U
     if not source.is_on:
         raise SettingsError(f"{name} is switched off: its url is empty. Set it, since rows may have to be read again.")
     unload = Unload()
-    with closing(Contents(open_files(project, source))) as contents:
+    with closing(Contents(open_store(project, source))) as contents:
         with open_warehouse(project).read() as db:
             if problem := moved_problem(db, name, place_of(project, source)):
                 raise RowcallError(problem)

@@ -1,48 +1,33 @@
 """Looks at the store and the ledger, and makes each table's plan."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from typing import cast
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from rowcall.config.file_pattern import is_marker
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.column_types import ColumnType
-from rowcall.core.errors import RowcallError, WorkIsDue
+from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger import files as ledger
-from rowcall.ledger.file_sources import Backlog, Place, read_backlog, read_place, write_place
+from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.file_sources import Backlog, read_backlog, read_place, write_place
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.unloaded import UnloadedFile, add_unloaded, read_unloaded
-from rowcall.sources.files.commit import ConcurrentLoad
 from rowcall.sources.files.content import Contents
-from rowcall.sources.files.formats.delta import DeltaView
 from rowcall.sources.files.known import Known, NeedsListing
-from rowcall.sources.files.place import misplaced_tables, moved_problem
+from rowcall.sources.files.place import misplaced_tables, moved_problem, place_of
 from rowcall.sources.files.plan import Plan, Table, make_plan
 from rowcall.sources.files.recognise import recognise
-from rowcall.sources.files.settling import Markers, Settling, Wait, unfinished_below
-from rowcall.sources.files.stores import open_store
+from rowcall.sources.files.settling import LONGEST_PAUSE, Markers, Settling, Wait, unfinished_below
 from rowcall.sources.files.stores.interface import FileUnreadable, MissingFolder, Store, StoredFile, stat_all
 from rowcall.sources.files.unloaded import incomplete_folders, pass_over_unloaded
-from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.interface import Session
 
 _UNLOADED_PART = Wait("one of its parts was unloaded, and has not been delivered anew.")
-
-
-class Misplaced(Exception):
-    """Raw tables are not where `schema` puts them, and must move before anything is planned."""
-
-    def __init__(self, moves: Mapping[Relation, Relation]) -> None:
-        self.moves = moves
-
-
-def open_files(project: Project, source: FileSource) -> Store:
-    """The source's store as a load sees it, with each Delta table as one file."""
-    return cast(Store, DeltaView(open_store(project, source), source))
 
 
 @dataclass(frozen=True)
@@ -56,9 +41,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Of one table."""
-
+class TableScan:
     plan: Plan
     stored: Stored
     waits: Mapping[str, Wait]
@@ -67,50 +50,53 @@ class Survey:
     paths: Collection[str] | None
     """Those that were looked at, unless it was all."""
 
+    @property
+    def pauses(self) -> dict[str, float]:
+        """The deliveries that are about to hold still, each with the seconds that a load waits for that."""
+        return {name: w.seconds for name, w in self.waits.items() if w.seconds and w.seconds <= LONGEST_PAUSE}
+
 
 @dataclass
-class Surveyor:
-    name: str
-    source: FileSource
-    place: Place
-    tables: Sequence[Table]
-    warehouse: Warehouse
-    contents: Contents
-    again: Collection[str]
-    """The tables whose files are all due."""
-    notes: list[str]
-    only_looks: bool = False
-    """Then it writes nothing to the ledger."""
-    only_if_idle: bool = False
-    """Then it raises WorkIsDue where it would write."""
+class Scan:
+    tables: list[TableScan] = field(default_factory=list)
+    moves: Mapping[Relation, Relation] = field(default_factory=dict)
+    """Raw tables that are not where `schema` puts them. Nothing is planned until they have moved."""
+    updates: list[Callable[[Session], None]] = field(default_factory=list)
+    """What the ledger must learn before the plans are carried out, such as that a file was renamed."""
+    notes: list[str] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self._settling = Settling(self.source, self.contents.store)
+
+class Scanner:
+    """Scans one source, for the length of one load. `again` names the tables whose files are all due."""
+
+    def __init__(self, project: Project, name: str, store: Store, again: Collection[str] = ()) -> None:
+        self.name, self.source, self._again = name, project.source_of(name, FileSource), again
+        self.tables, self.warehouse = Table.all_of(name, self.source), open_warehouse(project)
+        self.contents, self._settling = Contents(store), Settling(self.source, store)
+        self._place = place_of(project, self.source)
         self.changed: set[str] = set()
         """Paths that have changed since they were listed, and so are asked for again."""
 
-    def survey(self, tables: Sequence[Table], paths: Collection[str] | None) -> list[Survey]:
-        """With `paths`, the store is listed only if those alone do not tell what to do."""
-        while True:
-            try:
-                return self._survey(tables, paths)
-            except ConcurrentLoad:
-                continue
-            except (NeedsListing, FileUnreadable):
-                # A listing tells whether an object is there, and how old. Its download then fails alone.
-                if paths is None:
-                    raise
-                paths = None
+    def close(self) -> None:
+        self.contents.close()
 
-    def _survey(self, tables: Sequence[Table], paths: Collection[str] | None) -> list[Survey]:
+    def scan(self, tables: Sequence[Table], paths: Collection[str] | None = None) -> Scan:
+        """Changes nothing. With `paths`, the store is listed only if those alone do not tell what to do."""
+        if paths is not None:
+            # A listing tells whether an unreadable object is there, and how old. Its download then fails alone.
+            with suppress(NeedsListing, FileUnreadable):
+                return self._scan(tables, paths)
+        return self._scan(tables, None)
+
+    def _scan(self, tables: Sequence[Table], paths: Collection[str] | None) -> Scan:
         """The ledger is read before the store, so that what it names and the listing lacks has truly gone."""
         if any(_concerns_folders(table, path) for table in tables for path in paths or ()):
             raise NeedsListing
         with self.warehouse.read() as db:
             if moves := misplaced_tables(db, self.name, self.source):
-                raise Misplaced(moves)
-            is_placed = read_place(db, self.name) == self.place
-            if not is_placed and (problem := moved_problem(db, self.name, self.place)):
+                return Scan(moves=moves)
+            is_placed = read_place(db, self.name) == self._place
+            if not is_placed and (problem := moved_problem(db, self.name, self._place)):
                 raise RowcallError(problem)
             stored = {
                 table.name: Stored(
@@ -122,20 +108,17 @@ class Surveyor:
                 for table in tables
             }
             unmatched = ledger.read_entries(db, self.name, ledger.NO_TABLE, paths)
-        listing = self._list(paths, has_history=any(table.entries for table in stored.values()))
-        if listing and not (is_placed or self.only_looks):
-            with self._write() as db:
-                write_place(db, self.name, self.place)
-        surveys = [self._plan(table, stored[table.name], listing, paths) for table in tables]
-        self._record_unmatched(unmatched, listing)
-        return surveys
+        scan = Scan()
+        listing = self._list(scan, paths, has_history=any(table.entries for table in stored.values()))
+        if listing and not is_placed:
+            scan.updates.append(lambda db: write_place(db, self.name, self._place))
+        for table in tables:
+            known = self._recognise(scan, table, stored[table.name], listing, paths)
+            scan.tables.append(self._plan(known, stored[table.name], paths))
+        self._note_unmatched(scan, unmatched, listing)
+        return scan
 
-    def _write(self) -> AbstractContextManager[Session]:
-        if self.only_if_idle:
-            raise WorkIsDue
-        return self.warehouse.write()
-
-    def _list(self, paths: Collection[str] | None, *, has_history: bool) -> dict[str, StoredFile]:
+    def _list(self, scan: Scan, paths: Collection[str] | None, *, has_history: bool) -> dict[str, StoredFile]:
         progress.say(f"Looking for files of {self.name}")
         store = self.contents.store
         try:
@@ -144,24 +127,21 @@ class Surveyor:
         except MissingFolder as error:
             if has_history:  # An unmounted disk must not read as files that were removed.
                 raise
-            self.notes.append(str(error))
+            scan.notes.append(str(error))
             return {}
         return listing | {file.path: file for file in stat_all(store, self.changed) if file}
 
-    def _plan(
-        self, table: Table, stored: Stored, listing: Mapping[str, StoredFile], paths: Collection[str] | None
-    ) -> Survey:
-        known = self._recognise(table, stored, listing, paths)
-        entries, files = known.entries, known.files
+    def _plan(self, known: Known, stored: Stored, paths: Collection[str] | None) -> TableScan:
+        table, entries, files = known.table, known.entries, known.files
         if paths is not None and _needs_all_entries(table):
             files = _last_seen(entries, without=paths) | files
         elif paths is not None:  # The entries of other paths were read only to be compared with.
             entries = {entry for entry in entries if entry.file in paths}
-        again = table.name in self.again
+        again = table.name in self._again
         plan = make_plan(table, entries, files, again=again)
         if plan.removed:
             known.require_listing()
-        markers = Markers(self.source, self.contents.store, table, listing, stored.backlog.has_markers)
+        markers = Markers(self.source, self.contents.store, table, known.listing, stored.backlog.has_markers)
         incomplete = dict.fromkeys(incomplete_folders(known) & plan.deliveries.keys(), _UNLOADED_PART)
         if waits := self._settling.waits(plan, files, markers) | incomplete:
             before, plan = plan, make_plan(table, entries, files, again=again, waiting=waits)
@@ -170,10 +150,10 @@ class Surveyor:
                 ages = {name: table.age(*files) for name, files in before.deliveries.items()}
                 waits = {name: wait for name, wait in waits.items() if ages.get(name, newest) >= newest}
         plan = replace(plan, taken=known.taken, refused=known.refused)
-        return Survey(plan, stored, waits, markers.are_left, paths)
+        return TableScan(plan, stored, waits, markers.are_left, paths)
 
     def _recognise(
-        self, table: Table, stored: Stored, listing: Mapping[str, StoredFile], paths: Collection[str] | None
+        self, scan: Scan, table: Table, stored: Stored, listing: Mapping[str, StoredFile], paths: Collection[str] | None
     ) -> Known:
         """The entries and the listing, once they agree on which file is which."""
         entries, hinted = stored.entries, set(paths or ())
@@ -197,33 +177,35 @@ class Surveyor:
                 ):
                     raise NeedsListing
         known = Known(table, entries, listing, is_complete=paths is None)
-        if (sightings := pass_over_unloaded(known, self.contents, stored.unloaded)) and not self.only_looks:
-            with self._write() as db:
-                add_unloaded(db, self.name, table.name, sightings)
+        if sightings := pass_over_unloaded(known, self.contents, stored.unloaded):
+            scan.updates.append(lambda db: add_unloaded(db, self.name, table.name, sightings))
         recognise(known, self.contents, overwritten)
         if not stored.columns:  # The table was dropped. Noted first, or a kill would leave it half loaded.
             for entry in [entry for entry in known.taken.values() if entry.status == "loaded"]:
                 known.require_listing()
                 known.update(entry, settings=None)
-        if known.has_changed and not self.only_looks:
-            with self._write() as db:
-                known.save(db)
-        self.notes += known.notes
+        if known.has_changed:
+            scan.updates.append(known.save)
+        scan.notes += known.notes
         return known
 
-    def _record_unmatched(self, known: set[ledger.FileEntry], listing: Mapping[str, StoredFile]) -> None:
+    def _note_unmatched(self, scan: Scan, known: set[ledger.FileEntry], listing: Mapping[str, StoredFile]) -> None:
         found = {
             ledger.FileEntry(path, file.version, file.modified, file.size, "unmatched")
             for path, file in listing.items()
             if not any(table.pattern.matches(path) or table.is_manifest(path) for table in self.tables)
             and not is_marker(path)
         }
-        if found != known and not self.only_looks:
-            with self._write() as db, db.transaction():
+
+        def record(db: Session) -> None:
+            with db.transaction():
                 ledger.forget(db, self.name, ledger.NO_TABLE, {entry.file for entry in found ^ known})
                 ledger.add_entries(db, self.name, ledger.NO_TABLE, list(found - known), utc_now())
+
+        if found != known:
+            scan.updates.append(record)
         if new := sorted({entry.file for entry in found} - {entry.file for entry in known}):
-            self.notes.append(f"No table takes {listed(new)}.")
+            scan.notes.append(f"No table takes {listed(new)}.")
 
 
 def _concerns_folders(table: Table, path: str) -> bool:
