@@ -16,6 +16,10 @@ for _name in ("ROWCALL_TARGET", "ROWCALL_PROJECT"):
 _HOME = tempfile.TemporaryDirectory(prefix="rowcall-tests-")
 os.environ.update(OFFLINE, PREFECT_HOME=_HOME.name, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
 os.environ["ROWCALL_STANDBY_SECONDS"] = "0"  # No server outlives its test.
+# A Prefect server would import every integration as it starts, for block types that a block registers when it is saved.
+os.environ.update(
+    PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false", PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION="false"
+)
 
 import botocore.session  # noqa: E402
 import certifi  # noqa: E402
@@ -26,6 +30,7 @@ from rowcall.config import schema  # noqa: E402
 from rowcall.core.processes import free_port  # noqa: E402
 from rowcall.demo.emulators import azurite_server, find_azurite, moto_server  # noqa: E402
 from rowcall.serving.server import local_server  # noqa: E402
+from tests.support import caches  # noqa: E402
 from tests.support.project import TestProject  # noqa: E402
 
 # Each client of Prefect reads these certificates, though its server here has none. One is quicker than all.
@@ -49,18 +54,9 @@ def _own_environment():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _quick_dbt():
-    """dbt would parse its own macros anew for each project, and read the whole stack for each of its flags."""
-    from dbt_common.behavior_flags import BehaviorFlagRendered
-    from dbt_common.tests import enable_test_caching
-
-    enable_test_caching()
-    BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt")
-
-
-@pytest.fixture(scope="session", autouse=True)
 def _quick_set_up():
     """Each session of boto would read S3's description anew, and each new project work out its schema."""
+    caches.install()
     botocore.session.create_loader = cache(botocore.session.create_loader)
     schema.schema_text = cache(schema.schema_text)
     yield

@@ -1,9 +1,7 @@
 """Snapshots and incremental models: their keys, their deletes, and their drift from a full refresh."""
 
-import subprocess
-import sys
-
 from rowcall.operations.drift import request_comparison
+from tests.support import forks
 from tests.support.shop import LATER, NEW, ORDERS, RECIPE, Shop, found, incremental
 
 
@@ -121,5 +119,5 @@ def test_the_sweeps_flow_and_the_command_each_ask_for_the_comparison(project, pr
     assert "incremental_drift in late" in project.cli("audit", "--drift", exits=1).stdout
     project.build(full_refresh=True)
     assert not shop.deliver("1,5,a", "2,1,b", "3,1,c").findings
-    sweep = subprocess.run([sys.executable, "flows/sweep.py"], cwd=project.root, capture_output=True, text=True)
+    sweep = forks.python("flows/sweep.py", cwd=project.root)
     assert sweep.returncode == 1 and "incremental_drift in late" in sweep.stderr

@@ -16,6 +16,7 @@ import pytest
 
 from tests.chaos import scenes, victim
 from tests.chaos.commands import COMMANDS
+from tests.support import forks
 from tests.support.lakehouse import Lake
 
 # The stage that is killed, and what it says when the moments of interest begin.
@@ -29,16 +30,13 @@ MOMENTS = {
 KINDS = [*MOMENTS, *COMMANDS]
 ROUNDS = [(KINDS[seed % len(KINDS)], seed) for seed in range(int(os.environ.get("CHAOS_ROUNDS", len(MOMENTS))))]
 LAYERS = [table for table in scenes.CONTENTS if not table.startswith("rowcall.")]
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["tests.chaos.victim"])
 
 
 def run(project, moment, kill_after=None):
     """The seconds from the moment's beginning to the process's end, and whether the kill came first."""
     stage, cue = MOMENTS.get(moment, (moment, "Starting"))
-    reader, writer = FORKS.Pipe(duplex=False)
-    process = FORKS.Process(target=victim.work, args=(project.root, stage, writer))
-    process.start()
+    reader, writer = multiprocessing.Pipe(duplex=False)
+    process = forks.start(victim.work, project.root, stage, writer)
     writer.close()
     while not reader.recv().startswith(cue):
         pass

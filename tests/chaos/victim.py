@@ -1,4 +1,4 @@
-"""One stage of the engine, or one command, as a process to kill. It is forked from one that has imported them."""
+"""One stage of the engine, or one command, as a process to kill."""
 
 import logging
 import os

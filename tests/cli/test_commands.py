@@ -2,8 +2,6 @@
 
 import csv
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -12,6 +10,8 @@ import yaml
 
 from rowcall.config import schema
 from rowcall.scaffold.template import template_root
+from tests.support import forks
+from tests.support.own_dbt import plain_dbt
 from tests.support.project import TestProject, eventually, rowcall
 
 SECRET = "row-value-4711"
@@ -78,9 +78,9 @@ def test_commands_and_flows_at_once_take_turns(project, prefect):
     for number in range(20):
         project.write(f"landing/{number}.csv", f"v\n{number}\n")
     with ThreadPoolExecutor() as pool:
-        by_hand = pool.submit(subprocess.run, [sys.executable, "flows/load_folder.py"], cwd=project.root, check=True)
+        by_hand = pool.submit(forks.python, "flows/load_folder.py", cwd=project.root)
         list(pool.map(lambda command: project.cli(command), ["load", "load", "status"]))
-        by_hand.result()
+        by_hand.result().check_returncode()
     assert project.rows("select count(*), count(distinct v) from raw_shop.t") == [(20, 20)]
 
 
@@ -107,8 +107,7 @@ def test_a_new_project_has_a_schema_that_its_settings_fit_and_dbt_runs_by_hand(t
     validator.validate(settings)
     settings["sources"]["movielens"]["tables"]["tags"]["mode"] = "upsert"
     assert not validator.is_valid(settings)
-    dbt = [sys.executable, "-P", "-c", "from dbt.cli.main import cli; cli()", "seed", "--select", "movie_release_dates"]
-    subprocess.run(dbt, cwd=project.root / "dbt", check=True, capture_output=True)
+    plain_dbt(project.root / "dbt", "seed", "--select", "movie_release_dates")
     assert project.value("select count(*) from staging.movie_release_dates") == 10
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import forks
 from tests.support.project import eventually
 
 SECRET = "row_value_4711"
@@ -92,7 +93,7 @@ def kept_in_files(project):
 
 
 def python(project, *arguments):
-    return subprocess.run([sys.executable, *arguments], cwd=project.root, capture_output=True, text=True)
+    return forks.python(*arguments, cwd=project.root)
 
 
 def with_fault(project):

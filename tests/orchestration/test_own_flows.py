@@ -1,7 +1,6 @@
 """A user's flow under `rowcall.api.flow` runs, fails and is retried as under Prefect's own decorator."""
 
-import subprocess
-import sys
+from tests.support import forks
 
 SCRIPT = """
 import asyncio
@@ -52,7 +51,7 @@ print(dict(tries), asyncio.run(bare("1")), state.name, "UnexpectedError" in stat
 
 
 def test_coroutines_and_generators_fail_their_run_and_are_retried(prefect, tmp_path):
-    done = subprocess.run([sys.executable, "-P", "-c", SCRIPT], cwd=tmp_path, capture_output=True, text=True)
+    done = forks.python("-c", SCRIPT, cwd=tmp_path)
     assert done.stdout == "{'coroutine': 2, 'generator': 2, 'async_generator': 2} 2 Failed True\n", done.stderr
     runs = prefect.post("/flow_runs/filter", json={"flows": {"name": {"any_": ["coroutine"]}}}).json()
     assert [(run["state_name"], run["run_count"]) for run in runs] == [("Failed", 2)]

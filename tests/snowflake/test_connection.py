@@ -1,7 +1,6 @@
 """Signing in, and what a user is told when Snowflake says no or goes away."""
 
 import json
-import subprocess
 import sys
 
 import pytest
@@ -11,6 +10,7 @@ from rowcall.config.warehouse import SnowflakeSettings
 from rowcall.core.errors import RowcallError, SettingsError, TransientError
 from rowcall.core.processes import free_port
 from rowcall.warehouse.snowflake.sign_in import read_sign_in
+from tests.support import forks
 from tests.support.snowflake import write_key
 
 pytestmark = pytest.mark.snowflake
@@ -30,7 +30,7 @@ def ledger(shop):
 def test_a_block_signs_in_the_flows_and_dbt_and_queries_name_their_flow_run(shop, snowflake, prefect):
     project = shop.project
     snowflake.trust(write_key(project.root / "key.p8", "s3cret"))
-    subprocess.run([sys.executable, "-c", SAVE_BLOCK], cwd=project.root, check=True)
+    forks.python("-c", SAVE_BLOCK, cwd=project.root).check_returncode()
     snowflake.use(project, credentials="snow", account="", user="", private_key_path="")
     project.write("dbt/models/marts/sales/ids.sql", "select id from raw_shop.t")
     shop.put("2.csv", "id\n2\n")

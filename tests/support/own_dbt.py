@@ -1,9 +1,9 @@
 """A dbt project of a team's own, as it stands before Rowcall comes."""
 
 import os
-import subprocess
-import sys
 from pathlib import Path
+
+from tests.support import forks
 
 
 def write_files(folder, files):
@@ -20,6 +20,5 @@ def contents(folder, but=()):
 
 
 def plain_dbt(folder, *arguments):
-    command = [sys.executable, "-P", "-c", "from dbt.cli.main import cli; cli()", *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+    done = forks.python("-c", "from dbt.cli.main import cli; cli()", *arguments, cwd=folder)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -15,19 +13,14 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.scaffold.template import create_project
 from rowcall.sources.files.load import load_files
 from rowcall.transform.build import build
+from tests.support import forks
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are not in ../shared/data")
 
 
 def rowcall(*arguments, cwd, exits=0):
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", "rowcall", *map(str, arguments)],
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
+    done = forks.python("-m", "rowcall", *arguments, cwd=cwd)
     assert done.returncode == exits, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done

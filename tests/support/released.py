@@ -1,12 +1,12 @@
 """The code of earlier releases, from the repository's history. A conftest imports the fixtures."""
 
-import os
+import compileall
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support import forks
 from tests.support.project import TestProject
 
 
@@ -16,10 +16,7 @@ class Release:
 
     def python(self, script, cwd):
         check = f"import rowcall; assert rowcall.__file__.startswith({str(self._source)!r})\n"
-        environment = os.environ | {"PYTHONPATH": str(self._source)}
-        done = subprocess.run(
-            [sys.executable, "-P", "-c", check + script], cwd=cwd, env=environment, capture_output=True, text=True
-        )
+        done = forks.python("-c", check + script, cwd=cwd, PYTHONPATH=str(self._source))
         assert done.returncode == 0, done.stdout + done.stderr
 
     def init(self, root):
@@ -32,6 +29,7 @@ def _release(commit, folder):
     if archive.returncode:
         pytest.skip(f"it needs a clone that has the commit {commit}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    compileall.compile_dir(folder / "src", quiet=1)  # Imports may be told to write no bytecode.
     return Release(folder)
 
 

@@ -1,8 +1,6 @@
 """`verify` finds what differs from Postgres and nothing else, and fetches few rows for it."""
 
 import random
-import subprocess
-import sys
 import threading
 from contextlib import suppress
 
@@ -15,6 +13,7 @@ from rowcall.ledger.tables import read_tables
 from rowcall.operations.verify import verify
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from tests.sources.postgres.test_values import CASES, UNFIT, create
+from tests.support import forks
 from tests.support.postgres import new_database
 from tests.support.project import eventually
 from tests.support.snowflake import snowflake  # noqa: F401
@@ -329,7 +328,7 @@ def test_erased_rows_are_no_difference_and_no_repair_brings_them_back(simple):
 def test_the_flow_raises_an_alert_for_a_postgres_table_that_differs(simple, prefect):
     by_hand(simple.project, "update raw_app.t set v = 'private' where id = 1")
     wanted = {"event": {"name": ["rowcall.alert.rows-differ"]}}
-    done = subprocess.run([sys.executable, "flows/verify.py"], cwd=simple.project.root, capture_output=True, text=True)
+    done = forks.python("flows/verify.py", cwd=simple.project.root)
     assert done.returncode == 1
     [event] = eventually(lambda: prefect.post("/events/filter", json={"filter": wanted}).json()["events"])
     assert event["payload"] == {
