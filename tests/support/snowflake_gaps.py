@@ -7,6 +7,7 @@ gives back SQL that fakesnow can run. Those in RULES come before them, and refus
 import gzip
 import re
 import threading
+from functools import cache
 
 import duckdb
 import sqlglot
@@ -127,6 +128,11 @@ def _without(match, replacement=""):
     return match.re.sub(replacement, match.string)
 
 
+@cache
+def _for_duckdb(sql):
+    return sqlglot.transpile(sql.replace("sysdate()", "now()::timestamp_ntz"), "snowflake", "duckdb")[0]
+
+
 @bridge(r"^update rowcall\.lease\b")
 def _lease_is_read_committed(visit, match, parameters):
     """An UPDATE waits for the table's lock, sees all that is committed, and keeps the lock until its own commit."""
@@ -135,8 +141,7 @@ def _lease_is_read_committed(visit, match, parameters):
     try:
         with visit.duck.cursor() as side:
             side.execute(f'use "{visit.database_key[1]}"')
-            sql = sqlglot.transpile(match.string.replace("sysdate()", "now()::timestamp_ntz"), "snowflake", "duckdb")
-            [(count,)] = side.execute(sql[0], parameters).fetchall()
+            [(count,)] = side.execute(_for_duckdb(match.string), parameters).fetchall()
     finally:
         visit.locks_lease = visit.in_transaction
         if not visit.locks_lease:

@@ -4,6 +4,7 @@ Run as `python -m tests.support.snowflake_server PORT`. `tests.support.snowflake
 """
 
 import asyncio
+import gc
 import gzip
 import json
 import re
@@ -27,10 +28,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from tests.support import snowflake_access, snowflake_declared, snowflake_limits  # noqa: F401  They add their rules.
+from tests.support import snowflake_access, snowflake_caches, snowflake_declared, snowflake_limits  # noqa: F401
 from tests.support.snowflake_account import SIGNED_IN_TO, home_of
 from tests.support.snowflake_gaps import DONE, Changed, Database, Visit, bridged
 
+# Importing snowflake_declared and snowflake_limits adds their rules.
 server = import_module("fakesnow.server")  # The package has a function of the same name.
 _UPDATE = 0x3200
 databases = defaultdict(Database)
@@ -39,7 +41,7 @@ _one_at_a_time = asyncio.Lock()  # In DuckDB, two sessions that create one objec
 
 
 def _mend_fakesnow():
-    from_binding, describe = server.from_binding, cursor.FakeSnowflakeCursor._describe_last_sql
+    from_binding = server.from_binding
     to_struct, to_timestamp, key_command = arrow.timestamp_to_sf_struct, transforms.to_timestamp, expr.key_command
 
     def struct_with_nulls(times):
@@ -55,7 +57,8 @@ def _mend_fakesnow():
         return None if value is None else from_binding(binding)
 
     def describe_null_as_text(self):
-        return [(name, "VARCHAR" if kind == "NULL" else kind, *rest) for name, kind, *rest in describe(self)]
+        columns = self._duck_conn.execute(f"describe {self._last_sql}", self._last_params).fetchall()
+        return [(name, "VARCHAR" if kind == "NULL" else kind, *rest) for name, kind, *rest in columns]
 
     server.shared_fs.duck_conn.execute("set global threads = 1")
     describing = import_module("fakesnow.transforms.transforms").SQL_DESCRIBE_TABLE  # It saw only the current database.
@@ -256,5 +259,8 @@ app = Starlette(
 )
 
 if __name__ == "__main__":
+    gc.freeze()
+    gc.set_threshold(50_000)
     _mend_fakesnow()
+    snowflake_caches.install(server)
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning", timeout_graceful_shutdown=1)
