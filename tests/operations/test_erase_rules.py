@@ -16,7 +16,7 @@ from rowcall.operations.erase import run as engine
 from rowcall.operations.rollback import roll_back
 from rowcall.operations.status import read_status
 from rowcall.operations.unload import unload
-from rowcall.warehouse.duckdb import version_store
+from rowcall.warehouse.duckdb import DuckDBSession
 from tests.support.adopted import config
 from tests.support.cut_off import Killed
 from tests.support.lakehouse import Lake
@@ -263,7 +263,7 @@ def test_of_large_tables_exactly_her_rows_go_and_no_version_is_made_whole(tmp_pa
         log += [(email, note) for _, email, note, _ in rows]
         states.append((dict(orders), list(log)))
 
-    monkeypatch.setattr(version_store, "make_whole", lambda *_: pytest.fail("A version was made whole."))
+    monkeypatch.setattr(DuckDBSession, "unshare_versions", lambda *_: pytest.fail("A version was made whole."))
     assert people.erase().left == []
     assert people.holding(ANN) == []
     assert_has(states[-1])

@@ -6,7 +6,7 @@ import pytest
 
 from rowcall.core.errors import RowcallError
 from rowcall.operations.query import run_query
-from rowcall.warehouse.snowflake.statements import only_reads
+from rowcall.warehouse.snowflake import SnowflakeWarehouse
 from tests.support.shop import ORDERS, Shop
 
 CHANGING = [
@@ -55,7 +55,7 @@ def test_snowflake_statements_are_told_apart_too():
         "copy into @s from t",
         "with p as procedure() returns int language sql as $$ delete from t $$ call p()",
     ]
-    assert all(map(only_reads, reading)) and not any(map(only_reads, changing))
+    assert all(map(SnowflakeWarehouse.only_reads, reading)) and not any(map(SnowflakeWarehouse.only_reads, changing))
 
 
 @pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.slow])])

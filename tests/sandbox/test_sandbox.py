@@ -6,7 +6,6 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.failures import read_failures
 from rowcall.sandbox.markdown import as_markdown
 from rowcall.sandbox.run import prepare_for_dbt, run_sandbox
-from rowcall.warehouse.sandbox import drop_sandbox, sandbox_of
 from tests.support.adopted import Adopted, config, plain_dbt
 from tests.support.project import TestProject
 
@@ -61,16 +60,16 @@ def test_only_edits_and_what_lies_below_them_are_built_and_production_is_untouch
     assert (report.has_passed, statuses(report)["priced"], statuses(report)["total"]) == (False, "failed", "skipped")
     assert "`rowcall failures not_null_priced_id --sandbox bo`" in report.errors[0].message
     assert "secret" not in as_markdown(report)
-    with open_warehouse(sandbox_of(project.settings, "bo")).read() as db:
+    with open_warehouse(project.warehouse.sandboxes.project("bo")).read() as db:
         assert '"note":"secret"' in read_failures(db)[0].first_rows
 
     profiles = prepare_for_dbt(project.settings, "ann").work_dir
     project.edit("models/chosen.sql", FILES["models/chosen.sql"] + " where id = 1")
     project.edit("models/priced.sql", TABLE + "select * from ref(chosen)")
     assert plain_dbt(project.folder, "build", "--select", "rates", "priced+", "--profiles-dir", str(profiles))
-    assert open_warehouse(sandbox_of(project.settings, "ann")).query("from total").to_pylist() == [{"total": 10}]
+    assert open_warehouse(project.warehouse.sandboxes.project("ann")).query("from total").to_pylist() == [{"total": 10}]
     assert (project.file.read_bytes(), (project.folder / "priced.csv").read_text()) == (before, export)
-    assert [drop_sandbox(sandbox_of(project.settings, "ann")) for _ in range(2)] == [True, False]
+    assert [project.warehouse.sandboxes.drop("ann") for _ in range(2)] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import pytest
 from rowcall.core.errors import RowcallError
 from rowcall.ledger.connect import open_warehouse
 from rowcall.sandbox.run import run_sandbox
-from rowcall.warehouse.sandbox import drop_sandbox, sandbox_of
 
 pytestmark = pytest.mark.snowflake
 
@@ -29,8 +28,8 @@ def test_two_developers_try_their_edits_with_a_role_that_only_reads_production(s
         report = run_sandbox(project.settings, name)
         [model] = report.models
         assert (report.errors, model.name, model.status, model.diff.changed) == ([], "priced", "changed", 1)
-    sandboxes = [sandbox_of(project.settings, name) for name in ("ann", "bo")]
+    sandboxes = [project.warehouse.sandboxes.project(name) for name in ("ann", "bo")]
     prices = [open_warehouse(each).query("select price from marts.priced")["price"].to_pylist() for each in sandboxes]
     assert (prices, project.rows("select price from sales.priced")) == ([[2], [3]], [(1,)])
     assert [model.status for model in run_sandbox(project.settings, "bo", empty=True).models] == ["passed"] * 2
-    assert [drop_sandbox(sandboxes[0]) for _ in range(2)] == [True, False]
+    assert [project.warehouse.sandboxes.drop("ann") for _ in range(2)] == [True, False]

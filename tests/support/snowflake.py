@@ -168,7 +168,7 @@ class ScratchDatabase:
         from rowcall.warehouse.snowflake.sign_in import read_sign_in
 
         settings = SnowflakeSettings(**self.settings | changes)
-        return Connection(read_sign_in(settings, Path.cwd()), settings.network_timeout)
+        return Connection.open(read_sign_in(settings, Path.cwd()), settings.network_timeout)
 
 
 @pytest.fixture

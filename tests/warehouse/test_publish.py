@@ -75,3 +75,12 @@ def test_a_checksum_sees_values_that_change_places_and_not_the_order_of_rows(war
 @pytest.mark.parametrize("relation", [Relation("a", "b"), Relation("a.b", 'c"d', "e")])
 def test_a_name_is_read_back_from_its_text(relation):
     assert Relation.parse(str(relation)) == relation
+
+
+def test_a_text_that_reads_like_a_foreign_key_is_published_as_it_is(project):
+    text = "é, FOREIGN KEY (a) REFERENCES b(a)"
+    with project.warehouse.write() as db:
+        db.ddl(f"create schema work; create table work.t (note varchar default '{text}')")
+        db.publish(copies(db, "t"), together=True)
+        db.execute("insert into shop.t default values")
+        assert db.rows("from shop.t") == [(text,)]

@@ -162,7 +162,7 @@ def test_the_widest_whole_decimal_is_not_taken_for_a_change_of_type(warehouse):
 
 
 def test_a_batch_too_large_for_one_file_or_statement_arrives_whole(warehouse, monkeypatch):
-    monkeypatch.setattr("rowcall.warehouse.snowflake.parquet._FILE_BYTES", 1)
+    monkeypatch.setattr("rowcall.warehouse.snowflake.session._FILE_BYTES", 1)
     monkeypatch.setattr("rowcall.warehouse.snowflake.session._PARAMETERS_AT_ONCE", 4)
     entries = [{"name": f"n{n}", "value": value} for n, value in enumerate([None, "it's \\ ?", "", "$a", "%s"])]
     with warehouse.write() as db:

@@ -19,11 +19,11 @@ def project_for(target: str | None, sandbox: str | None) -> "Project":
     from rowcall.config.read import read_project
     from rowcall.core.errors import SettingsError
     from rowcall.core.names import snake_case
-    from rowcall.warehouse.sandbox import sandbox_of
+    from rowcall.ledger.connect import open_warehouse
 
     if not sandbox:
         return read_project(target)
-    project = sandbox_of(read_project(target, needs_sources=False), snake_case(sandbox))
+    project = open_warehouse(read_project(target, needs_sources=False)).sandboxes.project(snake_case(sandbox))
     if not project.state_dir.is_dir():
         raise SettingsError(f"There is no sandbox {sandbox} here. `rowcall sandbox {sandbox}` makes it.")
     return project

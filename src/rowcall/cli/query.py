@@ -22,6 +22,7 @@ def query(
     target: Target = None,
 ) -> None:
     """Run SQL in the warehouse and print the result. It changes nothing without --write."""
+    from rowcall.ledger.connect import open_warehouse
     from rowcall.operations.query import run_query
     from rowcall.warehouse.first_rows import with_limit
 
@@ -31,7 +32,8 @@ def query(
     if as_json:
         _show_all(run_query(project, sql, may_write=write))
     else:
-        show_result(run_query(project, with_limit(sql, _SHOWN_ROWS + 1), may_write=write))
+        limited = with_limit(sql, _SHOWN_ROWS + 1, open_warehouse(project).dialect)
+        show_result(run_query(project, limited, may_write=write))
 
 
 def _show_all(result: "pa.Table") -> None:

@@ -29,9 +29,9 @@ def sandbox(
     from rowcall.config.read import read_project
     from rowcall.core.names import snake_case
     from rowcall.ledger.commands import user_name
+    from rowcall.ledger.connect import open_warehouse
     from rowcall.sandbox.markdown import as_markdown
     from rowcall.sandbox.run import prepare_for_dbt, run_sandbox
-    from rowcall.warehouse.sandbox import drop_sandbox, sandbox_of
 
     if empty + drop + shell > 1 or (markdown and as_json):
         raise typer.BadParameter("Give one of --empty, --drop and --shell, and one of --markdown and --json.")
@@ -39,7 +39,7 @@ def sandbox(
     if drop:
         say(
             f"Dropped the sandbox {name}."
-            if drop_sandbox(sandbox_of(project, name))
+            if open_warehouse(project).sandboxes.drop(name)
             else f"There is no sandbox {name}."
         )
         return

@@ -14,9 +14,8 @@ from rowcall.core.relation import Relation
 from rowcall.lakehouse.names import column_names
 from rowcall.lakehouse.parts import Checksum, Part, Range, boundary, plan, rows_for_a_file
 from rowcall.lakehouse.sorting import SortedRows
-from rowcall.warehouse.export import ExportColumn, epoch_seconds, export_columns, row_bytes
-from rowcall.warehouse.interface import Session
-from rowcall.warehouse.row_digest import row_digest
+from rowcall.warehouse.export import export_columns, row_bytes
+from rowcall.warehouse.interface import ExportColumn, Session
 
 _WIDE_INTEGER = "decimal(38,0)"
 _TIME_BITS, _NUMBER_BITS, _HASH_BITS = 39, 64, 20
@@ -90,12 +89,12 @@ class TableExport:
         terms = [db.cast(f"h % {2**_HASH_BITS}", _WIDE_INTEGER)]
         for column in self._selected:
             if (column.name, column.order) == (time, "time"):
-                terms.append(self._digits(epoch_seconds(db, column), _TIME_BITS, _NUMBER_BITS + _HASH_BITS))
+                terms.append(self._digits(db.epoch_seconds(column.sql), _TIME_BITS, _NUMBER_BITS + _HASH_BITS))
             elif (column.name, column.order) == (number, "number"):
                 terms.append(self._digits(column.sql, _NUMBER_BITS, _HASH_BITS))
         values = ", ".join(f"{column.sql} as c{place}" for place, column in enumerate(self._columns))
         plain = f"(select {values} from {self._from}) t"
-        digest = db.cast(row_digest(db, db.query_types(plain), ignores_nulls=True), _WIDE_INTEGER)
+        digest = db.cast(db.row_digest(db.query_types(plain), ignores_nulls=True), _WIDE_INTEGER)
         hashed = f"select {digest} as h, t.* from {plain}"
         return f"(select {db.cast(' + '.join(terms), _WIDE_INTEGER)} as p, u.* from ({hashed}) u) r"
 

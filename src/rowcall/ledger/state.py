@@ -2,28 +2,28 @@
 
 from datetime import UTC, datetime, timedelta
 
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 
 def utc_now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def get_state(db: Session, name: str) -> str | None:
+def get_state(db: Sql, name: str) -> str | None:
     value: str | None = db.value("select value from rowcall.state where name = ?", [name])
     return value
 
 
-def set_state(db: Session, name: str, value: str) -> None:
+def set_state(db: Sql, name: str, value: str) -> None:
     if not db.execute("update rowcall.state set value = ? where name = ?", [value, name]):
         db.execute("insert into rowcall.state (name, value) values (?, ?)", [name, value])
 
 
-def delete_state(db: Session, *names: str) -> None:
+def delete_state(db: Sql, *names: str) -> None:
     db.execute(f"delete from rowcall.state where name in ({', '.join('?' * len(names))})", names)
 
 
-def tick(db: Session) -> datetime:
+def tick(db: Sql) -> datetime:
     """The time of this commit: later than every one before it, even if this machine's clock is behind."""
     now = utc_now()
     if last := get_state(db, "clock"):
@@ -32,11 +32,11 @@ def tick(db: Session) -> datetime:
     return now
 
 
-def names_with_state(db: Session, value: str) -> set[str]:
+def names_with_state(db: Sql, value: str) -> set[str]:
     return {name for (name,) in db.rows("select name from rowcall.state where value = ?", [value])}
 
 
-def states_with_prefix(db: Session, prefix: str) -> dict[str, str]:
+def states_with_prefix(db: Sql, prefix: str) -> dict[str, str]:
     """The values by their names, less the prefix."""
     rows = db.rows(f"select name, value from rowcall.state where left(name, {len(prefix)}) = ? order by 1", [prefix])
     return {name.removeprefix(prefix): value for name, value in rows}

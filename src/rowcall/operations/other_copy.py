@@ -15,7 +15,6 @@ from rowcall.raw.erased import is_erased_sql
 from rowcall.sources.kinds import AnySource
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.checksums import exact_text
 from rowcall.warehouse.interface import Session
 from rowcall.warehouse.merge import DELETED_IN_FILE
 from rowcall.warehouse.spool import Spool
@@ -112,11 +111,11 @@ def _comparable(db: Session, value: str, one: ColumnType, other: ColumnType) -> 
 def _as_text(db: Session, value: str, kind: ColumnType, other: ColumnType) -> str:
     """Spelled so that equal values of the two types are equal texts."""
     if {kind, other} <= {"date", "timestamp", "timestamptz"}:
-        return exact_text(db, db.cast(value, "timestamptz"), "timestamptz")
+        return db.exact_text(db.cast(value, "timestamptz"), "timestamptz")
     text = db.as_text(value, kind)
     if "float" in (kind, other):
         number = value if kind == "float" else db.cast(text, "float", or_null=True)
-        return f"coalesce({exact_text(db, number, 'float')}, {text})"
+        return f"coalesce({db.exact_text(number, 'float')}, {text})"
     if is_number(kind) or is_number(other):
         is_numeral = f"{db.cast(text, 'float', or_null=True)} is not null and not contains(lower({text}), 'e')"
         return f"case when contains({text}, '.') and {is_numeral} then rtrim(rtrim({text}, '0'), '.') else {text} end"

@@ -11,7 +11,7 @@ from rowcall.core.wording import counted, listed
 from rowcall.ledger import recovery
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.commands import last_run_of, record_command
-from rowcall.ledger.connect import open_warehouse, salvage_warehouse
+from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.files import FileEntry, add_entries
 from rowcall.ledger.format import open_ledger
 from rowcall.ledger.postgres import forget_position
@@ -71,7 +71,7 @@ def repair(project: Project) -> RepairReport | None:
         _Reconciliation(db, project, found, report).run()
         record_command(db, _COMMAND, "\n".join([*report.done, *report.doubts]))
 
-    return report if salvage_warehouse(project, reconcile) else None
+    return report if open_warehouse(project).salvage(reconcile) else None
 
 
 def last_repair(project: Project) -> tuple[datetime, str] | None:

@@ -18,7 +18,6 @@ from rowcall.transform.plan import find_waiting
 from rowcall.transform.takeover import require_own_ledger
 from rowcall.transform.versions import code_of
 from rowcall.warehouse.interface import Session
-from rowcall.warehouse.sandbox import has_production, production_database
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,9 @@ class Production:
 
 def read_production(project: Project) -> Production:
     """In a clone that has no warehouse yet, there is nothing in it."""
-    if not has_production(project):
-        return Production()
     warehouse = open_warehouse(project)
+    if not (database := warehouse.sandboxes.production_database()):
+        return Production()
     with warehouse.read() as db:
         require_own_ledger(db, project)
         graph = parse(project, DbtProject.of(project), warehouse)
@@ -50,7 +49,7 @@ def read_production(project: Project) -> Production:
         published = {node.id: node.address or node.home for node in graph.nodes.values()}
         places = {id: place for id, place in published.items() if place and place in catalog}
         return Production(
-            production_database(project),
+            database,
             {
                 relation: entry.is_view
                 for relation, entry in catalog.items()

@@ -31,7 +31,6 @@ from rowcall.transform.diff import compare, keys_of
 from rowcall.transform.failing_rows import keep_failing_rows
 from rowcall.transform.layer import NodeResult, run_layer
 from rowcall.warehouse.interface import Session, Warehouse, WarehouseError
-from rowcall.warehouse.sandbox import make_sandbox, reading_production, sandbox_of
 
 _UNKNOWN_COLUMNS = (
     "nothing here tells its columns, so what reads it is not checked. List them all under `columns`: in rowcall.yml "
@@ -96,10 +95,11 @@ def _read(project: Project, *, is_needed: bool) -> Production:
 def _opened(
     project: Project, name: str, production: Production, *, empty: bool
 ) -> Iterator[tuple[Project, DbtSession]]:
-    sandbox = sandbox_of(project, name)
+    sandboxes = open_warehouse(project).sandboxes
+    sandbox = sandboxes.project(name)
     warehouse = open_warehouse(sandbox)
-    with reading_production(project, open_warehouse(project)):
-        make_sandbox(sandbox)
+    with sandboxes.reading_production():
+        sandboxes.make(sandbox)
         with warehouse.write() as db, chdir(project.dbt_dir), as_one_run():
             clear(db)
             make_schema(db, project.warehouse.schema_name.lower())

@@ -31,7 +31,7 @@ class Copied:
 
 
 @dataclass(frozen=True)
-class Layout:
+class LineFormat:
     """How the lines below one header become rows."""
 
     delimiter: str
@@ -51,7 +51,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Member:
-    """A file that has a layout's header."""
+    """A file that has a line format's header."""
 
     key: str
     """Its whole path in the bucket."""
@@ -76,5 +76,5 @@ class CopiedLines(ABC):
         """By their whole path in the bucket. One that could not be read as UTF-8 text is left out."""
 
     @abstractmethod
-    def parse(self, layout: Layout, members: Sequence[Member]) -> AbstractContextManager[Parsed]:
+    def parse(self, layout: LineFormat, members: Sequence[Member]) -> AbstractContextManager[Parsed]:
         """Runs DDL."""

@@ -1,4 +1,7 @@
-"""What a warehouse must do. Everything else sends it SQL that DuckDB and Snowflake both accept.
+"""What a warehouse must do, by role. Everything else sends it SQL that every warehouse accepts.
+
+`Sql` runs statements in a `Dialect`. `Loading` adds what raw tables and the ledger need, and `Publishing` what a build
+needs. A `Session` has all of them, and a `Warehouse` hands out sessions.
 
 DDL commits an open transaction on Snowflake, so methods that run DDL refuse to be called inside
 one, on every warehouse.
@@ -7,9 +10,9 @@ one, on every warehouse.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
 import pyarrow as pa
 
@@ -18,7 +21,10 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.names import VERSION_SCHEMA
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.profile import DbtProfile
+from rowcall.warehouse.damage import Salvage
+from rowcall.warehouse.dialect import Dialect
 from rowcall.warehouse.external_stage import CopiedLines
+from rowcall.warehouse.sandbox import Sandboxes
 from rowcall.warehouse.spool import Spool
 
 Parameters = Sequence[object]
@@ -38,6 +44,8 @@ class Capabilities:
     """No policy can hide or mask rows, so a copy reads exactly as its origin does."""
     external_stages: bool = False
     """The warehouse can read files from a bucket by itself."""
+    cortex: bool = False
+    """The warehouse has the functions of Snowflake Cortex, which ask a language model."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +63,11 @@ class Placement:
     target: Relation
     rows: Relation | None
     """The table or view whose rows it gets, as a table: a working copy, which lies in the target's database, or what
-    `Session.create_version` made in the warehouse's own. None makes the view that `definition` describes."""
+    `Publishing.create_version` made in the warehouse's own. None makes the view that `definition` describes."""
     definition: str | None = None
-    """From `Session.describe`. None for a plain table."""
+    """What `Publishing.describe` gave, or None for a plain table."""
     checksum: str | None = None
-    """Of `rows`."""
+    """The checksum of `rows`."""
     target_checksum: str | None = None
     """What the target is thought to have. Given both, the warehouse may write only the rows that differ."""
 
@@ -82,21 +90,47 @@ class Published:
 
     address: Relation
     rows: Relation | None
-    """What `Session.create_version` made. None for a view, and for whatever else is known only at its address."""
+    """What `Publishing.create_version` made. None for a view, and for whatever else is known only at its address."""
     definition: str | None
     checksum: str
-    """Of `rows`. Without them, any word that changes when its rows may have."""
+    """The checksum of `rows`. Without them, any word that changes when its rows may have."""
     grows: bool = False
     """Whether its next version is likely to differ in a few rows only."""
     is_unchecked: bool = False
     """Whether it is a view that may now show rows which have not passed. The readers' file then keeps those it has."""
 
 
-class Session(ABC):
+@dataclass(frozen=True)
+class ExportColumn:
+    """How a column is read with only the types that Delta and Spark have."""
+
+    name: str
+    """In lower case."""
+    sql: str
+    type: pa.DataType
+    misfit: str | None = None
+    """A condition on a value that `type` cannot hold. If a row meets it, the column is read as `wider`."""
+    wider: "ExportColumn | None" = None
+
+    @property
+    def order(self) -> Literal["time", "number"] | None:
+        """What rows can be sorted by in it."""
+        if pa.types.is_timestamp(self.type) or pa.types.is_date(self.type):
+            return "time"
+        return "number" if self.type == pa.int64() else None
+
+
+@dataclass
+class Purge:
+    """Sentences on what a purge has removed from the warehouse's storage, and on what it could not."""
+
+    done: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+
+
+class Sql(Dialect):
     """One connection. Parameters are written `?`; timestamps without a zone are UTC."""
 
-    dialect: ClassVar[str]
-    """sqlglot's name for this warehouse's SQL."""
     capabilities: ClassVar[Capabilities]
     in_transaction = False
 
@@ -115,20 +149,38 @@ class Session(ABC):
     def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
         """A query's result of any length, with these types and up to `size` rows at a time."""
 
-    @abstractmethod
-    def quote(self, name: str) -> str:
-        """SQL for a lower-case name, such that the same name unquoted also finds it, if the warehouse allows it."""
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """The first value of the first row, or None when there is no row."""
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    def ddl(self, sql: str) -> None:
+        self.require_no_transaction()
+        self.execute(sql)
 
     @abstractmethod
-    def type_sql(self, column_type: ColumnType) -> str: ...
+    def scratch_table(self, definition: str) -> AbstractContextManager[str]:
+        """Makes a table of this session's own for the length of the block. `definition` follows its name. Runs DDL."""
 
     @abstractmethod
-    def cast(self, expression: str, column_type: ColumnType, *, or_null: bool = False) -> str:
-        """SQL that converts a value. With `or_null`, it takes text and gives NULL where that fails."""
+    def name(self, relation: Relation) -> str:
+        """SQL for a table or view."""
+
+    def schema_name(self, relation: Relation) -> str:
+        """SQL for the schema that it is in."""
+        return self.name(replace(relation, name=""))
+
+    def column(self, table: Relation, name: str) -> str:
+        """SQL for one of the `columns` of a table that another tool made, in whatever letter case."""
+        return self.quote(name)
 
     @abstractmethod
     def relations(self) -> set[Relation]:
         """Every table and view in the database."""
+
+    @abstractmethod
+    def catalog(self, databases: Collection[str] = ()) -> dict[Relation, CatalogEntry]:
+        """Every table and view in the target's database, and in those of `databases` that can be reached."""
 
     @abstractmethod
     def columns(self, table: Relation) -> dict[str, ColumnType]:
@@ -137,127 +189,6 @@ class Session(ABC):
     def columns_of(self, tables: Collection[Relation]) -> dict[Relation, dict[str, ColumnType]]:
         """As `columns`, for many tables of the target's own database."""
         return {table: self.columns(table) for table in tables}
-
-    @abstractmethod
-    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
-        """Adds plain rows with equal keys, such as ledger entries. Works inside a transaction."""
-
-    @abstractmethod
-    def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
-        """Makes rows readable by SQL for the length of the block, and gives what can follow FROM.
-
-        The relation has exactly `columns`, with those types. Runs DDL.
-        """
-
-    @abstractmethod
-    def scratch_table(self, definition: str) -> AbstractContextManager[str]:
-        """Makes a table of this session's own for the length of the block. `definition` follows its name. Runs DDL."""
-
-    @abstractmethod
-    def rebuild(self, table: Relation, select: str) -> None:
-        """Replaces a table with the result of a query on it, in one step. Runs DDL.
-
-        It keeps its grants, policies and tags. Where it cannot, or they hide a part of it, this raises WarehouseError.
-        """
-
-    @abstractmethod
-    def catalog(self, databases: Collection[str] = ()) -> dict[Relation, CatalogEntry]:
-        """Every table and view in the target's database, and in those of `databases` that can be reached."""
-
-    @abstractmethod
-    def checksum(self, rows: str) -> tuple[int, str]:
-        """The number of rows in what follows FROM, and a checksum of its columns and its rows, in whatever order."""
-
-    @abstractmethod
-    def query_types(self, rows: str) -> dict[str, str]:
-        """The columns of what follows FROM, by their stored names, with the warehouse's own types as SQL."""
-
-    @abstractmethod
-    def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
-        """All of a table or view but its rows and its place, as text that only this adapter reads, also years later.
-
-        It has what dbt or a hook may have set, unless that is copied with the rows: a view's query,
-        constraints, indexes, comments, grants, and the letter case of its name. Equal relations give equal texts.
-        `schemas` renames schemas in a view's query, in any database. Its keys are plain words that stand for nothing
-        else. Give it, if only empty, for what Rowcall built: the grants of anything else are not a model's own.
-        `as_table` describes a table that stands for a view.
-        """
-
-    @abstractmethod
-    def create_version(self, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
-        """Makes or replaces a table that nobody else reads, and its schema, with the rows of a table or view.
-
-        It raises if a policy would hide any of them. The copy is as safe from a disaster as the origin. Runs DDL.
-        With `since`, it may be a view that shares its storage with earlier copies, and can then only be read.
-        """
-
-    def version_storage(self) -> dict[Relation, set[Relation]]:
-        """The copies that are views, each with the tables that hold its rows."""
-        return {}
-
-    def unshare_versions(self, copies: Collection[Relation]) -> None:  # noqa: B027
-        """Makes these copies, and all that share storage with them, tables that share nothing. Runs DDL."""
-
-    def edit_version(self, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
-        """Changes the rows of a copy, and of all that share its storage. Gives the new `checksum` of each.
-
-        `edit` is called with each table that stores their rows, and must go by a row's values alone.
-        """
-        edit(copy)
-        return {copy: self.checksum(self.name(copy))}
-
-    def prune_versions(self, copies: Collection[Relation]) -> None:
-        """Drops all that `create_version` has made but these, and what they need. Runs DDL."""
-        for table in sorted(self.relations().difference(copies)):
-            if table.schema == VERSION_SCHEMA:
-                self.ddl(f"drop table if exists {self.name(table)}")
-
-    def update_readers_file(self, published: Sequence[Published], *, anew: bool) -> list[str]:
-        """Gives just these to the readers' file of a warehouse that has one. A view comes after what it reads.
-
-        With `anew` no byte of an earlier state is left, and it gives the programs that still have one open.
-        """
-        raise NotImplementedError
-
-    @abstractmethod
-    def publish(self, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool) -> None:
-        """Puts each in the place of whatever table or view has its name, and drops `dropped`. Runs DDL.
-
-        A view comes after what it reads. Schemas are made where they are missing. All else in them stays as it is, and
-        so do the grants, policies and tags of what is replaced, except for grants that came with an earlier definition
-        and are not in this one. Each relation changes in one step. With `together`, readers see all of it or none of
-        it, as far as the warehouse allows. It is safe to repeat.
-        """
-
-    def restore(self, placements: Sequence[Placement], dropped: Sequence[Relation] = ()) -> None:
-        """As `publish`, for working copies. A foreign key of another table does not stand in its way."""
-        self.publish(placements, dropped, together=False)
-
-    def move(self, table: Relation, to: Relation) -> None:
-        """Gives a table a name that is free, in one step and with its grants, policies and tags. Runs DDL."""
-        raise NotImplementedError
-
-    def copy_lines(self, stage: str, paths: Sequence[str]) -> AbstractContextManager[CopiedLines]:
-        """Reads text files from an external stage, where the warehouse has `external_stages`. Runs DDL."""
-        raise NotImplementedError
-
-    def make_room(self, table: Relation, rows: Spool, columns: Mapping[str, ColumnType]) -> None:  # noqa: B027
-        """Lengthens the table's columns for these rows, or raises if a value is too long. Runs DDL."""
-
-    def transient_tables(self) -> set[Relation]:
-        """Those that the warehouse could not bring back after a disaster, and that `make_permanent` can change."""
-        return set()
-
-    def make_permanent(self, table: Relation) -> None:
-        """Rebuilds one of the `transient_tables` as it is. Runs DDL."""
-        raise NotImplementedError
-
-    def name(self, relation: Relation) -> str:
-        return ".".join(self.quote(part) for part in (relation.database, relation.schema, relation.name) if part)
-
-    def schema_name(self, relation: Relation) -> str:
-        """SQL for the schema that it is in."""
-        return self.name(replace(relation, name=""))
 
     def required_columns(self, table: Relation) -> dict[str, ColumnType]:
         """Those of its `columns` that are NOT NULL."""
@@ -268,46 +199,17 @@ class Session(ABC):
         names = {name for (name,) in self.rows(query, [table.schema, table.name])}
         return {name: kind for name, kind in self.columns(table).items() if name in names} if names else {}
 
-    def column(self, table: Relation, name: str) -> str:
-        """SQL for one of the `columns` of a table that another tool made, in whatever letter case."""
-        return self.quote(name)
+    @abstractmethod
+    def query_types(self, rows: str) -> dict[str, str]:
+        """The columns of what follows FROM, by their stored names, with the warehouse's own types as SQL."""
 
-    def column_sql(self, name: str, column_type: ColumnType) -> str:
-        """SQL that defines a column of a raw table."""
-        return f"{self.quote(name)} {self.type_sql(column_type)}"
+    @abstractmethod
+    def export_columns(self, table: Relation) -> list[ExportColumn]:
+        """How to export each column, as far as its type tells. It reads no row."""
 
-    def as_text(self, expression: str, column_type: ColumnType) -> str:
-        """SQL for a value of that type as text, in a form that `cast` reads back."""
-        return self.cast(expression, "text")
-
-    def uncollated(self, text: str) -> str:
-        """SQL for a text that equals only the very same text, whatever collation its column has."""
-        return f"collate({text}, '')"
-
-    def timestamp(self, time: datetime) -> str:
-        """SQL for a time in UTC."""
-        return self.cast(f"'{time}'", "timestamp")
-
-    def add_microseconds(self, time: str, count: str) -> str:
-        """SQL for a later timestamp."""
-        return f"dateadd(microsecond, {count}, {time})"
-
-    def sha256(self, text: str) -> str:
-        """SQL for the hash of a text's UTF-8, in lower-case hexadecimal."""
-        return f"sha2({text}, 256)"
-
-    def same_type(self, one: ColumnType, other: ColumnType) -> bool:
-        """Whether they are stored alike, so that `columns` cannot tell them apart."""
-        return one == other
-
-    def value(self, sql: str, parameters: Parameters = ()) -> Any:
-        """The first value of the first row, or None when there is no row."""
-        rows = self.rows(sql, parameters)
-        return rows[0][0] if rows else None
-
-    def ddl(self, sql: str) -> None:
-        self.require_no_transaction()
-        self.execute(sql)
+    @abstractmethod
+    def checksum(self, rows: str) -> tuple[int, str]:
+        """The number of rows in what follows FROM, and a checksum of its columns and its rows, in whatever order."""
 
     def require_no_transaction(self) -> None:
         if self.in_transaction:
@@ -336,6 +238,123 @@ class Session(ABC):
             self.in_transaction = False
 
 
+class Loading(Sql):
+    """Loads raw tables, and holds the ledger."""
+
+    @abstractmethod
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
+        """Adds plain rows with equal keys, such as ledger entries. Works inside a transaction."""
+
+    @abstractmethod
+    def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
+        """Makes rows readable by SQL for the length of the block, and gives what can follow FROM.
+
+        The relation has exactly `columns`, with those types. Runs DDL.
+        """
+
+    def column_sql(self, name: str, column_type: ColumnType) -> str:
+        """SQL that defines a column of a raw table."""
+        return f"{self.quote(name)} {self.type_sql(column_type)}"
+
+    def make_room(self, table: Relation, rows: Spool, columns: Mapping[str, ColumnType]) -> None:
+        """Lengthens the table's columns for these rows, or raises if a value is too long. Runs DDL."""
+
+    @abstractmethod
+    def rebuild(self, table: Relation, select: str) -> None:
+        """Replaces a table with the result of a query on it, in one step. Runs DDL.
+
+        It keeps its grants, policies and tags. Where it cannot, or they hide a part of it, this raises WarehouseError.
+        """
+
+    @abstractmethod
+    def move(self, table: Relation, to: Relation) -> None:
+        """Gives a table a name that is free, in one step and with its grants, policies and tags. Runs DDL."""
+
+    def copy_lines(self, stage: str, paths: Sequence[str]) -> AbstractContextManager[CopiedLines]:
+        """Reads text files from an external stage, where the warehouse has `external_stages`. Runs DDL."""
+        raise NotImplementedError
+
+
+class Publishing(Sql):
+    """Keeps versions of what dbt has built, and publishes them."""
+
+    @abstractmethod
+    def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
+        """All of a table or view but its rows and its place, as text that only this adapter reads, also years later.
+
+        It has what dbt or a hook may have set, unless that is copied with the rows: a view's query,
+        constraints, indexes, comments, grants, and the letter case of its name. Equal relations give equal texts.
+        `schemas` renames schemas in a view's query, in any database. Its keys are plain words that stand for nothing
+        else. Give it, if only empty, for what Rowcall built: the grants of anything else are not a model's own.
+        `as_table` describes a table that stands for a view.
+        """
+
+    @abstractmethod
+    def create_version(self, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
+        """Makes or replaces a table that nobody else reads, and its schema, with the rows of a table or view.
+
+        It raises if a policy would hide any of them. The copy is as safe from a disaster as the origin. Runs DDL.
+        With `since`, it may be a view that shares its storage with earlier copies, and can then only be read.
+        """
+
+    def version_storage(self) -> dict[Relation, set[Relation]]:
+        """The copies that are views, each with the tables that hold its rows."""
+        return {}
+
+    def unshare_versions(self, copies: Collection[Relation]) -> None:
+        """Makes these copies, and all that share storage with them, tables that share nothing. Runs DDL."""
+
+    def redefine_versions(self) -> None:
+        """Defines each copy that is a view anew, from the tables that hold its rows."""
+
+    def edit_version(self, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
+        """Changes the rows of a copy, and of all that share its storage. Gives the new `checksum` of each.
+
+        `edit` is called with each table that stores their rows, and must go by a row's values alone.
+        """
+        edit(copy)
+        return {copy: self.checksum(self.name(copy))}
+
+    def prune_versions(self, copies: Collection[Relation]) -> None:
+        """Drops all that `create_version` has made but these, and what they need. Runs DDL."""
+        for table in sorted(self.relations().difference(copies)):
+            if table.schema == VERSION_SCHEMA:
+                self.ddl(f"drop table if exists {self.name(table)}")
+
+    @abstractmethod
+    def publish(self, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool) -> None:
+        """Puts each in the place of whatever table or view has its name, and drops `dropped`. Runs DDL.
+
+        A view comes after what it reads. Schemas are made where they are missing. All else in them stays as it is, and
+        so do the grants, policies and tags of what is replaced, except for grants that came with an earlier definition
+        and are not in this one. Each relation changes in one step. With `together`, readers see all of it or none of
+        it, as far as the warehouse allows. It is safe to repeat.
+        """
+
+    def restore(self, placements: Sequence[Placement], dropped: Sequence[Relation] = ()) -> None:
+        """As `publish`, for working copies. A foreign key of another table does not stand in its way."""
+        self.publish(placements, dropped, together=False)
+
+    def update_readers_file(self, published: Sequence[Published], *, anew: bool) -> list[str]:
+        """Gives just these to the readers' file of a warehouse that has one. A view comes after what it reads.
+
+        With `anew` no byte of an earlier state is left, and it gives the programs that still have one open.
+        """
+        raise NotImplementedError
+
+    def transient_tables(self) -> set[Relation]:
+        """Those that the warehouse could not bring back after a disaster, and that `make_permanent` can change."""
+        return set()
+
+    def make_permanent(self, table: Relation) -> None:
+        """Rebuilds one of the `transient_tables` as it is. Runs DDL."""
+        raise NotImplementedError
+
+
+class Session(Loading, Publishing):
+    """A connection to a warehouse that has every role."""
+
+
 @dataclass(frozen=True)
 class LedgerHooks:
     """All that an adapter knows of the ledger."""
@@ -346,11 +365,14 @@ class LedgerHooks:
     """Given the relations that exist, whether `open` would have nothing to write."""
     check_format: Callable[[Session], object]
     """Raises if a later release has migrated it."""
-    get_state: Callable[[Session, str], str | None]
-    set_state: Callable[[Session, str, str], None]
+    get_state: Callable[[Sql, str], str | None]
+    set_state: Callable[[Sql, str, str], None]
 
 
 class Warehouse(ABC):
+    """Hands out sessions, and looks after what lies beyond one: dbt's profile, sandboxes and the storage."""
+
+    dialect: ClassVar[str]
     capabilities: ClassVar[Capabilities]
 
     @property
@@ -396,3 +418,26 @@ class Warehouse(ABC):
     @abstractmethod
     def lend_to_dbt(self, session: Session) -> AbstractContextManager[None]:
         """Lets dbt work under a write session's lock. The session rests until the block ends."""
+
+    @property
+    @abstractmethod
+    def sandboxes(self) -> Sandboxes: ...
+
+    @abstractmethod
+    def purge(self, changed: Collection[Relation]) -> Purge:
+        """Removes deleted rows from the storage, or says how long they stay there. Call it outside any session.
+
+        `changed` are the tables that rows have left.
+        """
+
+    def storage_files(self) -> set[Path]:
+        """The files on this machine whose content is known by reading the tables."""
+        return set()
+
+    def storage_copies(self) -> list[Path]:
+        """The folders in which a repair has left, or had begun, a copy of the whole warehouse."""
+        return []
+
+    @abstractmethod
+    def salvage(self, reconcile: Callable[[Session, Salvage], None]) -> Salvage | None:
+        """Replaces damaged storage with what can be saved of it, once `reconcile` has seen that. None if sound."""

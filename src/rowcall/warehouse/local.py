@@ -14,6 +14,8 @@ from rowcall.core.names import ROW_ID, SYSTEM_COLUMNS
 from rowcall.warehouse.duckdb import DuckDBSession
 from rowcall.warehouse.spool import Spool
 
+LocalSession = DuckDBSession
+
 
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
@@ -24,10 +26,10 @@ def _database() -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def local_session() -> Iterator[DuckDBSession]:
+def local_session() -> Iterator[LocalSession]:
     with _database().cursor() as connection:
         connection.execute("set enable_progress_bar = false")
-        yield DuckDBSession(connection)
+        yield LocalSession(connection)
 
 
 def compute(expression: str, **arrays: pa.Array) -> pa.Array:

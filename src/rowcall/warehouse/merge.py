@@ -14,7 +14,7 @@ from rowcall.core.column_types import ColumnType
 from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, ROW_ID, SYNCED
 from rowcall.warehouse.change import Change, Counts, unchanged_flag
 from rowcall.warehouse.external_stage import StoredRows
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.spool import Spool
 
 DELETED_IN_FILE = "_file_deleted"
@@ -24,12 +24,12 @@ _FEW_ROWS = 1000
 _PROVENANCE = (FILE, LINE, MODIFIED)
 
 
-def as_table(db: Session, rows: Spool | StoredRows, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
-    """As `Session.temp_table`. Stored rows must have these columns already."""
+def as_table(db: Loading, rows: Spool | StoredRows, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
+    """As `Loading.temp_table`. Stored rows must have these columns already."""
     return nullcontext(rows.table) if isinstance(rows, StoredRows) else db.temp_table(rows, columns)
 
 
-def is_newer(db: Session, columns: Sequence[str]) -> str:
+def is_newer(db: Loading, columns: Sequence[str]) -> str:
     """SQL for whether `s` is greater than `t` in these columns, of which the first counts most."""
     condition = "false"
     for column in map(db.quote, reversed(columns)):
@@ -39,7 +39,7 @@ def is_newer(db: Session, columns: Sequence[str]) -> str:
 
 @contextmanager
 def prepare_merge(
-    db: Session, change: Change, stored: Mapping[str, ColumnType], *, is_new: bool = False
+    db: Loading, change: Change, stored: Mapping[str, ColumnType], *, is_new: bool = False
 ) -> Iterator["Merge"]:
     """Brings the batch into the warehouse. `stored` are the table's columns, which include the change's. Runs DDL."""
     db.make_room(change.table, change.rows, change.columns)
@@ -57,7 +57,7 @@ class Merge:
 
     def __init__(
         self,
-        db: Session,
+        db: Loading,
         change: Change,
         stored: Mapping[str, ColumnType],
         batch: str,

@@ -4,6 +4,7 @@ import errno
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, Self
 
 import pyarrow as pa
@@ -28,18 +29,25 @@ def needing_room() -> Iterator[None]:
         ) from None
 
 
+@dataclass(eq=False)
 class Segment:
     """Rows of one schema in a file that has no name, so that not even a kill leaves it behind.
 
     Numbers are stored in as few bytes as its first rows need, which about halves a typical file.
     """
 
-    def __init__(self, first: pa.Table) -> None:
-        self.given_schema = first.schema
-        self.schema = schema = pa.schema(zip(first.column_names, map(_narrow_type, first.columns), strict=True))
-        self.file: IO[bytes] = tempfile.TemporaryFile(prefix="rowcall-", buffering=0)  # noqa: SIM115
-        self._writer = pa.ipc.new_stream(self.file, schema)
-        self.write(first)
+    given_schema: pa.Schema
+    schema: pa.Schema
+    file: IO[bytes]
+    _writer: pa.ipc.RecordBatchStreamWriter
+
+    @classmethod
+    def begin(cls, first: pa.Table) -> Self:
+        schema = pa.schema(zip(first.column_names, map(_narrow_type, first.columns), strict=True))
+        file = tempfile.TemporaryFile(prefix="rowcall-", buffering=0)  # noqa: SIM115
+        segment = cls(first.schema, schema, file, pa.ipc.new_stream(file, schema))
+        segment.write(first)
+        return segment
 
     def write(self, table: pa.Table) -> bool:
         """False when the rows do not fit this segment."""
@@ -102,7 +110,7 @@ class Spool:
             held = self._held()
             with needing_room():
                 if not (self._segments and self._segments[-1].write(held)):
-                    self._segments.append(Segment(held))
+                    self._segments.append(Segment.begin(held))
             self._tables, self._bytes = [], 0
 
     def take(self, other: "Spool") -> None:

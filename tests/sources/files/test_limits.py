@@ -101,13 +101,13 @@ def test_empty_lines_and_bad_rows_never_reach_the_parser(monkeypatch):
     ],
 )
 def test_a_query_that_is_shown_fetches_only_its_first_rows(project, sql, first):
-    result = project.warehouse.query(with_limit(sql, 10))
+    result = project.warehouse.query(with_limit(sql, 10, "duckdb"))
     assert (result.num_rows, result[0][0].as_py()) == (10, first)
 
 
 def test_a_statement_that_writes_gets_no_limit(project):
     for sql in ("create table t as from range(50)", "with n as (from range(50)) insert into t from n"):
-        run_query(project.settings, with_limit(sql, 10), may_write=True)
+        run_query(project.settings, with_limit(sql, 10, "duckdb"), may_write=True)
     assert project.value("select count(*) from t") == 100
 
 

@@ -24,8 +24,7 @@ def check(probe: Probe, sql: str) -> Iterator[Finding]:
             continue
         column, narrow = quoted(name), stored[name.lower()]
         # A value that the cast refuses is not stored either: dbt fails on it, or its increments pass it by.
-        cast = "try_cast" if db.dialect == "duckdb" else "cast"
-        is_changed = f"{cast}({cast}({column} as {narrow}) as {kind}) <> {column}"
+        is_changed = f"{db.cast_leniently(db.cast_leniently(column, narrow), kind)} <> {column}"
         [(changed, total)] = db.rows(f"select count(case when {is_changed} then 1 end), count(*) from {whole}")
         if changed:
             widen = f"widen the column of {node.home} with `rowcall query --write`, and run `rowcall build --take-over`"

@@ -35,7 +35,7 @@ class CortexProvider(Provider):
         self.llm, self.project = llm, project
 
     def prepare(self) -> None:
-        if self.project.warehouse.type != "snowflake":
+        if not open_warehouse(self.project).capabilities.cortex:
             raise RowcallError(_NOT_SNOWFLAKE)
 
     def check(self) -> list[str]:

@@ -19,9 +19,8 @@ from rowcall.ledger.commands import record_command
 from rowcall.ledger.notices import MAY_LACK_ROWS, UPGRADE, set_notice
 from rowcall.ledger.publications import PublicationLedger, Version
 from rowcall.ledger.state import set_state, utc_now
-from rowcall.warehouse.duckdb import DuckDBSession, version_store
+from rowcall.warehouse.dialect import Columns
 from rowcall.warehouse.interface import Session, WarehouseError
-from rowcall.warehouse.row_digest import Columns, row_digest
 
 _LARGE = 100_000
 """From so many rows on, versions were logs."""
@@ -34,7 +33,7 @@ _PLAIN = re.compile(
 def check_by_value(db: Session, ledger: PublicationLedger) -> None:
     """Call it in a transaction. The readers' file and the Delta tables then differ, and so are written anew."""
     check = _Check(db, ledger)
-    if isinstance(db, DuckDBSession):
+    if db.capabilities.exact_copies:
         check.repair_versions(db)
     check.record_version_checksums()
     write_checksums(
@@ -65,10 +64,10 @@ class _Check:
         self._damaged: set[int] = set()
         self._repaired: list[str] = []
 
-    def repair_versions(self, db: DuckDBSession) -> None:
+    def repair_versions(self, db: Session) -> None:
         shared = {id: v.rows for id, v in self._old.items() if v.rows and v.rows in self._parts}
         as_read = {id: db.checksum(db.name(rows)) for id, rows in shared.items()}
-        version_store.renew_views(db)
+        db.redefine_versions()
         for id, version in self._old.items():
             assert version.rows
             found = self._look(version.rows)
@@ -194,7 +193,7 @@ class _Check:
         if not db.value(failed, [min(version.kept_at for version in versions)]):
             return False
         columns = db.query_types(rows := db.name(last.rows))
-        distinct = f"count(distinct {_old_hash(db, columns)}) < count(distinct {row_digest(db, columns)})"
+        distinct = f"count(distinct {_old_hash(db, columns)}) < count(distinct {db.row_digest(columns)})"
         return bool(db.value(f"select {distinct} from {rows}"))
 
     def _is_as_left(self, table: Relation) -> bool:

@@ -21,7 +21,6 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
         if not excluded_columns(db):
             return [], []
     from rowcall.operations.erase.traces import clear_files, renew_readers_file
-    from rowcall.warehouse.purge import purge
 
     done: list[str] = []
     left: list[str] = []
@@ -33,7 +32,7 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
             return [], []
         done += renew_readers_file(db)
     done += clear_files(project, warehouse, left)
-    purged = purge(warehouse, changed)
+    purged = warehouse.purge(changed)
     done, left = done + purged.done, left + purged.left
     with warehouse.write() as db, db.transaction():
         set_excluded_columns(db, {t: names for t, names in excluded_columns(db).items() if gone.get(t) != names})

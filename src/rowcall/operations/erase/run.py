@@ -28,8 +28,6 @@ from rowcall.sources.kinds import open_source
 from rowcall.transform.build import build
 from rowcall.transform.report import BuildReport
 from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.purge import purge, storage_copies, storage_files
-from rowcall.warehouse.sandbox import list_sandboxes
 
 
 @dataclass(frozen=True)
@@ -78,9 +76,9 @@ def preview(project: Project, request: Request) -> Preview:
             for family in found.copies.families
             if family.model and any(review.uncovered(family, t, since, family in found.unsure) for t in family.tables)
         ]
-    dropped = [f"the sandbox {name}" for name in list_sandboxes(project, warehouse)]
+    dropped = [f"the sandbox {name}" for name in warehouse.sandboxes.names()]
     dropped += ["the earlier versions of the lakehouse's tables"] if project.lakehouse else []
-    dropped += [path.name for path in storage_copies(warehouse)]
+    dropped += [path.name for path in warehouse.storage_copies()]
     unsure = [family.name for family in doubted if family.is_stateful]
     return Preview(found.counts, found.joined, [family.name for family in doubted], unsure, dropped)
 
@@ -116,11 +114,11 @@ def _erase(project: Project, request: Request) -> Record:
         record.done += renew_readers_file(db)
     record.done += [f"Deleted {counted(answers, 'cached answer')}."] if answers else []
     record.left += erasure.unverifiable.values()
-    purged = purge(warehouse, found.cleanings)
+    purged = warehouse.purge(found.cleanings)
     record.done += purged.done
     record.left += purged.left
     clear_lakehouse(project, record.done, record.left)
-    for path in files_with(request.value, project.state_dir, storage_files(warehouse)) if value else ():
+    for path in files_with(request.value, project.state_dir, warehouse.storage_files()) if value else ():
         record.left.append(f"The file {path} has the value. Delete it; if it is another target's, erase there too.")
     record.left = [line.replace(request.value, "...") if value else line for line in record.left]
     with warehouse.write() as db, db.transaction():

@@ -10,13 +10,13 @@ from pathlib import Path
 from rowcall.config.project import Project
 from rowcall.dbt_project.graph import TESTS, reach
 from rowcall.ledger.audit import ModelEntry
+from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.erasures import forget_samples
 from rowcall.operations.erase.copies import Copies, noting_failure
 from rowcall.operations.report.page import write_report
 from rowcall.raw.erased import WORD_END, WORD_START
 from rowcall.transform.readers import update_readers_file
 from rowcall.warehouse.interface import Session, Warehouse
-from rowcall.warehouse.sandbox import drop_sandbox, list_sandboxes, sandbox_of
 
 _STORED_FAILURES = "dbt_test__audit"
 
@@ -56,7 +56,7 @@ def drop_sandboxes(project: Project, names: Collection[str], left: list[str]) ->
     done = []
     for name in names:
         with noting_failure(left, f"The sandbox {name}"):
-            drop_sandbox(sandbox_of(project, name))
+            open_warehouse(project).sandboxes.drop(name)
             done.append(f"Dropped the sandbox {name}.")
     return done
 
@@ -69,7 +69,7 @@ def clear_files(project: Project, warehouse: Warehouse, left: list[str]) -> list
     if (report := project.state_dir / "report.html").exists():
         report.unlink()
         write_report(project)
-    return drop_sandboxes(project, list_sandboxes(project, warehouse), left)
+    return drop_sandboxes(project, warehouse.sandboxes.names(), left)
 
 
 def files_with(value: str, folder: Path, known: Collection[Path]) -> Iterator[Path]:

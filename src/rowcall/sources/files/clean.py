@@ -16,7 +16,7 @@ from rowcall.sources.files.formats.footer import may_be_footer
 from rowcall.sources.files.formats.header import find_header
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.stores.interface import StoredFile
-from rowcall.warehouse.external_stage import Copied, Layout
+from rowcall.warehouse.external_stage import Copied, LineFormat
 
 _DELIMITERS = ",;\t|"
 _MOST_FIELDS = 500
@@ -59,7 +59,7 @@ def is_complete_copy(file: StoredFile, copied: Copied) -> bool:
     return adds_up and copied.modified.replace(microsecond=0) == file.modified
 
 
-def has_plain_ends(table: Table, copied: Copied, layout: Layout, names: ColumnNames) -> bool:
+def has_plain_ends(table: Table, copied: Copied, layout: LineFormat, names: ColumnNames) -> bool:
     """The reader would take its first line for the header and its last for a row, with no doubt."""
     rows = [
         Row(line, next(csv.reader([text], delimiter=layout.delimiter)))
@@ -71,7 +71,7 @@ def has_plain_ends(table: Table, copied: Copied, layout: Layout, names: ColumnNa
     return is_headed and (table.settings.footer_lines == 0 or not may_be_footer(rows[-1], rows[1].cells[0]))
 
 
-def layout_of(table: Table, header: str, names: ColumnNames) -> Layout | None:
+def layout_of(table: Table, header: str, names: ColumnNames) -> LineFormat | None:
     """None unless the reader is sure to take this first line for the header, and split it in the same way."""
     settings = table.settings
     delimiters = [d for d in _DELIMITERS if d in header and settings.delimiter in (None, d)]
@@ -97,7 +97,7 @@ def layout_of(table: Table, header: str, names: ColumnNames) -> Layout | None:
         return None
     spellings = {name: _spelling(kind) for name, kind in columns.items() if kind != "text"}
     quotes_everything = header == delimiter.join(f'"{cell}"' for cell in cells)
-    return Layout(
+    return LineFormat(
         delimiter,
         tuple(fields),
         columns,

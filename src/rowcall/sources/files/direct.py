@@ -18,7 +18,7 @@ from rowcall.sources.files.column_names import ColumnNames
 from rowcall.sources.files.formats.header import SAMPLE_ROWS
 from rowcall.sources.files.plan import Plan, entry_of
 from rowcall.sources.files.stores.interface import REQUESTS_AT_ONCE, FileUnreadable, Store, StoredFile, split_url
-from rowcall.warehouse.external_stage import Copied, CopiedLines, Layout, Member
+from rowcall.warehouse.external_stage import Copied, CopiedLines, LineFormat, Member
 from rowcall.warehouse.interface import Session, WarehouseError
 
 _FILES_AT_ONCE = 1000  # The most that one COPY INTO may name.
@@ -53,7 +53,7 @@ class DirectReader:
         except WarehouseError as error:
             self._notes.append(f"The stage {self._stage} cannot be read. {error}")
 
-    def _parse(self, lines: CopiedLines, layout: Layout, files: Sequence[StoredFile]) -> Iterator[Batch]:
+    def _parse(self, lines: CopiedLines, layout: LineFormat, files: Sequence[StoredFile]) -> Iterator[Batch]:
         with lines.parse(layout, [self._member(file) for file in files]) as parsed:
             if entries := [self._entry(file, parsed.clean[file.path]) for file in files if file.path in parsed.clean]:
                 yield Batch(self._plan, entries, columns=_columns(layout), stored_rows=parsed.rows)
@@ -89,5 +89,5 @@ class DirectReader:
         return entry_of(file, "loaded", settings=self._table.reading_hash, rows_read=rows, rows_loaded=rows)
 
 
-def _columns(layout: Layout) -> dict[str, str]:
+def _columns(layout: LineFormat) -> dict[str, str]:
     return {**layout.columns, **({ROW_ID: "text"} if layout.needs_row_id else {})}

@@ -19,7 +19,7 @@ from rowcall.core.names import ROW_ID
 from rowcall.sources.postgres.catalog import SourceTable
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.values import Column
-from rowcall.warehouse.checksums import HASH_DIGITS, exact_float, exact_text, hash_in_order, hash_number
+from rowcall.warehouse.dialect import HASH_DIGITS, exact_float
 from rowcall.warehouse.interface import Session
 
 VALUES_IN_RANGE = 20_000
@@ -83,7 +83,7 @@ class _Checksums:
                 last = min(first + _RANGES_AT_ONCE, len(starts)) - 1
                 copied += self._db.rows(
                     f"select {_range_of(key, starts, first, last)}, count(*),"
-                    f" {hash_in_order(self._db, self._copy_line(), key)} from {self._copy}"
+                    f" {self._db.hash_in_order(self._copy_line(), key)} from {self._copy}"
                     f" where {key} between {starts[first]} and {ends[last]} group by 1"
                 )
             differing, counts = _differing(answer(), copied)
@@ -108,7 +108,7 @@ class _Checksums:
         in_source = (
             f"('x' || left({self._source_md5(self._source_line())}, {HASH_DIGITS}))::bit({HASH_DIGITS * 4})::int8"
         )
-        in_copy = hash_number(self._db, self._copy_line())
+        in_copy = self._db.hash_number(self._copy_line())
         sums = f"select h % {ranges}, count(*), sum(h) from"
         # Without the offset, Postgres would hash each row twice.
         with self._asking([f"{sums} (select {in_source} as h from {self._from} offset 0) as t group by 1"]) as answer:
@@ -155,7 +155,7 @@ class _Checksums:
     def _copy_line(self) -> str:
         parts = []
         for name, kind in self._table.column_types.items():
-            text = exact_text(self._db, self._db.quote(name), kind)
+            text = self._db.exact_text(self._db.quote(name), kind)
             parts += [self._bounded(text, f"md5({text})") if kind in _ANY_LENGTH else f"coalesce({text}, '')"]
             parts += [self._end_of(kind)]
         return f"concat({', '.join(parts)})"

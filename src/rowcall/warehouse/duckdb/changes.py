@@ -7,15 +7,16 @@ values. DuckDB's fast hash only narrows the search, which can therefore miss a c
 import re
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
+from functools import cached_property
 from uuid import uuid4
 
+from rowcall.core.names import quoted
 from rowcall.warehouse.damage import WarehouseDamaged
+from rowcall.warehouse.dialect import Columns
+from rowcall.warehouse.duckdb.dialect import row_key
+from rowcall.warehouse.duckdb.sql import DuckDBSql
 from rowcall.warehouse.interface import WarehouseError
-from rowcall.warehouse.row_digest import Columns, Summary, row_digest, row_key
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.duckdb.session import DuckDBSession
+from rowcall.warehouse.row_digest import Summary
 
 OWN = "_rowcall_change_"
 """How the columns that are not a table's own begin."""
@@ -23,7 +24,7 @@ HAD, HAS, _KEY = f"{OWN}had", f"{OWN}has", f"{OWN}key"
 FEWEST_ROWS = 100_000
 """A smaller table is copied faster than it is compared."""
 LARGEST_SHARE = 0.25
-"""Of a table's rows. Beyond it, changes cost more than a copy."""
+"""The share of a table's rows beyond which changes cost more than a copy."""
 _BUCKETS = 4096
 _NEWEST_ROWS, _MOST_CANDIDATES = 2048, 200_000
 _PLAIN = re.compile(
@@ -34,15 +35,19 @@ _PLAIN = re.compile(
 
 
 class Comparison(ExitStack):
-    """Of two tables or views. What it gives are temporary tables, which last until it is closed."""
+    """Compares two tables or views. What it gives are temporary tables, which last until it is closed."""
 
-    def __init__(self, db: "DuckDBSession", old: str, new: str) -> None:
+    def __init__(self, db: DuckDBSql, old: str, new: str) -> None:
         super().__init__()
         self._db, self._old, self._new = db, old, new
-        self.columns = db.query_types(new)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return self._db.query_types(self._new)
+
+    def is_possible(self) -> bool:
         names_are_free = not any(name.lower().startswith(OWN) for name in self.columns)
-        self.is_possible = names_are_free and list(db.query_types(old).items()) == list(self.columns.items())
-        self._names, self._key = names_of(db, self.columns), row_key(self.columns)
+        return names_are_free and list(self._db.query_types(self._old).items()) == list(self.columns.items())
 
     def among_newest(self, key: Collection[str]) -> str | None:
         """The changes to rows that share their key with the new table's last rows, which is where dbt puts its own.
@@ -85,7 +90,7 @@ class Comparison(ExitStack):
         return Summary(after.columns, after.count - (count or 0), after.total - (total or 0))
 
     def _keyed_rows(self, rows: str) -> str:
-        return f"(select {self._names}, {self._key} as {_KEY} from {rows})"
+        return f"(select {names_of(self.columns)}, {row_key(self.columns)} as {_KEY} from {rows})"
 
     def _changes(self, old: str, new: str, most: float) -> str | None:
         sides = f"select {_KEY}, 1 as was, 0 as now from {old} union all select {_KEY}, 0, 1 from {new}"
@@ -97,7 +102,7 @@ class Comparison(ExitStack):
             f"from {rows} join (from {counts} where {HAS} {test}) using ({_KEY})"
             for rows, test in ((new, "> 0"), (old, "= 0"))
         )
-        return self._table(f"select distinct on ({_KEY}) {self._names}, {HAD}, {HAS} from ({found})")
+        return self._table(f"select distinct on ({_KEY}) {names_of(self.columns)}, {HAD}, {HAS} from ({found})")
 
     def _table(self, select: str) -> str:
         name = f"rowcall_{uuid4().hex}"
@@ -110,7 +115,7 @@ class Comparison(ExitStack):
             self._db.execute(f"drop table {name}")
 
 
-def apply_changes(db: "DuckDBSession", table: str, changes: str, columns: Columns) -> bool:
+def apply_changes(db: DuckDBSql, table: str, changes: str, columns: Columns) -> bool:
     """False if the table lacks rows that are to go. It is then half changed, and must be replaced."""
     key, going = row_key(columns), f"(from {changes} where {HAD} > 0)"
     if expected := db.value(f"select sum({HAD}) from {going}"):
@@ -121,20 +126,20 @@ def apply_changes(db: "DuckDBSession", table: str, changes: str, columns: Column
             conditions.insert(0, f"{first} in (select {first} from {going})")
         if db.execute(f"delete from {table} where {' and '.join(conditions)}") != expected:
             return False
-    db.execute(f"insert into {table} {copies_of(db, changes, columns)}")
+    db.execute(f"insert into {table} {copies_of(changes, columns)}")
     return True
 
 
-def gains(db: "DuckDBSession", columns: Columns) -> str:
+def gains(db: DuckDBSql, columns: Columns) -> str:
     """Two aggregates over changes: what they add to the number of rows, and to the sum of the rows' digests."""
     gain = f"({HAS} - {HAD})::hugeint"
-    return f"sum({gain}), sum({gain} * {row_digest(db, columns)})"
+    return f"sum({gain}), sum({gain} * {db.row_digest(columns)})"
 
 
-def copies_of(db: "DuckDBSession", changes: str, columns: Columns) -> str:
+def copies_of(changes: str, columns: Columns) -> str:
     """A query of the rows that changes leave."""
-    return f"select {names_of(db, columns)} from (select *, unnest(range({HAS})) as {OWN}copy from {changes})"
+    return f"select {names_of(columns)} from (select *, unnest(range({HAS})) as {OWN}copy from {changes})"
 
 
-def names_of(db: "DuckDBSession", columns: Columns) -> str:
-    return ", ".join(map(db.quote, columns))
+def names_of(columns: Columns) -> str:
+    return ", ".join(map(quoted, columns))

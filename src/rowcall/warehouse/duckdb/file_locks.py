@@ -11,16 +11,22 @@ import struct
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+import tenacity
 
 from rowcall.core import progress
+from rowcall.core.errors import RowcallError
+
+T = TypeVar("T")
 
 _QUIET_SECONDS = 1
 _CONFLICT = re.compile(r'Could not set lock on file "(.+?)": (?:Conflicting lock|Resource temporarily|Permission)')
 _LAYOUT = struct.Struct("qqihh" if sys.platform == "darwin" else "hhqqi4x")
-"""Of the system's `struct flock`."""
+"""The layout of the system's `struct flock`."""
 _thread_locks: dict[Path, threading.Lock] = {}
 
 
@@ -59,13 +65,16 @@ def read_note(note: Path) -> str | None:
     return None
 
 
-def wait_after(error: Exception | str, *, shared: bool = False) -> bool:
-    """Whether DuckDB's error is about another program's lock. If so, that has gone by the time this returns."""
-    if not (conflict := _CONFLICT.search(str(error))):
-        return False
-    with Path(conflict[1]).open("rb" if shared else "r+b") as file:
-        take_lock(file, shared=shared)
-    return True
+def once_unlocked(attempt: Callable[[], T], *, shared: bool) -> T:
+    """Tries again each time that DuckDB fails on another program's lock, as soon as that lock has gone."""
+
+    def has_waited(error: BaseException) -> bool:
+        if conflict := _CONFLICT.search(error.detail if isinstance(error, RowcallError) else str(error)):
+            with Path(conflict[1]).open("rb" if shared else "r+b") as file:
+                take_lock(file, shared=shared)
+        return bool(conflict)
+
+    return tenacity.Retrying(retry=tenacity.retry_if_exception(has_waited))(attempt)
 
 
 def holder(file: BinaryIO, *, shared: bool = False) -> str | None:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from rowcall.core.redact import shows_damage, with_detail
-from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import readers_file
-from rowcall.warehouse.duckdb.change_token import WriteMark, wal_of
-from rowcall.warehouse.duckdb.file_locks import take_lock, wait_after
+from rowcall.warehouse.duckdb.dialect import literal
+from rowcall.warehouse.duckdb.file_locks import once_unlocked, take_lock
+from rowcall.warehouse.duckdb.files import ChangeToken, wal_of
 from rowcall.warehouse.duckdb.generations import Generations
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
@@ -33,44 +33,28 @@ class FileSession(DuckDBSession):
 
     capabilities = Capabilities(readers_file=True, exact_copies=True)
     change_token: str
-    """Stays the same for as long as only Rowcall's write sessions change the file."""
 
     def __init__(
-        self,
-        output: Mapping[str, Any],
-        dbt_dir: Path,
-        copy: MetadataCopy,
-        mark: WriteMark,
-        *,
-        after_kill: bool,
-        read_only: bool,
+        self, output: Mapping[str, Any], dbt_dir: Path, copy: MetadataCopy, token: ChangeToken, *, read_only: bool
     ) -> None:
         """`output` is the dbt profile's. Its relative paths start at `dbt_dir`."""
         self._output = {**output, "config_options": _CONFIG | (output.get("config_options") or {})}
         if read_only:
             self._output["config_options"]["access_mode"] = "READ_ONLY"
             self._output["attach"] = [_beside_a_reader(given, dbt_dir) for given in output.get("attach") or ()]
-        self._dbt_dir, self._copy, self._mark, self._read_only = dbt_dir, copy, mark, read_only
+        self._dbt_dir, self._copy, self._token, self._read_only = dbt_dir, copy, token, read_only
         self._may_install = (output.get("config_options") or {}).get("autoinstall_known_extensions", True)
         self._path = Path(output["path"])
         self._environment: SessionEnvironment | None = None
         self._dbt_settings: dict[str, str] = {}
         """Those of the whole instance that the session needs otherwise than dbt."""
-        self._open(after_kill=after_kill)
-        self.change_token = mark.read()
+
+    def open(self, *, after_kill: bool) -> None:
+        self._connect(after_kill=after_kill)
+        self.change_token = self._token.read()
 
     def before_statement(self) -> None:
         self._copy.refresh(self.connection)
-
-    def move(self, table: Relation, to: Relation) -> None:
-        """DuckDB renames a table only within its schema."""
-        if table.schema == to.schema:
-            self.ddl(f"alter table {self.name(table)} rename to {self.quote(to.name)}")
-            return
-        with self.transaction():
-            self.execute(f"create schema if not exists {self.schema_name(to)}")
-            self.execute(f"create table {self.name(to)} as from {self.name(table)}")
-            self.execute(f"drop table {self.name(table)}")
 
     def update_readers_file(self, published: Sequence[Published], *, anew: bool) -> list[str]:
         return readers_file.update(self, Generations(self._path), published, anew=anew)
@@ -78,7 +62,7 @@ class FileSession(DuckDBSession):
     def read_as_dbt(self) -> None:
         """Takes the time zone that models are built in. Loads need UTC, so a session does not begin with it."""
         zones = [value for name, value in self._output["settings"].items() if name.lower() == "timezone"]
-        self.execute(f"set TimeZone = {_literal(zones[-1])}" if zones else "reset TimeZone")
+        self.execute(f"set TimeZone = {literal(zones[-1])}" if zones else "reset TimeZone")
 
     @contextmanager
     def lend(self) -> Iterator[None]:
@@ -101,8 +85,8 @@ class FileSession(DuckDBSession):
                     self._checkpoint()
             except (duckdb.FatalException, WarehouseDamaged, WarehouseError):
                 self._disconnect()  # An instance that has met damage takes no more statements.
-                self._open(after_kill=True)
-            self._list_databases()
+                self._connect(after_kill=True)
+            self._databases = self._list_databases()
             self.read_as_dbt()
 
     def close(self, *, is_recorded: bool = False) -> None:
@@ -111,11 +95,11 @@ class FileSession(DuckDBSession):
             with suppress(duckdb.Error):
                 self._checkpoint()
             if is_recorded:
-                self._mark.record(self.change_token)
+                self._token.record(self.change_token)
         finally:
             self._disconnect()
 
-    def _open(self, *, after_kill: bool) -> None:
+    def _connect(self, *, after_kill: bool) -> None:
         def prepare() -> None:
             take_lock(self._copy.file, shared=self._read_only)
             self._copy.check(after_kill=after_kill)
@@ -135,7 +119,7 @@ class FileSession(DuckDBSession):
             if needs_set_up:
                 self._dbt_environment()
             self._set({"file_search_path": self._dbt_dir, **settings})
-            self._list_databases()
+            self._databases = self._list_databases()
         except BaseException:
             self._disconnect()
             raise
@@ -143,17 +127,17 @@ class FileSession(DuckDBSession):
     def _dbt_environment(self) -> "SessionEnvironment":
         from rowcall.dbt_project.duckdb_adapter import SessionEnvironment
 
-        while not self._environment:
+        def set_up() -> SessionEnvironment:
             self.before_statement()
             try:
-                with chdir(self._dbt_dir):
-                    self._environment = SessionEnvironment(self._output)
+                return SessionEnvironment(self._output)
             except Exception as error:  # A plugin may raise anything.
-                with chdir(self._dbt_dir):
-                    if wait_after(error, shared=self._read_only):
-                        continue
                 message = with_detail(str(error), "The warehouse's `profile` in rowcall.yml cannot be applied. ")
                 raise WarehouseError(message, message.detail) from None
+
+        if not self._environment:
+            with chdir(self._dbt_dir):
+                self._environment = once_unlocked(set_up, shared=self._read_only)
         return self._environment
 
     def _disconnect(self) -> None:
@@ -185,7 +169,7 @@ class FileSession(DuckDBSession):
     def _set(self, settings: Mapping[str, object]) -> None:
         self._limited_by = ""
         for name, value in settings.items():
-            self.execute(f"set {self.quote(name)} = {_literal(value)}")
+            self.execute(f"set {self.quote(name)} = {literal(value)}")
 
 
 def _beside_a_reader(attachment: Mapping[str, Any], dbt_dir: Path) -> Mapping[str, Any]:
@@ -197,10 +181,6 @@ def _beside_a_reader(attachment: Mapping[str, Any], dbt_dir: Path) -> Mapping[st
     return {**attachment, "options": {"read_write": True, **(attachment.get("options") or {})}}
 
 
-def _literal(value: object) -> str:
-    return "'" + str(value).replace("'", "''") + "'"
-
-
 def connect(
     path: Path,
     *,
@@ -209,16 +189,15 @@ def connect(
     before: Callable[[], None] = lambda: None,
 ) -> duckdb.DuckDBPyConnection:
     """Waits for another program that has the file open. `before` is called ahead of each try."""
-    while True:
+
+    def attempt() -> duckdb.DuckDBPyConnection:
         before()
         try:
-            connection = duckdb.connect(path, read_only=read_only, config=dict(config))
+            return duckdb.connect(path, read_only=read_only, config=dict(config))
         except duckdb.Error as error:
             if shows_damage(str(error)):
                 raise WarehouseDamaged(str(error)) from None
-            if not wait_after(error, shared=read_only or config.get("access_mode") == "READ_ONLY"):
-                message = with_detail(str(error), f"Cannot open the warehouse {path}. Check `path`. ")
-                raise WarehouseError(message, message.detail) from None
-        else:
-            connection.execute(_SETTINGS)
-            return connection
+            message = with_detail(str(error), f"Cannot open the warehouse {path}. Check `path`. ")
+            raise WarehouseError(message, message.detail) from None
+
+    return once_unlocked(attempt, shared=read_only or config.get("access_mode") == "READ_ONLY").execute(_SETTINGS)

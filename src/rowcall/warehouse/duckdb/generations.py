@@ -14,8 +14,8 @@ from uuid import uuid4
 
 import msgspec
 
-from rowcall.warehouse.duckdb.change_token import file_state, wal_of
 from rowcall.warehouse.duckdb.file_locks import holder
+from rowcall.warehouse.duckdb.files import file_state, wal_of
 
 
 class _Manifest(msgspec.Struct):

@@ -1,26 +1,22 @@
 """Copies a table or view to another name with all that was declared on it, from the catalog's own DDL."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import Any
 
 from msgspec import json
 
 from rowcall.core.relation import Relation
+from rowcall.warehouse.dialect import with_schemas
 from rowcall.warehouse.duckdb import version_store
+from rowcall.warehouse.duckdb.dialect import literal
+from rowcall.warehouse.duckdb.sql import DuckDBSql
+from rowcall.warehouse.duckdb.statements import Token, tokenize
 from rowcall.warehouse.interface import CatalogEntry, Placement
 
-if TYPE_CHECKING:
-    from rowcall.warehouse.duckdb.session import DuckDBSession
-
-_WORD = r'(?:"(?:[^"]|"")*"|[^\s".,()]+)'
-_NAME = rf"{_WORD}(?:\.{_WORD})*"
-_CREATE = re.compile(rf"CREATE (?:TABLE|VIEW) {_NAME}(.*)", re.DOTALL)
-_INDEX = re.compile(rf"(CREATE (?:UNIQUE )?INDEX {_WORD} ON ){_NAME}(.*)", re.DOTALL)
-_COLUMNS = rf"\({_WORD}?(?:, {_WORD})*\)"
-_FOREIGN_KEY = re.compile(rf", (?:CONSTRAINT {_WORD} )?FOREIGN KEY {_COLUMNS} REFERENCES ({_NAME})({_COLUMNS})?")
 _SUSPENDED = re.compile(r", CHECK\(\('rowcall_foreign_key ([0-9a-f]+)' IS NOT NULL\)\)")
 """A foreign key that cannot hold where the table now is. It comes back in a copy that has its parent beside it."""
 _IN_DATABASE = "lower(database_name) = coalesce(nullif(?, ''), lower(current_database()))"
@@ -40,17 +36,18 @@ class Definition:
     column_comments: dict[str, str] = field(default_factory=dict)
 
 
-def describe(db: "DuckDBSession", relation: Relation, schemas: Mapping[str, str], *, as_table: bool) -> str:
+def describe(
+    db: DuckDBSql, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False
+) -> str:
     definition = _read(db, relation)
     if as_table:
         definition = replace(definition, body=None)
     elif schemas and definition.body:
-        names = re.compile(rf'("?)\b({"|".join(schemas)})\1(?=\.)', re.IGNORECASE)
-        definition = replace(definition, body=names.sub(lambda m: db.quote(schemas[m[2].lower()]), definition.body))
+        definition = replace(definition, body=with_schemas(definition.body, schemas, db.quote))
     return json.encode(definition).decode()
 
 
-def _read(db: "DuckDBSession", relation: Relation) -> Definition:
+def _read(db: DuckDBSql, relation: Relation) -> Definition:
     def rows(columns: str, function: str, name: str = "table_name") -> list[tuple[Any, ...]]:
         where = f"{_IN_DATABASE} and lower(schema_name) = ? and lower({name}) = ?"
         names = [relation.database, relation.schema, relation.name]
@@ -60,19 +57,41 @@ def _read(db: "DuckDBSession", relation: Relation) -> Definition:
         "view_name, sql, comment", "duckdb_views", "view_name"
     )
     columns = rows("column_name, comment, is_generated", "duckdb_columns")
-    create, indexes = _CREATE.match(sql), [_INDEX.match(sql) for (sql,) in rows("sql", "duckdb_indexes")]
+    _, body = _around_name(sql, "TABLE", "VIEW")
     return Definition(
         name,
-        _SUSPENDED.sub(lambda key: bytes.fromhex(key[1]).decode(), create[1]) if create else None,
+        _SUSPENDED.sub(lambda key: bytes.fromhex(key[1]).decode(), body),
         [column for column, _, is_generated in columns if is_generated],
-        [(index[1], index[2]) for index in indexes if index],
+        [_around_name(index, "ON") for (index,) in rows("sql", "duckdb_indexes") if index],
         comment,
         {column: text for column, text, _ in columns if text},
     )
 
 
-def place(
-    db: "DuckDBSession", placements: Sequence[Placement], dropped: Sequence[Relation], *, keeps_references: bool
+def _around_name(statement: str, *keywords: str) -> tuple[str, str]:
+    """Gives the text before and after the name that follows the first of these keywords."""
+    tokens = tokenize(statement)
+    first = 1 + next(place for place, token in enumerate(tokens) if token.text in keywords)
+    return statement[: tokens[first].start], statement[tokens[_end_of_name(tokens, first)].end :]
+
+
+def _end_of_name(tokens: Sequence[Token], first: int) -> int:
+    """Gives the place of the last part of a name with dots."""
+    return _end_of_name(tokens, first + 2) if tokens[first + 1].text == "." else first
+
+
+def publish(
+    db: DuckDBSql, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool
+) -> None:
+    _place(db, placements, dropped, keeps_references=True)
+
+
+def restore(db: DuckDBSql, placements: Sequence[Placement], dropped: Sequence[Relation] = ()) -> None:
+    _place(db, placements, dropped, keeps_references=False)
+
+
+def _place(
+    db: DuckDBSql, placements: Sequence[Placement], dropped: Sequence[Relation], *, keeps_references: bool
 ) -> None:
     """A transaction can write to one database, so each has its own."""
     db.keep_order()  # A mart may be sorted on purpose.
@@ -83,7 +102,7 @@ def place(
 
 
 def _place_in(
-    db: "DuckDBSession", database: str, placements: list[Placement], dropped: list[Relation], keeps_references: bool
+    db: DuckDBSql, database: str, placements: list[Placement], dropped: list[Relation], keeps_references: bool
 ) -> None:
     """DuckDB drops no table that a foreign key points at, so the tables that hold such keys are made again too."""
     catalog = db.catalog([database])
@@ -113,7 +132,7 @@ def _place_in(
         db.execute(f"drop table {db.name(copy)}")
 
 
-def _patch(db: "DuckDBSession", placement: Placement, catalog: Mapping[Relation, CatalogEntry]) -> bool:
+def _patch(db: DuckDBSql, placement: Placement, catalog: Mapping[Relation, CatalogEntry]) -> bool:
     """Writes only the rows that differ, and proves the result. False if the table must be replaced."""
     target, rows, checksum = placement.target, placement.rows, placement.target_checksum
     if not (
@@ -135,7 +154,7 @@ def rows_alone(definition: Definition) -> Definition:
     return replace(definition, body=None, generated=[], indexes=[])
 
 
-def _referrers(db: "DuckDBSession", database: str) -> dict[Relation, set[Relation]]:
+def _referrers(db: DuckDBSql, database: str) -> dict[Relation, set[Relation]]:
     rows = db.rows(
         "select lower(schema_name), lower(referenced_table), list(lower(table_name)) from duckdb_constraints()"
         f" where {_IN_DATABASE} and constraint_type = 'FOREIGN KEY' and referenced_table <> table_name group by all",
@@ -147,32 +166,42 @@ def _referrers(db: "DuckDBSession", database: str) -> dict[Relation, set[Relatio
     }
 
 
-def _parent(table: Relation, key: re.Match[str]) -> Relation:
-    """A foreign key cannot leave its schema."""
-    name = re.findall(_WORD, key[1])[-1]
-    return replace(table, name=(name[1:-1].replace('""', '"') if name[0] == '"' else name).lower())
+def _foreign_keys(table: Relation, body: str) -> Iterator[tuple[Relation, slice, slice]]:
+    """Gives each foreign key's parent, and where the clause with its comma and the parent's name stand in the body."""
+    tokens = tokenize(body) if "FOREIGN KEY" in body else []
+    words = [token.text for token in tokens]
+    for place in (place for place, pair in enumerate(pairwise(words)) if pair == ("FOREIGN", "KEY")):
+        comma = place - (3 if words[place - 2] == "CONSTRAINT" else 1)
+        last = _end_of_name(tokens, first := words.index("REFERENCES", place) + 1)
+        end = words.index(")", last) if words[last + 1] == "(" else last
+        name = words[last][1:-1].replace('""', '"') if words[last][0] == '"' else words[last]
+        parent = replace(table, name=name.lower())  # A foreign key cannot leave its schema.
+        yield parent, slice(tokens[comma].start, tokens[end].end), slice(tokens[first].start, tokens[last].end)
 
 
 def _parents(table: Relation, definition: Definition) -> set[Relation]:
-    return {_parent(table, key) for key in _FOREIGN_KEY.finditer(definition.body or "")}
+    return {parent for parent, _, _ in _foreign_keys(table, definition.body or "")}
+
+
+def _with_parents(db: DuckDBSql, table: Relation, body: str, parents: Collection[Relation]) -> str:
+    """Points the foreign keys to `parents` at the table's own schema, and suspends the others."""
+    for parent, clause, name in reversed(list(_foreign_keys(table, body))):
+        if parent in parents:
+            body = body[: name.start] + db.name(replace(parent, database="")) + body[name.stop :]
+        else:
+            suspended = f", CHECK(('rowcall_foreign_key {body[clause].encode().hex()}' IS NOT NULL))"
+            body = body[: clause.start] + suspended + body[clause.stop :]
+    return body
 
 
 def create(
-    db: "DuckDBSession",
+    db: DuckDBSql,
     target: Relation,
     rows: Relation | None,
     definition: Definition,
     parents: Collection[Relation] = (),
 ) -> None:
     """Only the foreign keys to `parents` are in force."""
-
-    def foreign_key(key: re.Match[str]) -> str:
-        parent = _parent(target, key)
-        start = key.string[key.start() : key.start(1)]
-        if parent not in parents:
-            return f", CHECK(('rowcall_foreign_key {key[0].encode().hex()}' IS NOT NULL))"
-        return f"{start}{db.name(replace(parent, database=''))}{key[2] or ''}"
-
     name = db.name(replace(target, name=definition.name) if definition.name.lower() == target.name else target)
     db.execute(f"create schema if not exists {db.schema_name(target)}")
     if rows is None:
@@ -180,7 +209,7 @@ def create(
     elif definition.body is None:
         db.execute(f"create table {name} as from {db.name(rows)}")
     else:
-        db.execute(f"create table {name}{_FOREIGN_KEY.sub(foreign_key, definition.body)}")
+        db.execute(f"create table {name}{_with_parents(db, target, definition.body, parents)}")
         generated = f"exclude ({', '.join(map(db.quote, definition.generated))})" if definition.generated else ""
         db.execute(f"insert into {name} select * {generated} from {db.name(rows)}")
     for start, end in definition.indexes:
@@ -188,5 +217,4 @@ def create(
     comments = {f"column {name}.{db.quote(column)}": text for column, text in definition.column_comments.items()}
     for what, text in {f"{'table' if rows else 'view'} {name}": definition.comment, **comments}.items():
         if text:
-            escaped = text.replace("'", "''")
-            db.execute(f"comment on {what} is '{escaped}'")
+            db.execute(f"comment on {what} is {literal(text)}")

@@ -5,7 +5,6 @@ where a table is large, and then takes the current one's place.
 """
 
 import json
-import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -19,11 +18,13 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb import changes, version_store
-from rowcall.warehouse.duckdb.change_token import wal_of
+from rowcall.warehouse.duckdb.dialect import literal
+from rowcall.warehouse.duckdb.files import wal_of
 from rowcall.warehouse.duckdb.generations import Generation, Generations
 from rowcall.warehouse.duckdb.publish import Definition, create, read_definition, rows_alone
-from rowcall.warehouse.duckdb.session import DuckDBSession
-from rowcall.warehouse.interface import Published, WarehouseError
+from rowcall.warehouse.duckdb.sql import DuckDBSql
+from rowcall.warehouse.duckdb.statements import tokenize
+from rowcall.warehouse.interface import CatalogEntry, Published, WarehouseError
 
 _ALIAS = "rowcall_readers"
 _SPARE_FROM_BYTES = 4 << 20
@@ -32,7 +33,7 @@ _GENERATORS = ("range", "generate_series", "unnest", "json_each", "json_tree")
 _WITHHELD = "withheld"
 
 
-def update(db: DuckDBSession, generations: Generations, published: Sequence[Published], *, anew: bool) -> list[str]:
+def update(db: DuckDBSql, generations: Generations, published: Sequence[Published], *, anew: bool) -> list[str]:
     """With `anew`, no earlier file is used or left. It then gives the programs that still have one open."""
     published = [each for each in published if not each.address.database]
     has = (current := generations.current()) and current.contents()
@@ -90,7 +91,7 @@ def _spare(generations: Generations, published: Sequence[Published]) -> Generati
     return None if is_behind else spare
 
 
-def _write_spare(db: DuckDBSession, spare: Generation, published: Sequence[Published]) -> list[Published] | None:
+def _write_spare(db: DuckDBSql, spare: Generation, published: Sequence[Published]) -> list[Published] | None:
     """None if it cannot be used, as when this very process has it open."""
     try:
         return _write(db, spare, published)
@@ -99,32 +100,31 @@ def _write_spare(db: DuckDBSession, spare: Generation, published: Sequence[Publi
         return None
 
 
-def _write(db: DuckDBSession, generation: Generation, published: Sequence[Published]) -> list[Published]:
+def _write(db: DuckDBSql, generation: Generation, published: Sequence[Published]) -> list[Published]:
     """Gives the large, growing tables that it had to copy whole."""
     wanted = _contents(published, has := generation.contents() or {})
     generation.unseal()
     with _attached(db, generation):
         db.keep_order()
-        writer = _Writer(db, {each.address for each in published})
+        attached = _AttachedFile(db, {each.address for each in published}, db.catalog([_ALIAS]))
         gone = [Relation.parse(address) for address in has.keys() - wanted.keys()]
         for address in gone:
-            writer.drop(address)
+            attached.drop(address)
         for each in published:
             if (held := has.get(str(each.address), "")) != wanted[str(each.address)]:
                 checksum, _, rest = held.partition(" ")
-                writer.put(each, checksum if rest.startswith(digest(each.definition)) else None)
+                attached.put(each, checksum if rest.startswith(digest(each.definition)) else None)
         for schema in {address.schema for address in gone} - {each.address.schema for each in published} - {"main"}:
             db.execute(f"drop schema {db.schema_name(Relation(schema, '', _ALIAS))}")
     if wal_of(generation.file).exists():
         raise WarehouseError("Its checkpoint failed. Is the disk full?")
     generation.seal(wanted)
-    return writer.copied
+    return attached.copied
 
 
 @contextmanager
-def _attached(db: DuckDBSession, generation: Generation) -> Iterator[None]:
-    path = str(generation.file).replace("'", "''")
-    db.ddl(f"attach '{path}' as {_ALIAS} (type duckdb)")
+def _attached(db: DuckDBSql, generation: Generation) -> Iterator[None]:
+    db.ddl(f"attach {literal(generation.file)} as {_ALIAS} (type duckdb)")
     try:
         yield
     except BaseException:
@@ -134,12 +134,11 @@ def _attached(db: DuckDBSession, generation: Generation) -> Iterator[None]:
     db.execute(f"detach {_ALIAS}")
 
 
-class _Writer:
+class _AttachedFile:
     """Changes the generation that is attached. It needs no transaction: only a finished one is sealed."""
 
-    def __init__(self, db: DuckDBSession, addresses: set[Relation]) -> None:
-        self._db, self._addresses = db, addresses
-        self._catalog = db.catalog([_ALIAS])
+    def __init__(self, db: DuckDBSql, addresses: set[Relation], catalog: dict[Relation, CatalogEntry]) -> None:
+        self._db, self._addresses, self._catalog = db, addresses, catalog
         self.copied: list[Published] = []
 
     def drop(self, address: Relation) -> None:
@@ -173,10 +172,10 @@ class _Writer:
             self._put_error(address, "cannot be read in the warehouse. Query it there to see why.")
 
     def _put_error(self, address: Relation, why: str) -> None:
-        db, target, message = self._db, replace(address, database=_ALIAS), f"{address} {why}".replace("'", "''")
+        db, target, message = self._db, replace(address, database=_ALIAS), literal(f"{address} {why}")
         self.drop(address)
         db.execute(f"create schema if not exists {db.schema_name(target)}")
-        db.execute(f"create view {db.name(target)} as select 1 where error('{message}')")
+        db.execute(f"create view {db.name(target)} as select 1 where error({message})")
 
     def _put_view(self, address: Relation, definition: Definition) -> bool:
         """False if its query does not work here."""
@@ -200,7 +199,7 @@ class _Writer:
         if not entry or entry.is_view or (count := db.value(f"select count(*) from {old}")) < changes.FEWEST_ROWS:
             return False
         with changes.Comparison(db, old, new) as comparison:
-            found = comparison.is_possible and comparison.in_full(count * changes.LARGEST_SHARE)
+            found = comparison.is_possible() and comparison.in_full(count * changes.LARGEST_SHARE)
             is_patched = bool(found and changes.apply_changes(db, old, found, comparison.columns))
         return is_patched and db.checksum(old) == db.checksum(new)
 
@@ -230,7 +229,7 @@ class _Writer:
 
 def _query_of(body: str) -> str:
     """A view's body may begin with the names of its columns."""
-    return re.sub(r'\A\s*(\((?:"[^"]*"|[^")])*\))?\s*AS\s', "", body)
+    return body[next(token.end for token in tokenize(body) if token.text == "AS") :]
 
 
 def _nodes(tree: Any) -> Iterator[Mapping[str, Any]]:

@@ -17,19 +17,19 @@ from rowcall.core.errors import RowcallError, TransientError
 from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import Salvage, WarehouseDamaged
 from rowcall.warehouse.duckdb import blocks
-from rowcall.warehouse.duckdb.change_token import wal_of
-from rowcall.warehouse.duckdb.file_locks import take_lock, wait_after
+from rowcall.warehouse.duckdb.dialect import literal
+from rowcall.warehouse.duckdb.file_locks import once_unlocked, take_lock
 from rowcall.warehouse.duckdb.file_session import connect
+from rowcall.warehouse.duckdb.files import WarehouseFiles, wal_of
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy, copy_path
-from rowcall.warehouse.duckdb.warehouse import DuckDBWarehouse
 from rowcall.warehouse.interface import Session, WarehouseError
 
 _BAD_BLOCK = re.compile(r"computed checksum (\d+) does not match stored checksum \d+ in block at location (\d+)")
 _BAD_WAL_ENTRY = re.compile(r"Corrupt WAL file: entry at byte position (\d+)")
 
 
-def salvage(warehouse: DuckDBWarehouse, reconcile: Callable[[Session, Salvage], None]) -> Salvage | None:
+def salvage(warehouse: WarehouseFiles, reconcile: Callable[[Session, Salvage], None]) -> Salvage | None:
     """None if the file is sound. `reconcile` gets the new file before anybody else can."""
     place = warehouse.path.resolve()
     work = Path(f"{place}.repairing")
@@ -62,7 +62,7 @@ def salvage(warehouse: DuckDBWarehouse, reconcile: Callable[[Session, Salvage], 
         return found
 
 
-def rewrite(warehouse: DuckDBWarehouse) -> None:
+def rewrite(warehouse: WarehouseFiles) -> None:
     """Writes a sound file anew. Deleted values stay in an old one's free blocks, statistics, indexes and log."""
     place = warehouse.path.resolve()
     work = Path(f"{place}.rewriting")
@@ -83,7 +83,7 @@ def rewrite(warehouse: DuckDBWarehouse) -> None:
             shutil.rmtree(work, ignore_errors=True)
 
 
-def _swap(warehouse: DuckDBWarehouse) -> None:
+def _swap(warehouse: WarehouseFiles) -> None:
     """The old log goes first, since it must never meet the new file. No session opens until the rename."""
     place = warehouse.path.resolve()
     for stale in (wal_of(place), warehouse.metadata_copy):
@@ -231,14 +231,8 @@ def _copy_tables(path: Path, folder: Path, without: set[Relation]) -> Path:
     with connect(new) as connection:
         db = DuckDBSession(connection)
         db.keep_order()
-        own, literal = db.quote(db.value("select current_database()")), str(path).replace("'", "''")
-        while True:
-            try:
-                db.execute(f"attach '{literal}' as rowcall_damaged (read_only)")
-                break
-            except WarehouseError as error:
-                if not wait_after(error.detail, shared=True):
-                    raise
+        own = db.quote(db.value("select current_database()"))
+        once_unlocked(lambda: db.execute(f"attach {literal(path)} as rowcall_damaged (read_only)"), shared=True)
         db.execute(f"copy from database rowcall_damaged to {own} (schema)")
         for table in tables:
             if table not in without:

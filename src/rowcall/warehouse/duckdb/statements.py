@@ -1,6 +1,8 @@
-"""Tells which of a user's statements only read. A read-only connection guards the database, but no other file."""
+"""Reads statements with DuckDB's own parser and tokenizer."""
 
 import re
+from itertools import pairwise
+from typing import NamedTuple
 
 import duckdb
 
@@ -15,7 +17,24 @@ _CHANGING = re.compile(
 )
 
 
+class Token(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+
+def tokenize(sql: str) -> list[Token]:
+    """Splits SQL that has no comments, as DuckDB's catalog gives it."""
+    encoded, tokens, start = sql.encode(), [], len(sql) - len(sql.lstrip())
+    for first, following in pairwise([*(place for place, _ in duckdb.tokenize(sql)), len(encoded)]):
+        text = encoded[first:following].decode()  # DuckDB counts bytes.
+        tokens.append(Token(text.rstrip(), start, start + len(text.rstrip())))
+        start += len(text)
+    return tokens
+
+
 def only_reads(sql: str) -> bool:
+    """Whether a user's statements only read. A read-only connection guards the database, but no other file."""
     try:
         statements = duckdb.extract_statements(sql)
     except duckdb.Error as error:

@@ -8,20 +8,19 @@ table's checksum can bring it to any version of the log, forwards or back.
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace as replace_fields
 
 from rowcall.core.names import VERSION_SCHEMA
 from rowcall.core.relation import Relation
+from rowcall.warehouse.dialect import Columns
 from rowcall.warehouse.duckdb import changes
 from rowcall.warehouse.duckdb.changes import HAD, HAS, OWN, Comparison, apply_changes, copies_of, gains, names_of
+from rowcall.warehouse.duckdb.dialect import literal, row_key
+from rowcall.warehouse.duckdb.sql import DuckDBSql
 from rowcall.warehouse.interface import CatalogEntry, DeltaBase
-from rowcall.warehouse.row_digest import Columns, Summary, row_key
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.duckdb.session import DuckDBSession
+from rowcall.warehouse.row_digest import Summary
 
 _STEP, _FROM, _TO = f"{OWN}step", f"{OWN}from", f"{OWN}to"
 _KINDS = ("table", "view")
@@ -45,14 +44,16 @@ class _Place(msgspec.Struct, frozen=True):
         return Relation(VERSION_SCHEMA, f"{self.copy}_changes")
 
 
-def keep_whole(db: "DuckDBSession", copy: Relation, origin: Relation) -> None:
+def create_version(db: DuckDBSql, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
+    if since and _log_changes(db, copy, origin, since):
+        return
     db.keep_order()  # A mart may be sorted on purpose.
     db.ddl(f"create schema if not exists {db.schema_name(copy)}")
     if db.execute(f"create or replace table {db.name(copy)} as from {db.name(origin)}") >= changes.FEWEST_ROWS:
         _note(db, f"table {db.name(copy)}", _Place(copy.name, 0, db.change_token))
 
 
-def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: DeltaBase) -> bool:
+def _log_changes(db: DuckDBSql, copy: Relation, origin: Relation, since: DeltaBase) -> bool:
     """False if only a whole copy will do: the table is small, much has changed, or the log has gone another way."""
     if since.row_count < changes.FEWEST_ROWS:
         return False
@@ -77,18 +78,18 @@ def keep_changes(db: "DuckDBSession", copy: Relation, origin: Relation, since: D
     return True
 
 
-def _create_view(db: "DuckDBSession", version: Relation, place: _Place) -> None:
+def _create_view(db: DuckDBSql, version: Relation, place: _Place) -> None:
     base, log = db.name(place.base), db.name(place.log)
     key = row_key(columns := db.query_types(base))
     db.execute(
-        f"create or replace view {db.name(version)} as select {names_of(db, columns)} from {base}"
+        f"create or replace view {db.name(version)} as select {names_of(columns)} from {base}"
         f" where {key} not in (select {key} from {log} where {_STEP} <= {place.step} and {HAD} > 0)"
-        f" union all {copies_of(db, _between(db, log, columns, 0, place.step), columns)}"
+        f" union all {copies_of(_between(log, columns, 0, place.step), columns)}"
     )
     _note(db, f"view {db.name(version)}", place)
 
 
-def renew_views(db: "DuckDBSession") -> None:
+def redefine_versions(db: DuckDBSql) -> None:
     """Defines each version that is a view anew, from its copy and its log. No table is patched by the steps so far."""
     for version, place in _places(db).items():
         if version != place.base:
@@ -96,10 +97,10 @@ def renew_views(db: "DuckDBSession") -> None:
             db.execute(f"update {db.name(place.log)} set {_FROM} = null, {_TO} = null")
 
 
-def _find(db: "DuckDBSession", comparison: Comparison, since: DeltaBase, after: Summary, most: float) -> str | None:
+def _find(db: DuckDBSql, comparison: Comparison, since: DeltaBase, after: Summary, most: float) -> str | None:
     """Changes count only if they account for the whole difference between the two checksums."""
     searches = (partial(comparison.among_newest, since.key), partial(comparison.in_full, most))
-    for search in searches if comparison.is_possible else ():
+    for search in searches if comparison.is_possible() else ():
         if (found := search()) and comparison.before(after, found).checksum == since.last_checksum:
             return found if db.value(f"select count(*) from {found}") <= most else None
     return None
@@ -110,7 +111,7 @@ def has_log(version: Relation, catalog: Mapping[Relation, CatalogEntry]) -> bool
     return bool(entry and version.schema == VERSION_SCHEMA and (entry.is_view or _Place(version.name).log in catalog))
 
 
-def patch(db: "DuckDBSession", table: Relation, checksum: str, version: Relation) -> bool:
+def patch(db: DuckDBSql, table: Relation, checksum: str, version: Relation) -> bool:
     """Brings a table that has this checksum to a version that `has_log`. False if it must be replaced instead."""
     place = _place_of(_places(db), version)
     log = db.name(place.log)
@@ -119,18 +120,16 @@ def patch(db: "DuckDBSession", table: Relation, checksum: str, version: Relation
     if start is None:
         return False
     columns = db.query_types(db.name(version))
-    return apply_changes(db, db.name(table), _between(db, log, columns, start, place.step), columns)
+    return apply_changes(db, db.name(table), _between(log, columns, start, place.step), columns)
 
 
-def parts(db: "DuckDBSession") -> dict[Relation, set[Relation]]:
+def version_storage(db: DuckDBSql) -> dict[Relation, set[Relation]]:
     return {version: {place.base, place.log} for version, place in _places(db).items() if version != place.base}
 
 
-def edit_rows(
-    db: "DuckDBSession", version: Relation, edit: Callable[[Relation], None]
-) -> dict[Relation, tuple[int, str]]:
+def edit_version(db: DuckDBSql, copy: Relation, edit: Callable[[Relation], None]) -> dict[Relation, tuple[int, str]]:
     """Changes the copy and its log in place, so it reads the copy's rows and not each version's."""
-    place = _place_of(places := _places(db), version)
+    place = _place_of(places := _places(db), copy)
     edit(place.base)
     states = {0: db.summary(db.name(place.base))}
     if place.log in db.relations():
@@ -141,13 +140,13 @@ def edit_rows(
     return {other: (state.count, state.checksum) for other, state in last.items()}
 
 
-def _recount(db: "DuckDBSession", place: _Place, start: Summary) -> dict[int, Summary]:
+def _recount(db: DuckDBSql, place: _Place, start: Summary) -> dict[int, Summary]:
     """Works out a log's counts and checksums again, since an edit may have made two rows equal. Gives each step's."""
     base, log, columns = db.name(place.base), db.name(place.log), start.columns
     key, gain = row_key(columns), f"sum({HAS} - {HAD}) over"
     in_base = f"select {key} as {OWN}key, count(*) as {OWN}count from {base} where {key} in (select {key} from {log})"
     db.execute(
-        f"create or replace table {log} as select distinct on ({key}, {_STEP}) {names_of(db, columns)},"
+        f"create or replace table {log} as select distinct on ({key}, {_STEP}) {names_of(columns)},"
         f" (coalesce({OWN}count, 0) + {gain} so_far - {gain} its_step)::bigint as {HAD},"
         f" (coalesce({OWN}count, 0) + {gain} so_far)::bigint as {HAS}, {_STEP}, {_FROM}, {_TO}"
         f" from {log} left join ({in_base} group by 1) on {key} = {OWN}key"
@@ -163,10 +162,10 @@ def _recount(db: "DuckDBSession", place: _Place, start: Summary) -> dict[int, Su
     return states
 
 
-def make_whole(db: "DuckDBSession", versions: Collection[Relation]) -> None:
-    """Each in one step. The logs go last."""
+def unshare_versions(db: DuckDBSql, copies: Collection[Relation]) -> None:
+    """Makes each version a table in one step, and drops the logs last."""
     places = _places(db)
-    logs = {_place_of(places, version).log for version in versions}
+    logs = {_place_of(places, version).log for version in copies}
     db.keep_order()
     for version in (version for version, place in places.items() if place.log in logs and version != place.base):
         whole = db.name(replace(version, name=f"{version.name}_whole"))
@@ -177,26 +176,25 @@ def make_whole(db: "DuckDBSession", versions: Collection[Relation]) -> None:
     _drop(db, logs)
 
 
-def drop_others(db: "DuckDBSession", versions: Collection[Relation]) -> None:
+def prune_versions(db: DuckDBSql, copies: Collection[Relation]) -> None:
     places = _places(db)
-    needed = {part for v in versions for place in [_place_of(places, v)] for part in (v, place.base, place.log)}
+    needed = {part for v in copies for place in [_place_of(places, v)] for part in (v, place.base, place.log)}
     _drop(db, [relation for relation in db.relations() - needed if relation.schema == VERSION_SCHEMA])
 
 
-def _drop(db: "DuckDBSession", relations: Collection[Relation]) -> None:
+def _drop(db: DuckDBSql, relations: Collection[Relation]) -> None:
     """Views go before what they read."""
-    views = parts(db) if relations else {}
+    views = version_storage(db) if relations else {}
     for relation in sorted(relations, key=lambda each: each not in views):
         db.execute(f"drop {'view' if relation in views else 'table'} if exists {db.name(relation)}")
 
 
-def _note(db: "DuckDBSession", what: str, place: _Place) -> None:
-    text = msgspec.json.encode(place).decode().replace("'", "''")
-    db.execute(f"comment on {what} is '{text}'")
+def _note(db: DuckDBSql, what: str, place: _Place) -> None:
+    db.execute(f"comment on {what} is {literal(msgspec.json.encode(place).decode())}")
 
 
-def _places(db: "DuckDBSession") -> dict[Relation, _Place]:
-    """Of the versions that have one noted."""
+def _places(db: DuckDBSql) -> dict[Relation, _Place]:
+    """Reads the place of each version that has one noted."""
     where = f"where database_name = current_database() and schema_name = '{VERSION_SCHEMA}'"
     where += " and starts_with(comment, '{\"copy\"')"
     rows = db.rows(" union all ".join(f"select lower({k}_name), comment from duckdb_{k}s() {where}" for k in _KINDS))
@@ -207,12 +205,12 @@ def _place_of(places: Mapping[Relation, _Place], version: Relation) -> _Place:
     return places.get(version) or _Place(version.name)
 
 
-def _between(db: "DuckDBSession", log: str, columns: Columns, start: int, end: int) -> str:
+def _between(log: str, columns: Columns, start: int, end: int) -> str:
     """A subquery of the changes that lead from one step to another, one for each row."""
     earliest, latest = f"arg_min({HAD}, {_STEP}) over same", f"arg_max({HAS}, {_STEP}) over same"
     had, has = (earliest, latest) if start <= end else (latest, earliest)
     return (
-        f"(select {names_of(db, columns)}, {had} as {HAD}, {has} as {HAS} from {log}"
+        f"(select {names_of(columns)}, {had} as {HAD}, {has} as {HAS} from {log}"
         f" where {_STEP} > {min(start, end)} and {_STEP} <= {max(start, end)}"
         f" window same as (partition by {row_key(columns)}) qualify {_STEP} = max({_STEP}) over same)"
     )

@@ -1,7 +1,8 @@
 """Hands out sessions on a DuckDB file. One process may have it open to write, or any number to read."""
 
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,25 +11,28 @@ import pyarrow as pa
 
 from rowcall.config.project import Project
 from rowcall.config.warehouse import DuckDBSettings
-from rowcall.core.digest import digest
 from rowcall.core.errors import Message, RowcallError
-from rowcall.core.locks import file_lock
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.profile import DbtProfile, without_secrets
-from rowcall.warehouse.duckdb.change_token import WriteMark, wal_of
 from rowcall.warehouse.duckdb.file_locks import read_note, take_lock, thread_lock
 from rowcall.warehouse.duckdb.file_session import FileSession, connect
+from rowcall.warehouse.duckdb.files import ChangeToken, WarehouseFiles, wal_of
 from rowcall.warehouse.duckdb.generations import Generations
+from rowcall.warehouse.duckdb.salvage import rewrite, salvage
+from rowcall.warehouse.duckdb.sandbox import DuckDBSandboxes
 from rowcall.warehouse.duckdb.statements import only_reads
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
-from rowcall.warehouse.interface import LedgerHooks, Session, Warehouse, WarehouseError
+from rowcall.warehouse.interface import LedgerHooks, Purge, Session, Warehouse, WarehouseError
 
 
-class DuckDBWarehouse(Warehouse):
-    capabilities = FileSession.capabilities
+class DuckDBWarehouse(WarehouseFiles, Warehouse):
+    dialect, capabilities = FileSession.dialect, FileSession.capabilities
+    salvage = salvage
 
     def __init__(self, path: Path, ledger: LedgerHooks, project: Project | None = None) -> None:
         """Without `project`, it has the default settings."""
-        self.path, self._ledger, self._project = path, ledger, project
+        super().__init__(path, project)
+        self._ledger = ledger
 
     @classmethod
     def of(cls, project: Project, ledger: LedgerHooks) -> "DuckDBWarehouse":
@@ -36,32 +40,9 @@ class DuckDBWarehouse(Warehouse):
         return cls(project.root / project.warehouse.folder / project.warehouse.path.expanduser(), ledger, project)
 
     @property
-    def repaired(self) -> Path:
-        """A repaired file, on its way to take this one's place."""
-        return Path(f"{self.path.resolve()}.repaired")
-
-    @property
     def database(self) -> str:
         """The file's, even if the profile's `database` names an attached one."""
         return self.path.resolve().name.lstrip(".").split(".")[0].lower()
-
-    @property
-    def metadata_copy(self) -> Path:
-        return self._own_file("metadata")
-
-    def _own_file(self, ending: str) -> Path:
-        """Beside the warehouse, unless that is in a folder of an adopted project's team, where git would find it."""
-        place, project = self.path.resolve(), self._project
-        if project and not project.has_rowcall_layout and not place.is_relative_to(project.state_dir):
-            place = project.state_dir / "duckdb" / f"{digest(os.path.relpath(place, project.root))[:8]}-{place.name}"
-        return Path(f"{place}.{ending}")
-
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """The write lock. Readers of other processes do not take it, and so never wait for a run that itself waits."""
-        waiting = "Waiting for another run to finish with the warehouse"
-        with file_lock(self._own_file("lock"), waiting), thread_lock(self.path):
-            yield
 
     @contextmanager
     def read(self) -> Iterator[FileSession]:
@@ -121,6 +102,27 @@ class DuckDBWarehouse(Warehouse):
         assert isinstance(session, FileSession)
         return session.lend()
 
+    @property
+    def sandboxes(self) -> DuckDBSandboxes:
+        assert self._project
+        return DuckDBSandboxes(self._project, self)
+
+    def purge(self, changed: Collection[Relation]) -> Purge:
+        rewrite(self)
+        done = [f"{self.path.name} was written anew, without the bytes of deleted rows."]
+        for folder in self.storage_copies():
+            shutil.rmtree(folder)
+            done.append(f"Deleted {folder.name}, a copy that `rowcall repair` had made.")
+        attached = sorted({table.database for table in changed} - {""})
+        advice = "Copy it to a new file with DuckDB's COPY FROM DATABASE, and delete the old one."
+        left = [f"The attached database {name} has their bytes in free blocks. {advice}" for name in attached]
+        return Purge(done, left)
+
+    def storage_files(self) -> set[Path]:
+        with self.lock():
+            readers = [generation.file for generation in Generations(self.path.resolve()).all()]
+        return {self.path.resolve(), self.metadata_copy.resolve(), *readers}
+
     def _output(self) -> dict[str, Any]:
         """A project in its own layout has the time zone that plain dbt gives it: by default, the machine's."""
         project = self._project
@@ -138,9 +140,10 @@ class DuckDBWarehouse(Warehouse):
     def _connect(self, file: BinaryIO, *, read_only: bool) -> FileSession:
         dbt_dir = self._project.dbt_dir if self._project and self._project.dbt_dir.is_dir() else self.path.parent
         place = self.path.resolve()
-        copy, mark = MetadataCopy(place, file, self.metadata_copy), WriteMark(place, self._own_file("mark"))
-        after_kill = self._own_file("in-use").exists()  # It is still there if the last writer's process died.
-        return FileSession(self._output(), dbt_dir, copy, mark, after_kill=after_kill, read_only=read_only)
+        copy, token = MetadataCopy(place, file, self.metadata_copy), ChangeToken(place, self._own_file("mark"))
+        session = FileSession(self._output(), dbt_dir, copy, token, read_only=read_only)
+        session.open(after_kill=self._own_file("in-use").exists())  # It is still there if the last writer died.
+        return session
 
     @contextmanager
     def _write(self, *, is_recorded: bool) -> Iterator[FileSession]:

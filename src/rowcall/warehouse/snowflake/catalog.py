@@ -6,7 +6,7 @@ from functools import cached_property
 
 from rowcall.core.names import stored_name
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 from rowcall.warehouse.snowflake.dialect import Address, information_schema
 
 TABLE, VIEW = "table", "view"
@@ -32,11 +32,16 @@ class Schema:
 class Catalog:
     """A `database` is as in a Relation: in lower case, and empty for the session's own."""
 
-    def __init__(self, db: Session) -> None:
+    def __init__(self, db: Sql) -> None:
         self._db = db
         self._addresses: dict[str, dict[Relation, Address]] = {}
-        """Of each database that was listed."""
+        """The addresses in each database that was listed."""
         self._outdated: set[str] = set()
+
+    @cached_property
+    def database(self) -> str:
+        """The name of the session's own, as Snowflake stores it."""
+        return str(self._db.value("select current_database()"))
 
     @property
     def listed(self) -> list[str]:
@@ -58,7 +63,7 @@ class Catalog:
         return known or Address(*self.prefix(database), *Address.of(relation.schema, relation.name))
 
     def remember(self, address: Address) -> None:
-        """Of a table or view that this session has made."""
+        """Notes a table or view that this session has made."""
         self._addresses.get(address.relation.database, {})[address.relation] = address
 
     def prefix(self, database: str) -> Address:
@@ -89,10 +94,10 @@ class Catalog:
             kind = "dynamic table" if is_dynamic == "YES" else "iceberg table" if is_iceberg == "YES" else table_type
             kind = kind.lower().removeprefix("base ")
             # The rows of any other kind can change with no statement on it.
-            has_mark = kind in (TABLE, VIEW) and changes[1] is not None and not is_shared
-            mark = " ".join(map(str, changes)) if has_mark else None
+            has_token = kind in (TABLE, VIEW) and changes[1] is not None and not is_shared
+            token = " ".join(map(str, changes)) if has_token else None
             address = Address(*prefix, schema, name)
-            entries[address] = Entry(address, kind, is_transient == "YES", owner or "", mark)
+            entries[address] = Entry(address, kind, is_transient == "YES", owner or "", token)
         return entries
 
     def schemas(self, database: str) -> dict[str, Schema]:

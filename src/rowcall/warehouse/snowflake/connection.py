@@ -4,8 +4,9 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from snowflake.connector import SnowflakeConnection, errors
 from snowflake.connector.cursor import SnowflakeCursor
@@ -50,14 +51,19 @@ class _Connection(SnowflakeConnection):
         return super().cmd_query(*arguments, **options | {"timeout": self.retry_seconds})
 
 
+@dataclass
 class Connection:
-    def __init__(self, sign_in: SignIn, network_timeout: timedelta) -> None:
-        self._names = sign_in.plain
-        self.is_broken = False
+    _connection: _Connection
+    _names: dict[str, Any]
+    """The account, the role and the like, for messages."""
+    is_broken: bool = False
+
+    @classmethod
+    def open(cls, sign_in: SignIn, network_timeout: timedelta) -> Self:
         seconds = int(network_timeout.total_seconds())
         uses_metadata_service = "workload_identity_provider" in sign_in.plain | sign_in.profile
         try:
-            self._connection = _Connection(
+            connection = _Connection(
                 **sign_in.arguments(),
                 application="Rowcall",
                 autocommit=True,
@@ -67,8 +73,9 @@ class Connection:
                 session_parameters={**_SESSION, "QUERY_TAG": sign_in.query_tag},
             )
         except _FAILURES as error:
-            raise self._sign_in_error(error) from None
-        self._connection.retry_seconds = seconds
+            raise _sign_in_error(error, sign_in.plain) from None
+        connection.retry_seconds = seconds
+        return cls(connection, sign_in.plain)
 
     @contextmanager
     def run(self, sql: str, parameters: Parameters = (), upload: IO[bytes] | None = None) -> Iterator[SnowflakeCursor]:
@@ -107,19 +114,20 @@ class Connection:
             return f" A grant to {role} is missing. {grant}"
         return f" If it exists, a grant to {role} is missing." if error.errno == _NOT_FOUND else ""
 
-    def _sign_in_error(self, error: BaseException) -> RowcallError:
-        account = self._names["account"]
-        if isinstance(error, errors.HttpError | errors.ForbiddenError):
-            return RowcallError(
-                f"Snowflake does not answer for the account {account}. Check `account`, which looks like "
-                "myorg-myaccount, and the account's network policy."
-            )
-        if _is_network(error):
-            return TransientError(f"Snowflake's account {account} cannot be reached. Check `account` and the network.")
+
+def _sign_in_error(error: BaseException, names: dict[str, Any]) -> RowcallError:
+    account = names["account"]
+    if isinstance(error, errors.HttpError | errors.ForbiddenError):
         return RowcallError(
-            f"Snowflake did not let {self._names.get('user', 'Rowcall')} sign in to {account}. Check `user` and "
-            f"`role`, and that the user has the public half of this key. ({' '.join(str(error).split())})"
+            f"Snowflake does not answer for the account {account}. Check `account`, which looks like "
+            "myorg-myaccount, and the account's network policy."
         )
+    if _is_network(error):
+        return TransientError(f"Snowflake's account {account} cannot be reached. Check `account` and the network.")
+    return RowcallError(
+        f"Snowflake did not let {names.get('user', 'Rowcall')} sign in to {account}. Check `user` and "
+        f"`role`, and that the user has the public half of this key. ({' '.join(str(error).split())})"
+    )
 
 
 def _is_network(error: BaseException) -> bool:

@@ -8,17 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from rowcall.core.names import FILE, LINE, MODIFIED, ROW_ID
-from rowcall.warehouse.external_stage import Copied, CopiedLines, Layout, Member, Parsed, StoredRows
-from rowcall.warehouse.snowflake.dialect import literal, quote, type_sql
+from rowcall.warehouse.external_stage import Copied, CopiedLines, LineFormat, Member, Parsed, StoredRows
+from rowcall.warehouse.interface import Loading
+from rowcall.warehouse.snowflake.dialect import literal, quote
 from rowcall.warehouse.spool import Spool
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.session import SnowflakeSession
 
 _WHOLE_LINES = (
     "type = csv field_delimiter = none field_optionally_enclosed_by = none escape_unenclosed_field = none"
@@ -27,7 +24,7 @@ _WHOLE_LINES = (
 
 
 @contextmanager
-def copy_lines(db: "SnowflakeSession", stage: str, paths: Sequence[str]) -> Iterator[CopiedLines]:
+def copy_lines(db: Loading, stage: str, paths: Sequence[str]) -> Iterator[CopiedLines]:
     """The table is new, so Snowflake's memory of files that it has loaded skips none."""
     with db.scratch_table("(object varchar, modified timestamp_ntz, place bigint, line varchar)") as table:
         for compression, is_packed in (("none", False), ("gzip", True)):
@@ -41,7 +38,7 @@ def copy_lines(db: "SnowflakeSession", stage: str, paths: Sequence[str]) -> Iter
 
 
 class _Lines(CopiedLines):
-    def __init__(self, db: "SnowflakeSession", table: str) -> None:
+    def __init__(self, db: Loading, table: str) -> None:
         self._db, self._table = db, table
 
     def files(self, first_lines: int) -> dict[str, Copied]:
@@ -58,7 +55,7 @@ class _Lines(CopiedLines):
         return {key: Copied(modified, starts[key], last, lines, int(size)) for key, modified, last, lines, size in rows}
 
     @contextmanager
-    def parse(self, layout: Layout, members: Sequence[Member]) -> Iterator[Parsed]:
+    def parse(self, layout: LineFormat, members: Sequence[Member]) -> Iterator[Parsed]:
         db, file = self._db, quote(FILE)
         # No column of a file has `__` in its name.
         about = [{"__object": m.key, FILE: m.path, MODIFIED: m.modified, **m.path_values} for m in members]
@@ -73,7 +70,7 @@ class _Lines(CopiedLines):
                 db.execute(f"delete from {table} where {file} in (select {file} from {table} where not __is_sound)")
             yield Parsed(StoredRows(table, sum(clean.values())), clean)
 
-    def _typed(self, layout: Layout, files: str) -> str:
+    def _typed(self, layout: LineFormat, files: str) -> str:
         texts = [f"{_field(layout, place)} as {quote(name)}" for place, name in enumerate(layout.fields, 1)]
         split = (
             f"select f.*, l.place as {quote(LINE)}, {_is_row(layout)} as __is_row, {', '.join(texts)}"
@@ -83,8 +80,8 @@ class _Lines(CopiedLines):
         checks += [f"trim({values[name]}, {literal(_blanks())}) <> ''" for name in layout.key]
         checks.append(f"not ({_is_name(layout, layout.fields[0])} and {_is_name(layout, layout.fields[-1])})")
         for name, spelling in layout.spellings.items():
-            text = values[name]
-            values[name] = f"try_cast(rtrim({text}, 'Z') as {type_sql(layout.columns[name])})"
+            text, sql_type = values[name], self._db.type_sql(layout.columns[name])
+            values[name] = f"try_cast(rtrim({text}, 'Z') as {sql_type})"
             checks.append(f"({text} is null or (regexp_like({text}, '{spelling}') and {values[name]} is not null))")
         if layout.needs_row_id:
             values[ROW_ID] = _row_id(values)
@@ -93,12 +90,12 @@ class _Lines(CopiedLines):
         return f"select {select}, coalesce({' and '.join(checks)}, false) as __is_sound from ({split}) as t"
 
 
-def _field_pattern(layout: Layout) -> str:
+def _field_pattern(layout: LineFormat) -> str:
     """A field, with the delimiter after it."""
     return f'("([^"]|"")*"|[^"{layout.delimiter}]*)[{layout.delimiter}]'
 
 
-def _is_row(layout: Layout) -> str:
+def _is_row(layout: LineFormat) -> str:
     delimiter, fields = literal(layout.delimiter), f"({_field_pattern(layout)}){{{len(layout.fields)}}}"
     nothing = literal(f'{layout.delimiter}" \t')
     doubts = "".join(f" and not contains({delimiter} || l.line || {delimiter}, {literal(t)})" for t in layout.doubtful)
@@ -108,12 +105,12 @@ def _is_row(layout: Layout) -> str:
     )
 
 
-def _is_name(layout: Layout, field: str) -> str:
+def _is_name(layout: LineFormat, field: str) -> str:
     around = literal('\ufeff" ')
     return f"lower(trim(coalesce(t.{quote(field)}, ''), {around})) in ({', '.join(map(literal, layout.header))})"
 
 
-def _field(layout: Layout, place: int) -> str:
+def _field(layout: LineFormat, place: int) -> str:
     """Only a line that has a quote pays for a regular expression."""
     delimiter = literal(layout.delimiter)
     found = f"regexp_substr(l.line || {delimiter}, {literal(_field_pattern(layout))}, 1, {place})"

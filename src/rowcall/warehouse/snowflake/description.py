@@ -4,19 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from rowcall.core.names import stored_name
+from rowcall.core.names import quoted, stored_name
 from rowcall.core.relation import Relation
+from rowcall.warehouse.dialect import with_schemas
 from rowcall.warehouse.snowflake.catalog import TABLE, VIEW
-from rowcall.warehouse.snowflake.dialect import Address, identifier, literal
+from rowcall.warehouse.snowflake.dialect import Address, literal
 from rowcall.warehouse.snowflake.grants import Grant, read_grants
 from rowcall.warehouse.snowflake.policies import TAG, Attachment, read_attachments, read_definition
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.session import SnowflakeSession
+from rowcall.warehouse.snowflake.sql import SnowflakeSql
 
 _ENDING = re.compile(r"(?<=\))\s*/\*(?:(?!\*/).)*\*/\Z", re.DOTALL)
 """The comment that dbt puts after each statement."""
@@ -48,7 +46,7 @@ class Description:
     """A view's. All that follows is only of a view, or of a table that stands for one."""
     is_secure: bool = False
     comment: str = ""
-    """As an SQL literal."""
+    """The comment, as an SQL literal."""
     columns: list[Column] = field(default_factory=list)
     protection: list[tuple[str, tuple[str, ...], str, tuple[str, ...], str]] = field(default_factory=list)
     """The fields of each Attachment."""
@@ -72,14 +70,16 @@ class Description:
             return policies + (f" with tag ({tags})" if tags else "")
 
         columns = ", ".join(
-            identifier(c.name) + clauses(c.name) + (f" comment {literal(c.comment)}" if c.comment else "")
+            quoted(c.name) + clauses(c.name) + (f" comment {literal(c.comment)}" if c.comment else "")
             for c in self.columns
         )
         comment = f"comment = {self.comment} " if self.comment else ""
         return f"({columns}){clauses('')}", f"{comment}as {self.query}"
 
 
-def describe(db: "SnowflakeSession", relation: Relation, schemas: Mapping[str, str] | None, *, as_table: bool) -> str:
+def describe(
+    db: SnowflakeSql, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False
+) -> str:
     """Only a working copy, which is described with `schemas`, declares grants, policies and tags."""
     address = db.address(relation)
     definition = read_definition(db, address)
@@ -98,7 +98,7 @@ def describe(db: "SnowflakeSession", relation: Relation, schemas: Mapping[str, s
         declares_protection = schemas is not None and definition.counts
         found = replace(
             found,
-            query=None if as_table else _with_schemas(query, schemas or {}),
+            query=None if as_table else with_schemas(query, schemas or {}, lambda name: Address.of(name).sql),
             is_secure=definition.is_secure,
             comment=definition.comment,
             columns=[Column(row["name"], row["type"], row["comment"] or "") for row in columns],
@@ -110,7 +110,7 @@ def describe(db: "SnowflakeSession", relation: Relation, schemas: Mapping[str, s
     return json.encode(found).decode()
 
 
-def read_foreign_keys(db: "SnowflakeSession", table: Address) -> dict[ForeignKey, str]:
+def read_foreign_keys(db: SnowflakeSql, table: Address) -> dict[ForeignKey, str]:
     """Each with its constraint's name."""
     rows = defaultdict(list)
     for row in db.arrow(f"show imported keys in table {table.sql}").to_pylist():
@@ -118,7 +118,7 @@ def read_foreign_keys(db: "SnowflakeSession", table: Address) -> dict[ForeignKey
     keys = {}
     for name, parts in rows.items():
         first, *_ = parts = sorted(parts, key=lambda row: int(row["key_sequence"]))
-        database = "" if first["pk_database_name"] == db.database else first["pk_database_name"].lower()
+        database = "" if first["pk_database_name"] == db.objects.database else first["pk_database_name"].lower()
         parent = Relation(first["pk_schema_name"].lower(), first["pk_table_name"].lower(), database)
         own, theirs = (tuple(row[side] for row in parts) for side in ("fk_column_name", "pk_column_name"))
         keys[ForeignKey(own, str(parent), theirs, str(first.get("rely")).lower() == "true")] = name
@@ -128,13 +128,3 @@ def read_foreign_keys(db: "SnowflakeSession", table: Address) -> dict[ForeignKey
 def _renamed(key: ForeignKey, schemas: Mapping[str, str]) -> ForeignKey:
     parent = Relation.parse(key.parent)
     return replace(key, parent=str(replace(parent, schema=schemas.get(parent.schema, parent.schema).lower())))
-
-
-def _with_schemas(query: str, schemas: Mapping[str, str]) -> str:
-    """A name stays quoted or unquoted, since that decides its letter case."""
-
-    def rename(match: re.Match[str]) -> str:
-        name = schemas[match[2].lower()]
-        return identifier(name if match[1] else stored_name(name))
-
-    return re.sub(rf'("?)\b({"|".join(schemas)})\1(?=\.)', rename, query, flags=re.IGNORECASE) if schemas else query

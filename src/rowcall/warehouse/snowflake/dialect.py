@@ -1,10 +1,15 @@
-"""Names, text and types, as Snowflake spells them."""
+"""Names, text, types and functions, as Snowflake spells them."""
 
 from typing import Self
 
-from rowcall.core.column_types import MAX_PRECISION, ColumnType
-from rowcall.core.names import snowflake_column, stored_name
+import pyarrow as pa
+
+from rowcall.core.column_types import MAX_PRECISION, ColumnType, decimal_size
+from rowcall.core.names import quoted, snowflake_column, stored_name
 from rowcall.core.relation import Relation
+from rowcall.warehouse.arrow_types import arrow_type
+from rowcall.warehouse.dialect import DIGEST_BITS, HASH_DIGITS, Columns, Dialect, exact_float
+from rowcall.warehouse.interface import ExportColumn
 
 MOST_BYTES = {"text": 128 << 20, "json": 128 << 20, "binary": 64 << 20}
 _SQL_TYPES = {
@@ -21,6 +26,83 @@ _COLUMN_TYPES = {
     **dict.fromkeys(("TIMESTAMP_TZ", "TIMESTAMP_LTZ"), "timestamptz"),
     **dict.fromkeys(("VARIANT", "OBJECT", "ARRAY"), "json"),
 }
+_TIME_FORMATS = {
+    "DATE": "YYYY-MM-DD",
+    "TIME": "HH24:MI:SS.FF9",
+    "TIMESTAMP_NTZ": "YYYY-MM-DD HH24:MI:SS.FF9",
+    "TIMESTAMP_TZ": "YYYY-MM-DD HH24:MI:SS.FF9TZH:TZM",
+    "TIMESTAMP_LTZ": "YYYY-MM-DD HH24:MI:SS.FF9TZH:TZM",
+}
+_EXPORTED_AS_THEY_ARE = ("text", "integer", "float", "boolean", "date", "timestamp", "timestamptz", "binary")
+
+
+class SnowflakeDialect(Dialect):
+    dialect = "snowflake"
+
+    def type_sql(self, column_type: ColumnType) -> str:
+        return _SQL_TYPES.get(column_type, column_type.upper())
+
+    def cast(self, expression: str, column_type: ColumnType, *, or_null: bool = False) -> str:
+        prefix = "try_" if or_null else ""
+        if column_type == "json":  # A cast would make one JSON string. `d` lets a key repeat, as JSON does.
+            return f"{prefix}parse_json({expression}, 'd')"
+        if column_type == "binary" and or_null:
+            return f"try_to_binary({expression}, 'utf-8')"
+        converted = f"{prefix}cast({expression} as {self.type_sql(column_type)})"
+        if or_null and column_type in ("date", "time", "timestamp", "timestamptz"):
+            # It would read 20240101 as epoch seconds.
+            return f"case when try_cast({expression} as FLOAT) is null then {converted} end"
+        return converted
+
+    def as_text(self, expression: str, column_type: ColumnType) -> str:
+        return f"to_json({expression})" if column_type == "json" else super().as_text(expression, column_type)
+
+    def same_type(self, one: ColumnType, other: ColumnType) -> bool:
+        return one == other or {one, other} == {"integer", "decimal(38,0)"}
+
+    def uncollated(self, text: str) -> str:
+        return f"collate({text}, '')"
+
+    def add_microseconds(self, time: str, count: str) -> str:
+        return f"dateadd(microsecond, {count}, {time})"
+
+    def epoch_seconds(self, time: str) -> str:
+        return f"cast(date_part(epoch_second, {time}) as bigint)"
+
+    def length(self, value: str, *, is_binary: bool) -> str:
+        return f"length({value})"
+
+    def sha256(self, text: str) -> str:
+        return f"sha2({text}, 256)"
+
+    def hash_number(self, text: str) -> str:
+        return _md5_number(text, HASH_DIGITS)
+
+    def hash_in_order(self, text: str, order: str) -> str:
+        return f"md5(listagg({text}, '') within group (order by {order}))"
+
+    def row_digest(self, columns: Columns, *, ignores_nulls: bool = False) -> str:
+        """A NULL never adds to the key here."""
+        parts = (
+            f"coalesce('{place}:' || {_key_text(quoted(name), kind)} || ',', '')"
+            for place, (name, kind) in enumerate(columns.items())
+        )
+        return _md5_number(f"concat('', {', '.join(parts)})", DIGEST_BITS // 4)
+
+    def exact_text(self, value: str, kind: ColumnType) -> str:
+        match kind:
+            case "binary":
+                return f"lower(hex_encode({value}))"
+            case "float":
+                return exact_float(value, in_halves=True)
+            case "date":
+                return f"to_char({value}, 'YYYY-MM-DD')"
+            case "timestamp":
+                return f"rtrim(rtrim(to_char({value}, 'YYYY-MM-DD HH24:MI:SS.FF9'), '0'), '.')"
+            case "timestamptz":
+                in_utc = self.cast(f"convert_timezone('UTC', {value})", "timestamp")
+                return f"{self.exact_text(in_utc, 'timestamp')} || '+00'"
+        return super().exact_text(value, kind)
 
 
 class Address(tuple[str, ...]):
@@ -42,7 +124,7 @@ class Address(tuple[str, ...]):
 
     @property
     def sql(self) -> str:
-        return ".".join(map(identifier, self))
+        return ".".join(map(quoted, self))
 
     @property
     def parent(self) -> "Address":
@@ -57,21 +139,13 @@ def information_schema(database: Address) -> str:
     return f"{database.sql}.information_schema" if database else "information_schema"
 
 
-def identifier(stored: str) -> str:
-    return '"' + stored.replace('"', '""') + '"'
-
-
 def quote(column: str) -> str:
-    return identifier(stored_name(snowflake_column(column)))
+    return quoted(stored_name(snowflake_column(column)))
 
 
 def literal(text: str) -> str:
     """For the places that take no parameter."""
     return "'" + text.replace("\\", "\\\\").replace("'", "''").replace("\n", "\\n").replace("\r", "\\r") + "'"
-
-
-def type_sql(column_type: ColumnType) -> str:
-    return _SQL_TYPES.get(column_type, column_type.upper())
 
 
 def column_type(name: str, precision: int | None, scale: int | None) -> ColumnType:
@@ -89,13 +163,47 @@ def result_type(name: str, precision: int | None, scale: int | None) -> str:
     return {"REAL": "FLOAT", "TEXT": "VARCHAR"}.get(name, name)
 
 
-def cast(expression: str, to: ColumnType, *, or_null: bool) -> str:
-    prefix = "try_" if or_null else ""
-    if to == "json":  # A cast would make one JSON string of the text. `d` lets a key repeat, as JSON does.
-        return f"{prefix}parse_json({expression}, 'd')"
-    if to == "binary" and or_null:
-        return f"try_to_binary({expression}, 'utf-8')"
-    converted = f"{prefix}cast({expression} as {type_sql(to)})"
-    if or_null and to in ("date", "time", "timestamp", "timestamptz"):  # It would read 20240101 as epoch seconds.
-        return f"case when try_cast({expression} as FLOAT) is null then {converted} end"
-    return converted
+def export_column(db: Dialect, name: str, value: str, kind: str) -> ExportColumn:
+    """Reads one of Snowflake's types as one that Delta and Spark have."""
+
+    def as_text(sql: str) -> ExportColumn:
+        return ExportColumn(name, sql, pa.string())
+
+    if kind == "integer":  # Each is a NUMBER(38,0).
+        wide = ExportColumn(name, value, arrow_type("decimal(38,0)"))
+        return ExportColumn(name, value, pa.int64(), f"{value} not between {-(2**63)} and {2**63 - 1}", wide)
+    if kind in ("timestamp", "timestamptz"):
+        text = f"to_char({value}, 'YYYY-MM-DD HH24:MI:SS.FF9{'TZH:TZM' if kind == 'timestamptz' else ''}')"
+        return ExportColumn(
+            name, value, arrow_type(kind), f"date_trunc('microsecond', {value}) <> {value}", as_text(text)
+        )
+    if kind in _EXPORTED_AS_THEY_ARE or decimal_size(kind):
+        return ExportColumn(name, value, arrow_type(kind))
+    if kind == "time":
+        return as_text(f"rtrim(rtrim(to_char({value}, 'HH24:MI:SS.FF9'), '0'), '.')")
+    if kind in ("geography", "geometry"):
+        return as_text(f"st_asewkt({value})")
+    if kind in ("json", "map", "vector"):
+        return as_text(f"to_json(cast({value} as {'array' if kind == 'vector' else 'variant'}))")
+    return as_text(db.cast(value, "text"))
+
+
+def _md5_number(text: str, digits: int) -> str:
+    return f"to_number(left(md5({text}), {digits}), '{'X' * digits}')"
+
+
+def _key_text(column: str, kind: str) -> str:
+    """A value that can be long, or hold a comma, stands as its own MD5."""
+    if kind in _TIME_FORMATS:
+        return f"to_char({column}, '{_TIME_FORMATS[kind]}')"
+    if kind == "FLOAT":
+        return exact_float(column, in_halves=True)
+    if kind in ("VARCHAR", "BINARY"):
+        return f"md5({column})"
+    if kind in ("GEOGRAPHY", "GEOMETRY"):
+        return f"md5(st_asewkb({column}))"
+    if kind in ("VARIANT", "OBJECT", "ARRAY", "MAP", "VECTOR"):
+        value = f"cast({column} as {'array' if kind == 'VECTOR' else 'variant'})"
+        # JSON leaves out a float's last digit, and does not tell a date from its text. The hash does.
+        return f"md5(to_json({value})) || cast(hash({value}) as varchar)"
+    return f"cast({column} as varchar)"

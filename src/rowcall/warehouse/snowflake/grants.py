@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from rowcall.core import progress
-from rowcall.core.names import LEDGER, OVERRULED, VERSION_SCHEMA, WORK_PREFIX
-from rowcall.warehouse.interface import Session, WarehouseError
-from rowcall.warehouse.snowflake.dialect import Address, identifier
+from rowcall.core.names import LEDGER, OVERRULED, VERSION_SCHEMA, WORK_PREFIX, quoted
+from rowcall.warehouse.interface import Sql, WarehouseError
+from rowcall.warehouse.snowflake.catalog import Catalog
+from rowcall.warehouse.snowflake.dialect import Address
 from rowcall.warehouse.snowflake.policies import current_role
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.session import SnowflakeSession
 
 _DEVELOPER = 'role "ROWCALL_DEVELOPER"'
 """infra/snowflake/developers.sql lets it read raw data, and its sandboxes read the ledger."""
@@ -24,12 +22,12 @@ class Grant(NamedTuple):
     with_option: bool = False
 
 
-def read_grants(db: Session, target: str) -> set[Grant]:
+def read_grants(db: Sql, target: str) -> set[Grant]:
     """`target` is a kind and a name in SQL, such as `view "A"."B"`. Ownership is left out."""
     return _to_roles(db.arrow(f"show grants on {target}").to_pylist())
 
 
-def grant(db: Session, target: str, grants: Iterable[Grant]) -> None:
+def grant(db: Sql, target: str, grants: Iterable[Grant]) -> None:
     for each in sorted(grants):
         option = " with grant option" if each.with_option else ""
         try:
@@ -39,7 +37,7 @@ def grant(db: Session, target: str, grants: Iterable[Grant]) -> None:
                 raise
 
 
-def revoke(db: Session, target: str, grants: Iterable[Grant]) -> None:
+def revoke(db: Sql, target: str, grants: Iterable[Grant]) -> None:
     for each in sorted(grants):
         db.execute(f"revoke {each.privilege} on {target} from {each.grantee}")
 
@@ -47,8 +45,8 @@ def revoke(db: Session, target: str, grants: Iterable[Grant]) -> None:
 class FutureGrants:
     """What a new object gets by itself. Each answer is kept for the session."""
 
-    def __init__(self, db: "SnowflakeSession") -> None:
-        self._db = db
+    def __init__(self, db: Sql, objects: Catalog) -> None:
+        self._db, self._objects = db, objects
         self._rows: dict[str, list[dict[str, Any]]] = {}
         self._closed: set[Address] = set()
 
@@ -59,9 +57,9 @@ class FutureGrants:
     def close_private_schemas(self) -> None:
         """A database's future grants would open the ledger, working copies and kept versions to its readers."""
         db = self._db
-        for database in db.objects.listed:
-            readers = self._in_database(db.objects.prefix(database), "schema")
-            for name, schema in db.objects.schemas(database).items() if readers else ():
+        for database in self._objects.listed:
+            readers = self._in_database(self._objects.prefix(database), "schema")
+            for name, schema in self._objects.schemas(database).items() if readers else ():
                 is_private = name in (LEDGER, VERSION_SCHEMA, OVERRULED) or name.startswith(WORK_PREFIX)
                 if is_private and schema.address not in self._closed:
                     if schema.owner == current_role(db):  # A sandbox sees production's.
@@ -70,7 +68,7 @@ class FutureGrants:
                     self._closed.add(schema.address)
 
     def _in_database(self, prefix: Address, kind: str) -> set[Grant]:
-        name = prefix.sql or identifier(self._db.database)
+        name = prefix.sql or quoted(self._objects.database)
         try:
             return self._read(f"database {name}", kind)
         except WarehouseError:  # Such as a share, in which Rowcall makes nothing.
@@ -91,7 +89,7 @@ def _to_roles(rows: Iterable[Mapping[str, Any]]) -> set[Grant]:
         kind, name = row.get("granted_to") or row["grant_to"], row["grantee_name"]  # Future grants have the second.
         if kind in ("ROLE", "DATABASE_ROLE") and row["privilege"] != "OWNERSHIP":
             parts = [name] if kind == "ROLE" else name.split(".", 1)
-            quoted = ".".join(part if part.startswith('"') else identifier(part) for part in parts)
-            grantee = f"{kind.lower().replace('_', ' ')} {quoted}"
+            role = ".".join(part if part.startswith('"') else quoted(part) for part in parts)
+            grantee = f"{kind.lower().replace('_', ' ')} {role}"
             grants.add(Grant(row["privilege"].lower(), grantee, str(row.get("grant_option")).lower() == "true"))
     return grants

@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from uuid import uuid4
 
+import tenacity
+
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError, TransientError
 from rowcall.core.names import LEDGER
@@ -76,22 +78,23 @@ class Lease:
         if not 0 <= time.time() - self._renewed_at < self._seconds / 2:
             self.renew()
 
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(tenacity.TryAgain),
+        wait=tenacity.wait_exponential(multiplier=0.2, max=_LONGEST_PAUSE_SECONDS),
+    )
     def _acquire(self) -> bool:
         take, holder = f"{self._extend}, holder = ?, machine = ? where", [self.token, socket.gethostname()]
-        pause = 0.2
-        while True:
-            self._renewed_at = time.time()
-            if self._change(f"{take} holder is null", holder):
-                return False
-            if self._change(f"{take} expires_at < sysdate()", holder):
-                return True
-            with self._connection.run(f"select machine from {LEASE}") as cursor:
-                rows = cursor.fetchall()
-            if not rows:
-                raise RowcallError(f"{LEASE} has lost its row. Drop that table, and Rowcall makes it anew.")
-            progress.say(f"Waiting for a run on {rows[0][0] or 'another machine'} to finish with the warehouse")
-            time.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+        self._renewed_at = time.time()
+        if self._change(f"{take} holder is null", holder):
+            return False
+        if self._change(f"{take} expires_at < sysdate()", holder):
+            return True
+        with self._connection.run(f"select machine from {LEASE}") as cursor:
+            rows = cursor.fetchall()
+        if not rows:
+            raise RowcallError(f"{LEASE} has lost its row. Drop that table, and Rowcall makes it anew.")
+        progress.say(f"Waiting for a run on {rows[0][0] or 'another machine'} to finish with the warehouse")
+        raise tenacity.TryAgain
 
     def _keep_alive(self, done: threading.Event) -> None:
         while not done.wait(self._seconds / 4):

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from rowcall.core.errors import RowcallError
-from rowcall.warehouse.interface import Session, WarehouseError
-from rowcall.warehouse.snowflake.dialect import Address, identifier, information_schema, literal
+from rowcall.core.names import quoted
+from rowcall.warehouse.interface import Sql, WarehouseError
+from rowcall.warehouse.snowflake.dialect import Address, information_schema, literal
 
 TAG, MASKING, ROW_ACCESS = "tag", "masking policy", "row access policy"
 _SET_ON_A_COLUMN = (MASKING, "projection policy")
@@ -50,7 +51,7 @@ class Attachment:
         return f"add {self.policy_sql()}" if self.kind == ROW_ACCESS else f"{self._modify}set {self.policy_sql()}"
 
     def policy_sql(self) -> str:
-        columns = ", ".join(map(identifier, self.columns))
+        columns = ", ".join(map(quoted, self.columns))
         if self.kind == ROW_ACCESS:
             return f"{ROW_ACCESS} {self.name.sql} on ({columns})"
         using = f" using ({columns})" if self.kind == MASKING and self.arguments else ""
@@ -63,7 +64,7 @@ class Attachment:
 
     @property
     def _modify(self) -> str:
-        return f"modify column {identifier(self.column)} " if self.column else ""
+        return f"modify column {quoted(self.column)} " if self.column else ""
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Definition:
         return set(self.kind) - {"transient"} == {"table"}
 
 
-def read_definition(db: Session, table: Address) -> Definition:
+def read_definition(db: Sql, table: Address) -> Definition:
     text, depth, query, comment = db.value(f"select get_ddl('table', {literal(table.sql)})"), 0, "", ""
     head: list[str] = []
     for token in re.finditer(rf"{_QUOTED}|[\w$]+|\S", text, re.DOTALL):
@@ -123,7 +124,7 @@ def read_definition(db: Session, table: Address) -> Definition:
     )
 
 
-def read_attachments(db: Session, table: Address, label: object) -> set[Attachment]:
+def read_attachments(db: Sql, table: Address, label: object) -> set[Attachment]:
     """Gives all that are set on the table itself, or raises. `label` is the table's name in a message."""
     definition = read_definition(db, table)
     policies = (
@@ -165,37 +166,37 @@ def read_attachments(db: Session, table: Address, label: object) -> set[Attachme
     return policies | tags
 
 
-def schema_tags(db: Session, schema: Address) -> tuple[set[Attachment], bool]:
+def schema_tags(db: Sql, schema: Address) -> tuple[set[Attachment], bool]:
     """Gives the schema's own tags, and whether it inherits any from the database or the account."""
     rows = _tags(db, "tag_references", schema, "schema")
     return {_tag(row) for row in rows if row["level"] == "SCHEMA"}, any(row["level"] != "SCHEMA" for row in rows)
 
 
-def masked_columns(db: Session, table: Address, domain: str = "table") -> set[str] | None:
+def masked_columns(db: Sql, table: Address, domain: str = "table") -> set[str] | None:
     """Gives the columns that a policy masks, through tags too. None when the role cannot be sure to see them all."""
-    grants = db.arrow(f"show grants to role {identifier(current_role(db))}").to_pylist()
+    grants = db.arrow(f"show grants to role {quoted(current_role(db))}").to_pylist()
     if not any((grant["privilege"], grant["granted_on"]) == ("APPLY MASKING POLICY", "ACCOUNT") for grant in grants):
         return None
     rows = _references(db, table, domain)
     return {row["ref_column_name"] for row in rows if _policy(row).kind == MASKING and row["policy_status"] == "ACTIVE"}
 
 
-def attach(db: Session, target: str, attachments: Iterable[Attachment], label: object) -> None:
+def attach(db: Sql, target: str, attachments: Iterable[Attachment], label: object) -> None:
     """`target` is `table` or `schema`, and its name in SQL."""
     for attachment in sorted(attachments):
         _alter(db, f"alter {target} {attachment.set_sql()}", attachment, label)
 
 
-def detach(db: Session, target: str, attachments: Iterable[Attachment], label: object) -> None:
+def detach(db: Sql, target: str, attachments: Iterable[Attachment], label: object) -> None:
     for attachment in sorted(attachments):
         _alter(db, f"alter {target} {attachment.unset_sql()}", attachment, label)
 
 
-def current_role(db: Session) -> str:
+def current_role(db: Sql) -> str:
     return str(db.value("select current_role()"))
 
 
-def _alter(db: Session, sql: str, attachment: Attachment, label: object) -> None:
+def _alter(db: Sql, sql: str, attachment: Attachment, label: object) -> None:
     try:
         db.execute(sql)
     except WarehouseError as error:
@@ -207,7 +208,7 @@ def _alter(db: Session, sql: str, attachment: Attachment, label: object) -> None
         raise PolicyError(f"{advice} ({error})", f"{advice} ({error.detail})") from None
 
 
-def _references(db: Session, table: Address, domain: str = "table") -> list[dict[str, Any]]:
+def _references(db: Sql, table: Address, domain: str = "table") -> list[dict[str, Any]]:
     arguments = f"ref_entity_name => {literal(table.sql)}, ref_entity_domain => '{domain}'"
     function = f"{information_schema(table.parent.parent)}.policy_references"
     try:
@@ -218,7 +219,7 @@ def _references(db: Session, table: Address, domain: str = "table") -> list[dict
         raise
 
 
-def _tags(db: Session, function: str, target: Address, domain: str) -> list[dict[str, Any]]:
+def _tags(db: Sql, function: str, target: Address, domain: str) -> list[dict[str, Any]]:
     database = target.parent if domain == "schema" else target.parent.parent
     try:
         sql = f"select * from table({information_schema(database)}.{function}({literal(target.sql)}, '{domain}'))"

@@ -3,35 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Self
 
 from rowcall.core import progress
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Placement, WarehouseError
+from rowcall.warehouse.interface import DeltaBase, Placement, WarehouseError
 from rowcall.warehouse.snowflake.catalog import TABLE, Entry, Schema, by_relation
 from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.description import Description
 from rowcall.warehouse.snowflake.dialect import Address, literal
-from rowcall.warehouse.snowflake.lease import Lease
 from rowcall.warehouse.snowflake.policies import PolicyError, current_role, read_definition
 from rowcall.warehouse.snowflake.replacement import Drafts, Replacement, successor
+from rowcall.warehouse.snowflake.sql import SnowflakeSql
 from rowcall.warehouse.snowflake.swap import SchemaChange, Swapper
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.session import SnowflakeSession
 
 
 def publish(
-    db: "SnowflakeSession", lease: Lease, placements: Sequence[Placement], dropped: Sequence[Relation], together: bool
+    db: SnowflakeSql, placements: Sequence[Placement], dropped: Sequence[Relation] = (), *, together: bool
 ) -> None:
     """Nothing that readers see changes until every replacement is prepared.
 
     Views follow the tables, one by one: Snowflake makes none until what it reads is at its address.
     """
+    db.require_no_transaction()
+    assert db.lease, "Only a write session publishes."
+    db.forget_columns()
     declarations = Declarations(db)
-    swapper = Swapper(db, lease, declarations)
+    swapper = Swapper(db, db.lease, declarations)
     swapper.tidy_up({_schema_of(relation) for relation in (*(p.target for p in placements), *dropped)})
-    site = _Site(db, placements, dropped)
+    site = _Site.read(db, placements, dropped)
     for entry in site.going:
         if read_definition(db, entry.address).counts:
             raise PolicyError(
@@ -53,34 +54,43 @@ def publish(
     declarations.link(described)
 
 
-def restore(db: "SnowflakeSession", placements: Sequence[Placement], dropped: Sequence[Relation]) -> None:
+def restore(db: SnowflakeSql, placements: Sequence[Placement], dropped: Sequence[Relation] = ()) -> None:
     """What a failed build set on a working copy goes with it, policies and tags too."""
-    site = _Site(db, placements, dropped)
+    db.require_no_transaction()
+    site = _Site.read(db, placements, dropped)
     with ExitStack() as stack:
         for each in site.prepare(Drafts(db, stack, keeps_protection=False)):
             each.run(db)
     _drop(db, site.going)
 
 
-def create_version(db: "SnowflakeSession", copy: Relation, origin: Relation) -> None:
-    placements = [Placement(copy, origin)]
-    site = _Site(db, placements, ())
+def create_version(db: SnowflakeSql, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
+    """A clone shares its storage by itself, so `since` is of no use."""
+    site = _Site.read(db, [Placement(copy, origin)], ())
     db.future_grants.close_private_schemas()  # A kill may have come right after one was made.
     with ExitStack() as stack:
         site.prepare(Drafts(db, stack, keeps_protection=False))[0].run(db)
 
 
+@dataclass(frozen=True)
 class _Site:
-    """What stands in the schemas that placements read and write. It makes those of their targets."""
+    """What stands in the schemas that placements read and write."""
 
-    def __init__(self, db: "SnowflakeSession", placements: Sequence[Placement], dropped: Sequence[Relation]) -> None:
-        self._db, self._placements = db, placements
+    _db: SnowflakeSql
+    _placements: Sequence[Placement]
+    _schemas: dict[tuple[str, str], Schema]
+    entries: dict[Address, Entry]
+    going: list[Entry]
+
+    @classmethod
+    def read(cls, db: SnowflakeSql, placements: Sequence[Placement], dropped: Sequence[Relation]) -> Self:
+        """Makes the schemas of the targets where they are missing."""
         targets = {_schema_of(placement.target) for placement in placements}
         wanted = defaultdict(set)
         for database, schema in {*targets, *map(_schema_of, [*dropped, *(p.rows for p in placements if p.rows)])}:
             wanted[database].add(schema)
-        self._schemas: dict[tuple[str, str], Schema] = {}
-        self.entries: dict[Address, Entry] = {}
+        used: dict[tuple[str, str], Schema] = {}
+        entries: dict[Address, Entry] = {}
         for database, names in sorted(wanted.items()):
             schemas = db.objects.schemas(database)
             if missing := sorted(name for name in names - schemas.keys() if (database, name) in targets):
@@ -95,10 +105,10 @@ class _Site:
                     "Grant it USAGE, CREATE TABLE and CREATE VIEW there."
                 )
             found = {(database, name): schemas[name] for name in names & schemas.keys()}
-            self._schemas |= found
-            self.entries |= db.objects.entries(database, {s.address[-1] for s in found.values()}) if found else {}
-        relations = by_relation(self.entries)
-        self.going = [relations[relation] for relation in dropped if relation in relations]
+            used |= found
+            entries |= db.objects.entries(database, {s.address[-1] for s in found.values()}) if found else {}
+        relations = by_relation(entries)
+        return cls(db, placements, used, entries, [relations[each] for each in dropped if each in relations])
 
     def prepare(self, drafts: Drafts) -> list[Replacement]:
         """Tables first, and views in their order."""
@@ -138,7 +148,7 @@ class _Site:
         return True
 
     def _finish_change_of_kind(self, target: Address) -> None:
-        """Of one that was cut off. Once the old relation is dropped, only its successor knows its grants."""
+        """Finishes a change that was cut off. Once the old relation is dropped, only its successor has its grants."""
         if not (left := self.entries.pop(successor(target), None)):
             return
         if target in self.entries:
@@ -152,6 +162,6 @@ def _schema_of(relation: Relation) -> tuple[str, str]:
     return relation.database, relation.schema
 
 
-def _drop(db: "SnowflakeSession", entries: Iterable[Entry]) -> None:
+def _drop(db: SnowflakeSql, entries: Iterable[Entry]) -> None:
     for entry in entries:
         db.ddl(f"drop {entry.kind} if exists {entry.address.sql}")

@@ -7,7 +7,6 @@ the new table is drafted in the ledger's schema, given the old one's there, and 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from rowcall.core.errors import RowcallError
@@ -24,15 +23,13 @@ from rowcall.warehouse.snowflake.policies import (
     read_attachments,
     schema_tags,
 )
+from rowcall.warehouse.snowflake.sql import SnowflakeSql
 from rowcall.warehouse.snowflake.visibility import require_full_view
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.session import SnowflakeSession
 
 _DRAFT = "draft_"
 
 
-def rebuild(db: "SnowflakeSession", table: Relation, select: str, *, is_alike: bool = False) -> None:
+def rebuild(db: SnowflakeSql, table: Relation, select: str, *, is_alike: bool = False) -> None:
     """Replaces a table by a permanent one with the rows of a query on it. `is_alike`: its definition stays too."""
     old = db.address(table)
     attachments, has_tags_above = read_attachments(db, old, table), any(schema_tags(db, old.parent))
@@ -57,7 +54,7 @@ def rebuild(db: "SnowflakeSession", table: Relation, select: str, *, is_alike: b
 
 
 def protect(
-    db: "SnowflakeSession",
+    db: SnowflakeSql,
     draft: Address,
     old: Address,
     attachments: set[Attachment],
@@ -89,9 +86,7 @@ def protect(
         _require_still_masked(db, draft, old, at_risk, label)
 
 
-def _require_still_masked(
-    db: "SnowflakeSession", draft: Address, old: Address, retyped: set[str], label: object
-) -> None:
+def _require_still_masked(db: SnowflakeSql, draft: Address, old: Address, retyped: set[str], label: object) -> None:
     """A tag masks only the types that it has a policy for, and leaves any other in the clear."""
     was_masked = masked_columns(db, old)
     if was_masked is None:
@@ -121,13 +116,13 @@ def _slot(attachment: Attachment) -> tuple[object, ...]:
     return attachment.kind, attachment.column, attachment.name if attachment.kind == TAG else None
 
 
-def _types(db: "SnowflakeSession", table: Address) -> dict[str, str]:
+def _types(db: SnowflakeSql, table: Address) -> dict[str, str]:
     """Without their sizes, which a policy does not mind."""
     return {name: kind.partition("(")[0] for name, kind, *_ in db.rows(f"describe table {table.sql}")}
 
 
 @contextmanager
-def permanent_draft(db: "SnowflakeSession", definition: str) -> Iterator[Address]:
+def permanent_draft(db: SnowflakeSql, definition: str) -> Iterator[Address]:
     """Only a permanent table can be cloned into one. Drafts that a dead worker has left are dropped here."""
     ours = f"{_DRAFT}{db.lease.token if db.lease else ''}_"
     for table in db.objects.entries("", Address.of(LEDGER)):

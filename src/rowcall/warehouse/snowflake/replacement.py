@@ -6,20 +6,18 @@ All that can refuse is tried while it is prepared, on a draft that nobody reads.
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from rowcall.core.digest import digest
+from rowcall.core.names import quoted
 from rowcall.core.relation import Relation
 from rowcall.warehouse.snowflake.catalog import TABLE, VIEW, Entry
 from rowcall.warehouse.snowflake.description import Description
-from rowcall.warehouse.snowflake.dialect import Address, identifier, literal
+from rowcall.warehouse.snowflake.dialect import Address, literal
 from rowcall.warehouse.snowflake.grants import Grant, grant, read_grants
 from rowcall.warehouse.snowflake.policies import Attachment, attach, read_attachments, schema_tags
 from rowcall.warehouse.snowflake.replace import permanent_draft, protect
+from rowcall.warehouse.snowflake.sql import SnowflakeSql
 from rowcall.warehouse.snowflake.visibility import require_full_view_through
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.session import SnowflakeSession
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Replacement:
     def changes_kind(self) -> bool:
         return self.old is not None and self.old.kind != self.kind
 
-    def run(self, db: "SnowflakeSession", grants: Iterable[Grant] = (), schema: Address | None = None) -> None:
+    def run(self, db: SnowflakeSql, grants: Iterable[Grant] = (), schema: Address | None = None) -> None:
         """Gives it `grants` beside the old one's. `schema` is a clone of its own, to work in instead."""
         target = self.target if schema is None else Address(*schema, self.target[-1])
         if not (self.old and self.changes_kind):
@@ -52,7 +50,7 @@ class Replacement:
             db.ddl(f"alter {self.kind} {successor(target).sql} rename to {target.sql}")
         db.objects.remember(self.target)
 
-    def _create(self, db: "SnowflakeSession", name: Address, grants: Iterable[Grant], *, copies_grants: bool) -> None:
+    def _create(self, db: SnowflakeSql, name: Address, grants: Iterable[Grant], *, copies_grants: bool) -> None:
         """For a new table, COPY GRANTS would bring its source's grants and shut out the schema's future grants."""
         before, after = self.content
         words = (self.modifier, self.kind, name.sql, before, "copy grants" if copies_grants else "", after)
@@ -62,7 +60,7 @@ class Replacement:
             db.execute(f"comment on table {name.sql} is {self.description.comment}")
         for column in self.description.columns if self.kind == TABLE else ():
             if column.comment:
-                db.execute(f"comment on column {name.sql}.{identifier(column.name)} is {literal(column.comment)}")
+                db.execute(f"comment on column {name.sql}.{quoted(column.name)} is {literal(column.comment)}")
 
 
 def successor(target: Address) -> Address:
@@ -73,7 +71,7 @@ def successor(target: Address) -> Address:
 class Drafts:
     """Prepares replacements. Their drafts last until `stack` is closed."""
 
-    def __init__(self, db: "SnowflakeSession", stack: ExitStack, *, keeps_protection: bool = True) -> None:
+    def __init__(self, db: SnowflakeSql, stack: ExitStack, *, keeps_protection: bool = True) -> None:
         self._db, self._stack, self._keeps_protection = db, stack, keeps_protection
         self._has_tags: dict[Address, bool] = {}
 
@@ -103,7 +101,7 @@ class Drafts:
 
         if rows is None:
             if needs_protection:  # A table with its columns shows whether the policies fit.
-                columns = ", ".join(f"{identifier(column.name)} {column.type}" for column in description.columns)
+                columns = ", ".join(f"{quoted(column.name)} {column.type}" for column in description.columns)
                 protected_draft(f"({columns})", is_transient=True)
             content = description.view_sql(kept | description.attachments)
             return Replacement(target, old, VIEW, "secure" if description.is_secure else "", content, description, kept)

@@ -19,7 +19,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
 from uuid import uuid4
 
 from rowcall.core.errors import RowcallError
@@ -41,9 +41,7 @@ from rowcall.warehouse.snowflake.policies import (
 )
 from rowcall.warehouse.snowflake.replace import protect
 from rowcall.warehouse.snowflake.replacement import Drafts, Replacement
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.session import SnowflakeSession
+from rowcall.warehouse.snowflake.sql import SnowflakeSql
 
 _ASIDE = re.compile(r"ROWCALL_SWAP_[0-9A-F]{32}_(.+)")
 _MARKER = "ROWCALL_STAND_IN"
@@ -64,9 +62,12 @@ class SchemaChange:
 
 
 class Swapper:
-    def __init__(self, db: "SnowflakeSession", lease: Lease, declarations: Declarations) -> None:
+    def __init__(self, db: SnowflakeSql, lease: Lease, declarations: Declarations) -> None:
         self._db, self._lease, self._declarations = db, lease, declarations
-        self._elsewhere = {Address(*parts) for parts in json.loads(db.ledger.get_state(db, _ELSEWHERE) or "[]")}
+
+    @cached_property
+    def _elsewhere(self) -> set[Address]:
+        return {Address(*parts) for parts in json.loads(self._db.ledger.get_state(self._db, _ELSEWHERE) or "[]")}
 
     def change(self, changes: Sequence[SchemaChange]) -> None:
         """The swaps of several schemas follow each other at once. If the first is made, so will the others be."""

@@ -1,7 +1,6 @@
 """Shows that no policy hides a row or a value from Rowcall's role, before what the role sees is stored as the truth."""
 
 import re
-from typing import TYPE_CHECKING
 
 from rowcall.core.names import LEDGER
 from rowcall.warehouse.interface import WarehouseError
@@ -17,9 +16,7 @@ from rowcall.warehouse.snowflake.policies import (
     read_definition,
     schema_tags,
 )
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.session import SnowflakeSession
+from rowcall.warehouse.snowflake.sql import SnowflakeSql
 
 _PART = r'"(?:[^"]|"")+"|[A-Za-z_][\w$]*'
 _DOTTED = re.compile(rf"(\b(?:from|join)\s+)?((?:{_PART})(?:\.(?:{_PART})){{0,2}})", re.IGNORECASE)
@@ -37,7 +34,7 @@ _SAMPLES = {
 }
 
 
-def require_full_view(db: "SnowflakeSession", table: Address, label: object) -> None:
+def require_full_view(db: SnowflakeSql, table: Address, label: object) -> None:
     """Compares a table with a clone that has no policies. The clone is temporary, so no other session can read it."""
     attachments = read_attachments(db, table, label)
     if attachments or schema_tags(db, table.parent)[0]:
@@ -49,7 +46,7 @@ def require_full_view(db: "SnowflakeSession", table: Address, label: object) -> 
     _require_clear_database(db)
 
 
-def require_full_view_through(db: "SnowflakeSession", view: Address) -> None:
+def require_full_view_through(db: SnowflakeSql, view: Address) -> None:
     """Does the same for a view, and all that it reads."""
     existing = db.relations()
     waiting, seen = [view], {view}
@@ -73,14 +70,14 @@ def require_full_view_through(db: "SnowflakeSession", view: Address) -> None:
                 "Materialize it as a table. If the tag masks nothing, this shows it: "
                 f"`grant apply masking policy on account to role {current_role(db)}`."
             )
-        named = _named_in(definition.query, address.parent, db.database)
+        named = _named_in(definition.query, address.parent, db.objects.database)
         found = {name for name in named if len(name) > 2 or name.relation in existing} - seen
         waiting += sorted(found)
         seen |= found
     _require_clear_database(db)
 
 
-def _require_no_policy(db: "SnowflakeSession", view: Address, read: Address, definition: Definition) -> None:
+def _require_no_policy(db: SnowflakeSql, view: Address, read: Address, definition: Definition) -> None:
     if definition.counts["policy"]:
         raise PolicyError(
             f"{view.relation} is copied by a query, which would store only what a policy on {read} shows to the role "
@@ -102,7 +99,7 @@ def _named_in(query: str, schema: Address, database: str) -> set[Address]:
     return found
 
 
-def _require_clear_database(db: "SnowflakeSession") -> None:
+def _require_clear_database(db: SnowflakeSql) -> None:
     """A tag on the database reaches the clone too. Whether it masks shows in values that are known."""
     if not any(schema_tags(db, Address.of(LEDGER))):
         return
@@ -112,7 +109,7 @@ def _require_clear_database(db: "SnowflakeSession") -> None:
             raise _hidden(db, "A tag on the database")
 
 
-def _hidden(db: "SnowflakeSession", subject: str) -> PolicyError:
+def _hidden(db: SnowflakeSql, subject: str) -> PolicyError:
     return PolicyError(
         f"{subject} hides rows or values from the role {current_role(db)}, and a copy would lose them for good. "
         "Let that role see all, in the policy's body."

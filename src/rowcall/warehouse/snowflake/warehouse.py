@@ -6,36 +6,44 @@ begins after the lease is taken, and anew after dbt has worked.
 
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from pathlib import Path
+from itertools import pairwise
+from uuid import uuid4
 
 import pyarrow as pa
 
+from rowcall.config.project import Project
 from rowcall.config.warehouse import SnowflakeSettings
-from rowcall.core.errors import Message, RowcallError
+from rowcall.core.errors import Message, RowcallError, SettingsError
 from rowcall.core.names import LEDGER
+from rowcall.core.relation import Relation
+from rowcall.core.wording import counted
 from rowcall.dbt_project.profile import DbtProfile
 from rowcall.dbt_project.snowflake_adapter import before_each_statement
-from rowcall.warehouse.interface import LedgerHooks, Session, Warehouse
-from rowcall.warehouse.snowflake.check import find_problems
+from rowcall.warehouse.damage import Salvage
+from rowcall.warehouse.interface import LedgerHooks, Purge, Session, Warehouse, WarehouseError
 from rowcall.warehouse.snowflake.connection import Connection
 from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.lease import CREATE_LEASE, LEASE, Lease
+from rowcall.warehouse.snowflake.sandbox import SnowflakeSandboxes
 from rowcall.warehouse.snowflake.session import SnowflakeSession
 from rowcall.warehouse.snowflake.sign_in import SignIn, read_sign_in
-from rowcall.warehouse.snowflake.statements import only_reads
 from rowcall.warehouse.snowflake.swap import Swapper
+from rowcall.warehouse.spool import Spool
 
 _IDLE_SECONDS = 60
+_FAIL_SAFE_DAYS = 7
+_READING = {"select", "with", "show", "describe", "desc", "explain", "list", "ls", "values"}
 
 
 class SnowflakeWarehouse(Warehouse):
-    capabilities = SnowflakeSession.capabilities
+    dialect, capabilities = SnowflakeSession.dialect, SnowflakeSession.capabilities
 
-    def __init__(self, settings: SnowflakeSettings, root: Path, ledger: LedgerHooks) -> None:
-        self._settings, self._root, self._ledger = settings, root, ledger
+    def __init__(self, project: Project, settings: SnowflakeSettings, ledger: LedgerHooks) -> None:
+        self._project, self._settings, self._ledger = project, settings, ledger
         self._has_ledger = False
         self._idle: list[tuple[Connection, float]] = []
         """The connection that was last in use, and since when it has not been."""
@@ -54,8 +62,23 @@ class SnowflakeWarehouse(Warehouse):
             self._ledger.check_format(session)
             yield session
 
-    def only_reads(self, sql: str) -> bool:
-        return only_reads(sql)
+    @staticmethod
+    def only_reads(sql: str) -> bool:
+        """Snowflake has no read-only connection, so each statement, also of a chain with `->>`, must start as a query.
+
+        WITH can start a procedure's call too.
+        """
+        import sqlglot
+        from sqlglot.errors import TokenError
+
+        with suppress(TokenError):
+            tokens = sqlglot.tokenize(sql, "snowflake")
+            words = [sql[token.start : token.end + 1].lower() for token in tokens]
+            words = [word for word in words if word != "("]
+            starts = [word for last, word in pairwise([";", *words]) if last in (";", "->>")]
+            is_procedure = ("as", "procedure") in pairwise(words)
+            return not is_procedure and all(word in _READING or word == ";" for word in starts)
+        return False
 
     def query(self, sql: str) -> pa.Table:
         with self.read() as session:
@@ -64,7 +87,7 @@ class SnowflakeWarehouse(Warehouse):
     def check(self) -> list[str]:
         try:
             with self._session(self._connect()) as session:
-                problems = find_problems(session, self._settings)
+                problems = _find_problems(session, self._settings)
             if not problems:
                 self._open_ledger()
                 self.dbt_profile()
@@ -88,12 +111,34 @@ class SnowflakeWarehouse(Warehouse):
         session.move_to(self._connect())
         session.future_grants.close_private_schemas()
 
+    @property
+    def sandboxes(self) -> SnowflakeSandboxes:
+        return SnowflakeSandboxes(self._project, self._settings, self)
+
+    def purge(self, changed: Collection[Relation]) -> Purge:
+        with self.read() as db:
+            databases = sorted({"", *(table.database for table in changed)})
+            views = (db.name(Relation("information_schema", "tables", name)) for name in databases)
+            days = max(int(db.value(f"select max(retention_time) from {view}") or 0) for view in views)
+        end = datetime.now(UTC) + timedelta(days=days + _FAIL_SAFE_DAYS)
+        retention = (
+            f"Snowflake keeps what was deleted: Time Travel for up to {counted(days, 'day')}, and Fail-safe for "
+            f"{_FAIL_SAFE_DAYS} days more, so until {end:%Y-%m-%d %H:%M} UTC."
+        )
+        return Purge([retention])
+
+    def salvage(self, reconcile: Callable[[Session, Salvage], None]) -> Salvage | None:
+        raise SettingsError(
+            f"The target {self._project.target} is on Snowflake, which looks after its own storage: there is no file "
+            "to repair. `rowcall resync SOURCE` reads a source again, and `rowcall build --full-refresh` builds anew."
+        )
+
     @cached_property
     def _sign_in(self) -> SignIn:
-        return read_sign_in(self._settings, self._root)
+        return read_sign_in(self._settings, self._project.root)
 
     def _connect(self) -> Connection:
-        return Connection(self._sign_in, self._settings.network_timeout)
+        return Connection.open(self._sign_in, self._settings.network_timeout)
 
     def _reuse(self) -> Connection:
         if self._idle and time.monotonic() - self._idle[-1][1] < _IDLE_SECONDS:
@@ -134,6 +179,37 @@ class SnowflakeWarehouse(Warehouse):
                 session.future_grants.close_private_schemas()  # Before the ledger's schema holds anything.
                 self._ledger.open(session)
         self._has_ledger = True
+
+
+def _find_problems(db: Session, settings: SnowflakeSettings) -> list[str]:
+    """Tries what Rowcall needs of an account, and leaves nothing behind.
+
+    Snowflake lets a user sign in with a database or a warehouse that is not theirs, and leaves it unset.
+    """
+    [(role, database, warehouse)] = db.rows("select current_role(), current_database(), current_warehouse()")
+    if not (warehouse or settings.warehouse):
+        return ["The user has no default warehouse that the role may use. Name one in `warehouse`."]
+    needed = (("database", settings.database, database), ("warehouse", settings.warehouse, warehouse))
+    if problems := [
+        f"The {kind} {name} does not exist, or the role {role} may not use it. Check `{kind}`, or run: "
+        f"grant usage on {kind} {name} to role {role};"
+        for kind, name, current in needed
+        if not current
+    ]:
+        return problems
+    probe = f"rowcall_check_{uuid4().hex}"
+    try:
+        db.ddl(f"create schema {probe}")
+    except WarehouseError as error:
+        grant = f"grant create schema on database {settings.database} to role {role};"
+        return [Message.of(error, f"The role {role} cannot create a schema. Run: {grant} ")]
+    db.ddl(f"drop schema {probe}")
+    try:
+        db.ddl(f"create schema if not exists {LEDGER}")
+        with db.temp_table(Spool(pa.table({"n": [1]})), {"n": "integer"}):
+            return []
+    except WarehouseError as error:
+        return [Message.of(error, f"The role {role} cannot load rows through the schema {LEDGER}, which it must own. ")]
 
 
 def _close(idle: list[tuple[Connection, float]]) -> None:

@@ -29,8 +29,7 @@ from rowcall.sources.files.propose.unnamed import is_unnamed, propose_format
 from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.stores.interface import Store, StoredFile
 from rowcall.sources.proposal import Proposal, TableProposal
-from rowcall.warehouse.duckdb import DuckDBSession
-from rowcall.warehouse.local import local_session
+from rowcall.warehouse.local import LocalSession, local_session
 from rowcall.warehouse.merge import DELETED_IN_FILE
 
 _NOT_DECLARABLE = ("binary", "time")
@@ -204,7 +203,7 @@ def _shown(settings: Mapping[str, Any]) -> str:
 
 
 def _declare(
-    db: DuckDBSession, batch: str, table: str, sample: Sample, notes: list[str]
+    db: LocalSession, batch: str, table: str, sample: Sample, notes: list[str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The columns to declare with their types, and the settings that their spelling calls for."""
     declared: dict[str, str] = {}

@@ -11,7 +11,7 @@ from rowcall.sources.files.formats.block import Reading
 from rowcall.sources.files.values.cast import Caster
 from rowcall.sources.files.values.numbers import MixedCurrencies
 from rowcall.sources.files.values.text import Ambiguous
-from rowcall.warehouse.duckdb import DuckDBSession
+from rowcall.warehouse.local import LocalSession
 
 # What every value must look like, before the casts are asked.
 _NUMBER = r"[-(]?[$€£¥₹]? ?-?(0|[1-9][\d,.']*|0?[.,]\d+)([eE][-+]?\d+)? ?[€]?\)?"
@@ -38,7 +38,7 @@ class Typed:
     doubt: str | None = None
 
 
-def propose_type(db: DuckDBSession, relation: str, column: str) -> Typed:
+def propose_type(db: LocalSession, relation: str, column: str) -> Typed:
     db.execute(
         f"create or replace temp table distinct_values as select distinct trim({db.quote(column)}) as v"
         f" from {relation} where trim({db.quote(column)}) <> ''"
