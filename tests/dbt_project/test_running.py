@@ -11,7 +11,6 @@ import yaml
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.packages import needs_deps, packages_digest
 from rowcall.dbt_project.project import DbtProject
-from rowcall.ledger.connect import salvage_warehouse
 from rowcall.warehouse.interface import WarehouseError
 from tests.support.damage import damage_data
 from tests.support.own_dbt import contents, write_files
@@ -142,7 +141,7 @@ def test_a_file_may_have_the_name_of_a_schema(tmp_path):
     assert not project.load("shop").failures and not project.build().failures
     project.rows("create table shop.shop.big as select random() as n from range(200000)")
     damage_data(project, "shop.shop.big")
-    assert set(salvage_warehouse(project.settings, lambda db, found: None).lost) == {Relation("shop", "big")}
+    assert set(project.warehouse.salvage(lambda db, found: None).lost) == {Relation("shop", "big")}
     assert project.rows("from shop.shop.joined") == [("1",)]
 
 
