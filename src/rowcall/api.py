@@ -12,11 +12,11 @@ from rowcall.orchestration.steps import (
     load_source,
     raise_alerts,
     request_drift_check,
+    require_success,
     trim_ledger,
     verify_sources,
     write_lakehouse,
 )
-from rowcall.orchestration.success import require_success
 from rowcall.sources.kinds import load_flows
 
 __all__ = [

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rowcall.cli.console import say, show_table, showing_progress
-from rowcall.cli.options import Target
+from rowcall.cli.options import Target, project_for
 from rowcall.core.wording import counted
 
 
@@ -22,10 +22,9 @@ def add(
     target: Target = None,
 ) -> None:
     """Look at a source, and write what the project lacks of its settings, its dbt source and its staging models."""
-    from rowcall.config.read import read_project
     from rowcall.scaffold.add import add_source
 
-    project = read_project(target)
+    project = project_for(target)
     with showing_progress():
         added = add_source(project, name, url, credentials, schema)
     tables = added.proposal.tables

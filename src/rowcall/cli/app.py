@@ -1,5 +1,6 @@
 """The commands, and what an error looks like: a message and an exit status, never a traceback."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -13,7 +14,6 @@ from rowcall.cli import (
     audit,
     check,
     control,
-    demo,
     drop,
     enrich,
     erase,
@@ -22,20 +22,18 @@ from rowcall.cli import (
     init,
     lakehouse,
     plan,
-    postgres,
     preview,
     quarantine,
     query,
     repair,
     run,
     sandbox,
-    serve,
     status,
     unload,
     upgrade,
     verify,
 )
-from rowcall.cli.console import complain, say, show_dbt_log
+from rowcall.cli.console import complain, remark, say, show_log
 from rowcall.cli.options import Target
 from rowcall.core.errors import RowcallError
 from rowcall.core.garbage_collection import reduce_gc
@@ -44,8 +42,8 @@ from rowcall.core.telemetry import NO_TELEMETRY
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Start": [demo.demo, init.init, upgrade.upgrade, add.add, check.check, preview.preview],
-    "Run": [run.run, run.load, run.build, enrich.enrich, lakehouse.lakehouse, run.resync, postgres.drop_slot, run.dbt],
+    "Start": [init.demo, init.init, upgrade.upgrade, add.add, check.check, preview.preview],
+    "Run": [run.run, run.load, run.build, enrich.enrich, lakehouse.lakehouse, run.resync, drop.drop_slot, run.dbt],
     "Develop": [plan.plan, sandbox.sandbox, failures.failures],
     "On call": [
         history.history,
@@ -60,7 +58,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         drop.drop,
         repair.repair,
     ],
-    "Stay up": [serve.serve, serve.listen],
+    "Stay up": [run.serve, run.listen],
     "Look": [status.status, query.query, quarantine.quarantine, audit.audit, audit.lineage, audit.report],
 }
 for _panel, _commands in _PANELS.items():
@@ -89,7 +87,7 @@ def options(
     if not verbose:  # Only the console is quiet: the server still gets every log.
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     else:
-        show_dbt_log()
+        show_log(logging.getLogger("rowcall.dbt"), lambda record: remark(f"dbt: {record.getMessage()}", ""))
 
 
 def main() -> None:

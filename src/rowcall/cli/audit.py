@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rowcall.cli.console import err, say, show_json, show_table
-from rowcall.cli.options import Json, Target
+from rowcall.cli.console import remark, say, show_json, show_table
+from rowcall.cli.options import Json, Target, project_for, reading
 from rowcall.core.errors import RowcallError
 from rowcall.core.wording import counted
 
@@ -24,13 +24,11 @@ def audit(
 ) -> None:
     """Show where the models lose or repeat rows, as the builds have found. Exits 1 on an error."""
     from rowcall.audit.status import read_audit_status
-    from rowcall.config.read import read_project
-    from rowcall.ledger.connect import open_warehouse
 
     if drift:
         _look_for_drift(target)
-    project = read_project(target)
-    with open_warehouse(project).read() as db:
+    project = project_for(target)
+    with reading(project) as db:
         standing = read_audit_status(db, project)
     if not standing:
         raise RowcallError("Nothing has been built yet, and so nothing checked. `rowcall run` builds and audits.")
@@ -45,15 +43,9 @@ def audit(
         found = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
         say(f"Audited {counted(standing.checked, 'model')}: {found}.", "bold")
     if standing.unbuilt:
-        err.print(
-            f"Not audited, since not built: {counted(standing.unbuilt, 'model')}.", style="yellow", soft_wrap=True
-        )
+        remark(f"Not audited, since not built: {counted(standing.unbuilt, 'model')}.", "yellow")
     if standing.is_stale:
-        err.print(
-            "Models, allowances or data have changed since. `rowcall build` audits them anew.",
-            style="yellow",
-            soft_wrap=True,
-        )
+        remark("Models, allowances or data have changed since. `rowcall build` audits them anew.", "yellow")
     if errors:
         raise typer.Exit(1)
 
@@ -97,11 +89,9 @@ def lineage(
 ) -> None:
     """Trace a column, or each column of a model, back to raw columns and their source."""
     from rowcall.audit.lineage import Lineage
-    from rowcall.config.read import read_project
-    from rowcall.ledger.connect import open_warehouse
 
-    project = read_project(target)
-    with open_warehouse(project).read() as db:
+    project = project_for(target)
+    with reading(project) as db:
         traces = Lineage(db, project).of(what)
     if as_json:
         show_json(traces)
@@ -130,7 +120,6 @@ def report(
     target: Target = None,
 ) -> None:
     """Write one HTML page: lineage with row counts, freshness, findings and quarantined rows."""
-    from rowcall.config.read import read_project
     from rowcall.operations.report.page import write_report
 
-    say(f"Wrote {write_report(read_project(target), output).resolve()}")
+    say(f"Wrote {write_report(project_for(target), output).resolve()}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import typer
 
 from rowcall.cli.console import say, showing_progress
-from rowcall.cli.options import Target
+from rowcall.cli.options import Target, project_for
 from rowcall.core.checks import CheckResult, run_check
 
 
@@ -24,12 +24,11 @@ def check(target: Target = None) -> None:
 
 
 def _results(target: str | None) -> Iterator[CheckResult]:
-    from rowcall.config.read import read_project
     from rowcall.operations.check import run_checks
     from rowcall.scaffold.upgrade import require_current
     from rowcall.serving.server import check_api
 
-    project = read_project(target)
+    project = project_for(target)
     require_current(project.root)
     yield from run_checks(project)
     yield run_check("Prefect", check_api)

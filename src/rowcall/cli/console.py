@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from decimal import Decimal
 from typing import Any
@@ -39,18 +39,20 @@ def complain(text: str) -> None:
     err.print(harmless(text), style="red", soft_wrap=True)
 
 
-def remark(text: str) -> None:
-    err.print(harmless(text), style="dim", soft_wrap=True)
+def remark(text: str, style: str = "dim") -> None:
+    err.print(harmless(text), style=style, soft_wrap=True)
 
 
-def show_dbt_log() -> None:
+def show_log(logger: logging.Logger, show: Callable[[logging.LogRecord], None]) -> logging.Handler:
+    """Has each of the logger's records shown, from INFO up."""
+
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            err.print(harmless(f"dbt: {record.getMessage()}"), soft_wrap=True)
+            show(record)
 
-    logger = logging.getLogger("rowcall.dbt")
-    logger.addHandler(Handler())
+    logger.addHandler(handler := Handler())
     logger.setLevel(logging.INFO)
+    return handler
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, group_digits: bool = True) -> None:
@@ -100,19 +102,15 @@ def showing_progress() -> Iterator[None]:
     last = time.monotonic() - _QUIET_SECONDS + 1
     spinner = out.status("Working") if out.is_terminal else None
 
-    class Handler(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            nonlocal last
-            activity = harmless(record.getMessage())
-            if spinner:
-                spinner.update(Text(activity, no_wrap=True, overflow="ellipsis"))
-            elif record.levelno > logging.INFO or time.monotonic() - last >= _QUIET_SECONDS:
-                last = time.monotonic()
-                err.print(f"... {activity}", soft_wrap=True)
+    def show(record: logging.LogRecord) -> None:
+        nonlocal last
+        if spinner:
+            spinner.update(Text(harmless(record.getMessage()), no_wrap=True, overflow="ellipsis"))
+        elif record.levelno > logging.INFO or time.monotonic() - last >= _QUIET_SECONDS:
+            last = time.monotonic()
+            remark(f"... {record.getMessage()}", "")
 
-    handler = Handler()
-    progress.logger.addHandler(handler)
-    progress.logger.setLevel(logging.INFO)
+    handler = show_log(progress.logger, show)
     progress.logger.propagate = False
     try:
         with spinner or nullcontext():

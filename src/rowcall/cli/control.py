@@ -6,7 +6,7 @@ import typer
 
 from rowcall.cli.console import say, show_table, showing_progress
 from rowcall.cli.lakehouse import follow_in_lakehouse
-from rowcall.cli.options import Target, Yes
+from rowcall.cli.options import Target, Yes, project_for
 
 _Name = Annotated[str, typer.Argument(metavar="NAME", help="A source or a pipeline; source:NAME if both have it.")]
 _Pipeline = Annotated[str, typer.Argument(metavar="PIPELINE")]
@@ -19,10 +19,9 @@ def rollback(
     target: Target = None,
 ) -> None:
     """Give readers an earlier publication at once, and pause the pipeline."""
-    from rowcall.config.read import read_project
     from rowcall.operations.rollback import plan_rollback, roll_back
 
-    project = read_project(target, needs_sources=False)
+    project = project_for(target, needs_sources=False)
     plan = plan_rollback(project, pipeline, to)
     say(
         f"This gives readers of {pipeline} publication {plan.to.id}, of {plan.to.published_at:%Y-%m-%d %H:%M:%S} UTC.",
@@ -57,11 +56,10 @@ def resume(name: _Name, target: Target = None) -> None:
 
 
 def _set_pause(target: str | None, name: str, *, is_paused: bool, reason: str = "") -> None:
-    from rowcall.config.read import read_project
     from rowcall.operations.pause import set_pause
 
     with showing_progress():
-        outcomes = set_pause(read_project(target, needs_sources=False), name, is_paused=is_paused, reason=reason)
+        outcomes = set_pause(project_for(target, needs_sources=False), name, is_paused=is_paused, reason=reason)
     for outcome in outcomes:
         say(outcome)
 

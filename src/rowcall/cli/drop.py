@@ -1,12 +1,12 @@
-"""`rowcall drop`."""
+"""`rowcall drop` and `rowcall drop-slot`."""
 
 from typing import Annotated
 
 import typer
 
-from rowcall.cli.console import say
+from rowcall.cli.console import say, showing_progress
 from rowcall.cli.lakehouse import follow_in_lakehouse
-from rowcall.cli.options import Target, Yes
+from rowcall.cli.options import Target, Yes, project_for
 
 
 def drop(
@@ -16,10 +16,9 @@ def drop(
     target: Target = None,
 ) -> None:
     """Drop a table, source or pipeline that is no longer in the project."""
-    from rowcall.config.read import read_project
     from rowcall.operations.drop import drop_leftovers, find_leftovers
 
-    project = read_project(target)
+    project = project_for(target)
     if not (yes or keep_tables):
         tables = find_leftovers(project, name).dropped
         say("This drops, for good, with all that Rowcall keeps of them:")
@@ -28,3 +27,15 @@ def drop(
         typer.confirm("Go on?", abort=True)
     say(drop_leftovers(project, name, keep_tables=keep_tables))
     follow_in_lakehouse(project)
+
+
+def drop_slot(
+    source: Annotated[str, typer.Argument(metavar="SOURCE")],
+    forget: Annotated[bool, typer.Option("--forget", help="Leave the server alone, say because it is gone.")] = False,
+    target: Target = None,
+) -> None:
+    """Remove a Postgres source's replication slot and publication. Its raw tables stay."""
+    from rowcall.sources.postgres.removal import remove_slot
+
+    with showing_progress():
+        say(remove_slot(project_for(target), source, only_forget=forget))

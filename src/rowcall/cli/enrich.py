@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rowcall.cli.console import say
-from rowcall.cli.options import Target
+from rowcall.cli.options import Target, project_for, reading
 from rowcall.core.wording import counted
 
 if TYPE_CHECKING:
@@ -24,18 +24,16 @@ def enrich(
     """Ask the language model about the rows that have no answer yet."""
     from rowcall.cli.summaries import show_no_model
     from rowcall.cli.work import working
-    from rowcall.config.read import read_project
     from rowcall.enrich import status
     from rowcall.enrich.providers import has_model
     from rowcall.enrich.run import chosen
-    from rowcall.ledger.connect import open_warehouse
 
-    project = read_project(target)
+    project = project_for(target)
     names = chosen(project, names)
     if not names:
         say("rowcall.yml has no enrichments.")
     elif dry_run:
-        with open_warehouse(project).read() as db:
+        with reading(project) as db:
             plans = [status.dry_run(db, project, name, retry_failed=retry_failed) for name in names]
         for plan in plans:
             _show(plan)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rowcall.cli.console import say, show_table, showing_progress
-from rowcall.cli.options import Target, Yes
+from rowcall.cli.options import Target, Yes, project_for
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.wording import counted
 
@@ -30,14 +30,13 @@ def erase(
 ) -> None:
     """Remove rows from a raw table and from all that they reached, for good."""
     from rowcall.cli.summaries import show_build
-    from rowcall.config.read import read_project
     from rowcall.operations.erase import run as engine
 
     if len(where or ()) > 1:
         raise SettingsError("Give `--where` once. For another value, run the command again.")
     if accept == bool(where):
         raise SettingsError("Give either `--where COLUMN=VALUE`, or `--accept` to end an erasure that left something.")
-    project = read_project(target)
+    project = project_for(target)
     if not where:
         _accept(project, table, yes)
         return

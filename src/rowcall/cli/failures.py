@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rowcall.cli.console import say, show_json, show_table
-from rowcall.cli.options import Json, Sandbox, Target, project_for
+from rowcall.cli.options import Json, Sandbox, Target, project_for, reading
 from rowcall.core.errors import SettingsError
 from rowcall.core.wording import counted
 
@@ -23,10 +23,9 @@ def failures(
 ) -> None:
     """Show the rows that failed a test when it last ran, with its model and its SQL."""
     from rowcall.ledger.builds import read_nodes
-    from rowcall.ledger.connect import open_warehouse
     from rowcall.ledger.failures import read_failures
 
-    with open_warehouse(project_for(target, sandbox)).read() as db:
+    with reading(project_for(target, sandbox)) as db:
         every, names = read_failures(db), {state.name for state in read_nodes(db).values()}
     found = [failure for failure in every if test in (None, failure.test, *failure.model.split(", "))]
     if test and not found and test not in names:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rowcall.cli.console import say, show_json, show_table
-from rowcall.cli.options import Json, Target
+from rowcall.cli.options import Json, Target, project_for, reading
 from rowcall.core.wording import listed
 
 
@@ -16,11 +16,9 @@ def history(
     target: Target = None,
 ) -> None:
     """List the publications that are kept, newest first, with what each changed and what caused it."""
-    from rowcall.config.read import read_project
-    from rowcall.ledger.connect import open_warehouse
     from rowcall.operations.history import read_history
 
-    with open_warehouse(read_project(target, needs_sources=False)).read() as db:
+    with reading(project_for(target, needs_sources=False)) as db:
         found = read_history(db, pipeline)
     if as_json:
         show_json(found)
@@ -45,11 +43,9 @@ def diff(
 ) -> None:
     """Show the rows that a model gained, lost and changed between two publications."""
     from rowcall.cli.diffs import show_examples
-    from rowcall.config.read import read_project
-    from rowcall.ledger.connect import open_warehouse
     from rowcall.operations.history import diff_model
 
-    with open_warehouse(read_project(target, needs_sources=False)).read() as db:
+    with reading(project_for(target, needs_sources=False)) as db:
         found = diff_model(db, model, before, after)
     counts = found.diff
     if as_json:

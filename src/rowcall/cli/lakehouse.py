@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rowcall.cli.console import complain, say, showing_progress
-from rowcall.cli.options import Target
+from rowcall.cli.options import Target, project_for
 from rowcall.core.errors import RowcallError, SettingsError, unredacted
 
 if TYPE_CHECKING:
@@ -23,9 +23,8 @@ def lakehouse(
     target: Target = None,
 ) -> None:
     """Bring the Delta tables to what the warehouse holds, and check their files."""
-    from rowcall.config.read import read_project
 
-    project = read_project(target, needs_sources=False)
+    project = project_for(target, needs_sources=False)
     if forget is not None:
         from rowcall.operations.erase.lakehouse import forget_lakehouse
 

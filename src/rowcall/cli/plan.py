@@ -5,17 +5,16 @@ from contextlib import nullcontext
 import typer
 
 from rowcall.cli.console import complain, say, show_json, show_table, showing_progress
-from rowcall.cli.options import Json, Target
+from rowcall.cli.options import Json, Target, project_for
 from rowcall.core.errors import unredacted
 from rowcall.core.wording import counted, listed
 
 
 def plan(as_json: Json = False, target: Target = None) -> None:
     """Say what `rowcall run` would load and build, and why. It changes nothing."""
-    from rowcall.config.read import read_project
     from rowcall.operations.plan import plan_run
 
-    project = read_project(target)
+    project = project_for(target)
     with nullcontext() if as_json else showing_progress():
         found = plan_run(project)
     loads = [{"table": str(load.table), "reason": load.reason} for load in found.load]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from rowcall.cli.console import say, show_json, show_table
-from rowcall.cli.options import Json, Target
+from rowcall.cli.options import Json, Target, project_for, reading
 from rowcall.core.errors import SettingsError
 from rowcall.core.wording import counted
 
@@ -19,17 +19,15 @@ def quarantine(
 ) -> None:
     """List the rejected rows by reason, or export them for a spreadsheet."""
     from rowcall.config.files import FileSource
-    from rowcall.config.read import read_project
-    from rowcall.ledger.connect import open_warehouse
     from rowcall.ledger.quarantine import Scope, by_reason
     from rowcall.operations.quarantine import export_rows
 
-    project = read_project(target)
+    project = project_for(target)
     source, _, table = what.partition(".")
     if source and table not in ("", *project.source_of(source, FileSource).tables):
         raise SettingsError(f"The source {source} has no table {table}.")
     scope = Scope(source, table)
-    with open_warehouse(project).read() as db:
+    with reading(project) as db:
         reasons = by_reason(db, scope)
         exported = export_rows(db, scope, export) if export else 0
     if as_json:

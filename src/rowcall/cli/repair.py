@@ -3,15 +3,14 @@
 import typer
 
 from rowcall.cli.console import say, showing_progress
-from rowcall.cli.options import Target
+from rowcall.cli.options import Target, project_for
 
 
 def repair(target: Target = None) -> None:
     """Copy a damaged DuckDB file, repair it, and load and build again what was damaged."""
-    from rowcall.config.read import read_project
     from rowcall.operations import repair as engine
 
-    project = read_project(target)
+    project = project_for(target)
     with showing_progress():
         report = engine.repair(project)
     if report is None:

@@ -1,10 +1,12 @@
-"""The commands that do work. Each runs the project's flows, and prints what they report."""
+"""The commands that run the project's flows: once, or whenever data arrives."""
 
 from typing import Annotated
 
 import typer
 
 from rowcall.cli.options import Sandbox, Target, project_for
+
+Port = Annotated[int | None, typer.Option(min=1, max=65535, help="For the local server. Default: 4200, or a free one.")]
 
 
 def run(target: Target = None) -> None:
@@ -85,3 +87,17 @@ def dbt(context: typer.Context, sandbox: Sandbox = None, target: Target = None) 
     from rowcall.transform.passthrough import run_dbt
 
     raise typer.Exit(run_dbt(project_for(target, sandbox), context.args))
+
+
+def serve(port: Port = None, target: Target = None) -> None:
+    """Stay up, and load, build, enrich and publish whenever data arrives."""
+    from rowcall.cli.serve import serve_project
+
+    serve_project(project_for(target), port)
+
+
+def listen(target: Target = None) -> None:
+    """Only turn arrivals into Prefect events, for deployments that a work pool runs."""
+    from rowcall.cli.serve import listen_to_project
+
+    listen_to_project(project_for(target))

@@ -9,7 +9,7 @@ import typer
 
 from rowcall.cli.console import say, show_json, show_table, showing_progress
 from rowcall.cli.diffs import show_examples
-from rowcall.cli.options import Json, Target
+from rowcall.cli.options import Json, Target, project_for
 from rowcall.core.wording import counted
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ def sandbox(
     target: Target = None,
 ) -> None:
     """Build and check your edits apart from production, and show what they change."""
-    from rowcall.config.read import read_project
     from rowcall.core.names import snake_case
     from rowcall.ledger.commands import user_name
     from rowcall.ledger.connect import open_warehouse
@@ -35,7 +34,7 @@ def sandbox(
 
     if empty + drop + shell > 1 or (markdown and as_json):
         raise typer.BadParameter("Give one of --empty, --drop and --shell, and one of --markdown and --json.")
-    project, name = read_project(target, needs_sources=False), snake_case(name or user_name())
+    project, name = project_for(target, needs_sources=False), snake_case(name or user_name())
     if drop:
         say(
             f"Dropped the sandbox {name}."
@@ -81,7 +80,7 @@ def _document(report: "SandboxReport") -> dict[str, Any]:
 
 
 def _show(report: "SandboxReport") -> None:
-    from rowcall.cli.summaries import show_problems
+    from rowcall.cli.summaries import show_finding, show_problems
 
     if not (report.models or report.tests_passed or report.errors):
         say("The project has no model." if report.is_empty else "No model differs from what production was built with.")
@@ -103,8 +102,6 @@ def _show(report: "SandboxReport") -> None:
             show_examples(model.diff, model.name)
     show_problems(report.warnings, report.errors)
     for finding in report.findings:
-        parts = (finding.summary, finding.samples, finding.advice if finding.is_error else "")
-        text = f"  {finding.severity}: {finding.title}. {' '.join(filter(None, parts))}"
-        say(text, "red" if finding.is_error else "yellow")
+        show_finding(finding)
     if not report.is_empty:
         say(f'\nProduction is as it was. To look around: rowcall query --sandbox {report.name} "select ..."')

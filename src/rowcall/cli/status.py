@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from rowcall.cli.console import remark, say, show_json, show_table
-from rowcall.cli.options import Json, Target
+from rowcall.cli.options import Json, Target, project_for
 from rowcall.core.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -22,12 +22,11 @@ _JSON_KEYS = (
 
 def status(as_json: Json = False, target: Target = None) -> None:
     """Show where every table, pipeline and model stands. Exits 1 while something needs attention."""
-    from rowcall.config.read import read_project
     from rowcall.ledger.connect import open_warehouse
     from rowcall.operations.status import read_status
     from rowcall.serving.standby import running_standby
 
-    project = read_project(target)
+    project = project_for(target)
     warehouse = open_warehouse(project)
     if delay := warehouse.delay():
         remark(delay)

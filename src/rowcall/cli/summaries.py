@@ -9,6 +9,7 @@ from rowcall.core.errors import unredacted
 from rowcall.core.wording import counted, listed
 from rowcall.enrich.report import EnrichReport
 from rowcall.lakehouse.report import LakehouseReport
+from rowcall.ledger.findings import Finding
 from rowcall.ledger.loads import LoadReport
 from rowcall.transform.report import BuildReport
 
@@ -63,6 +64,11 @@ def show_problems(warnings: Sequence[Attention], errors: Sequence[Attention]) ->
         say(f"  {problem.kind} {problem.subject} failed: {text(problem)}", "red")
 
 
+def show_finding(finding: Finding) -> None:
+    text = " ".join(filter(None, (finding.summary, finding.samples, finding.advice if finding.is_error else "")))
+    say(f"  {finding.severity}: {finding.title}. {text}", "red" if finding.is_error else "yellow")
+
+
 def show_build(report: BuildReport) -> None:
     if report.built or report.tests_passed or report.errors:
         failed = f", {len(report.errors):,} failed" if report.errors else ""
@@ -75,9 +81,7 @@ def show_build(report: BuildReport) -> None:
     show_problems(report.warnings, report.errors)
     shown = [finding for finding in report.findings if finding.is_error or finding in report.new_findings][:_SHOWN]
     for finding in shown:
-        rest = f" {finding.advice}" if finding.is_error else ""
-        text = " ".join(filter(None, (finding.summary, finding.samples)))
-        say(f"  {finding.severity}: {finding.title}. {text}{rest}", "red" if rest else "yellow")
+        show_finding(finding)
     if more := len(report.findings) - len(shown):
         say(f"  `rowcall audit` lists {counted(more, 'more finding' if shown else 'earlier finding')}.", "yellow")
     for pipeline in report.pipelines:

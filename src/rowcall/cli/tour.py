@@ -13,7 +13,7 @@ from rowcall.cli.adoption_tour import show_adoption
 from rowcall.cli.console import say, showing_progress
 from rowcall.cli.init import new_project
 from rowcall.cli.query import show_result
-from rowcall.cli.serve_loop import note, serve_project
+from rowcall.cli.serve import note, serve_project
 from rowcall.cli.work import connected, working
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project

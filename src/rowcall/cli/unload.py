@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rowcall.cli.console import complain, say
-from rowcall.cli.options import Target, Yes
+from rowcall.cli.options import Target, Yes, project_for
 
 if TYPE_CHECKING:
     from rowcall.operations.unload import UnloadReport
@@ -23,12 +23,11 @@ def unload(
 ) -> None:
     """Make it as if these files had never come, and publish what follows."""
     from rowcall.cli.work import working
-    from rowcall.config.read import read_project
     from rowcall.core.wording import counted
     from rowcall.operations.unload import unload as unload_files
     from rowcall.scaffold.upgrade import require_current
 
-    project = read_project(target)
+    project = project_for(target)
     require_current(project.root)
     handlers = list(logging.root.handlers)
     report = unload_files(project, source, files, _show, None if yes else lambda: typer.confirm("Go on?", abort=True))

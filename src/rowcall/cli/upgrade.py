@@ -6,7 +6,7 @@ import typer
 
 from rowcall import __version__
 from rowcall.cli.console import complain, say
-from rowcall.cli.options import Target
+from rowcall.cli.options import Target, project_for
 from rowcall.core.errors import RowcallError
 from rowcall.core.wording import counted
 
@@ -46,13 +46,12 @@ def upgrade(target: Target = None) -> None:
 
 def _record(report: "UpgradeReport", target: str | None) -> None:
     """The files are upgraded all the same on a machine that cannot reach the warehouse."""
-    from rowcall.config.read import read_project
     from rowcall.ledger.commands import record_command
     from rowcall.ledger.connect import open_warehouse
 
     files = counted(len(report.replaced + report.added + report.removed), "file")
     try:
-        with open_warehouse(read_project(target)).write() as db:
+        with open_warehouse(project_for(target)).write() as db:
             record_command(db, "upgrade", f"From {report.from_version} to {__version__}: {files} changed.")
     except RowcallError as error:
         say(f"The upgrade is not recorded in the ledger. {error.detail}", "yellow")

@@ -8,7 +8,7 @@ import typer
 
 from rowcall.cli.console import complain, say, show_json, show_table, showing_progress
 from rowcall.cli.lakehouse import follow_in_lakehouse
-from rowcall.cli.options import Json, Target
+from rowcall.cli.options import Json, Target, project_for
 from rowcall.core.errors import TransientError, unredacted
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ def verify(
     target: Target = None,
 ) -> None:
     """Compare raw tables with their sources. It exits 1 if they differ."""
-    from rowcall.config.read import read_project
     from rowcall.operations.verify import verify as verify_source
     from rowcall.sources.kinds import load_flows
     from rowcall.sources.verification import VerifyReport
@@ -34,7 +33,7 @@ def verify(
         raise typer.BadParameter("Name both: rowcall verify SOURCE --against SCHEMA")
     if against and mend:
         raise typer.BadParameter("--mend repairs from the source itself. Leave out --against.")
-    project, reports = read_project(target), []
+    project, reports = project_for(target), []
     with nullcontext() if as_json else showing_progress():
         for name in [source] if source else load_flows(project):
             try:

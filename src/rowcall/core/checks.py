@@ -13,7 +13,7 @@ ProblemsAndNote = tuple[list[str], str]
 class CheckResult:
     subject: str
     problems: list[str]
-    """Each says how to mend it."""
+    """Each says how to fix it."""
     note: str = ""
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self
 
 
 class RowcallError(Exception):
-    """A failure that trying again will not mend. A command prints its `detail` and exits 1."""
+    """A failure that trying again will not fix. A command prints its `detail` and exits 1."""
 
     exit_code = 1
 
@@ -33,7 +33,7 @@ class StopsTheRun(RowcallError):
 
 
 class TransientError(StopsTheRun):
-    """A failure that another try may mend, such as a dropped connection. Flows retry it with back-off."""
+    """A failure that another try may fix, such as a dropped connection. Flows retry it with back-off."""
 
 
 @contextmanager

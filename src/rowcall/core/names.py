@@ -68,6 +68,11 @@ def snake_case_all(names: Iterable[str], place: str) -> dict[str, str]:
     return {name: snake for snake, name in taken.items()}
 
 
+def data_columns(names: Iterable[str]) -> list[str]:
+    """Picks the source's own columns from those of a raw table."""
+    return [name for name in names if name not in SYSTEM_COLUMNS and "__" not in name]
+
+
 def raw_schema(source: str) -> str:
     return f"raw_{source}"
 

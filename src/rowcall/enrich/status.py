@@ -34,7 +34,7 @@ class EnrichmentStatus:
     waits_for: str | None
     """Why it cannot run now, where that is no fault."""
     problem: str | None
-    """What somebody should mend. It begins with the enrichment's name."""
+    """What somebody should fix. It begins with the enrichment's name."""
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rowcall.core.names import SYNCED
+from rowcall.core.ranges import place_among
 from rowcall.core.relation import Relation
 from rowcall.lakehouse.names import column_names
 from rowcall.lakehouse.parts import Checksum, Part, Range, boundary, plan, rows_for_a_file
-from rowcall.lakehouse.sorting import SortedRows
+from rowcall.lakehouse.sorting import sort_rows
 from rowcall.warehouse.export import export_columns, row_bytes
 from rowcall.warehouse.interface import ExportColumn, Session
 
@@ -106,7 +107,7 @@ class TableExport:
     def _checksums(self, rows: str, parts: Sequence[Part]) -> tuple[list[Checksum], int]:
         """One for the range of each file, or else one of all rows; and about how many bytes a row has."""
         lengths = "".join(f", sum({term})" for term in row_bytes(self._db, self._selected))
-        place = _place_among([part.start for part in parts])
+        place = place_among("p", [part.start for part in parts])
         found, size = [Checksum()] * max(len(parts), 1), 0
         query = f"select place, count(*), sum(h){lengths} from (select {place} as place, r.* from {rows}) group by 1"
         for index, count, total, *sizes in self._db.rows(query):
@@ -114,24 +115,13 @@ class TableExport:
             size += sum(int(each or 0) for each in sizes)
         return found, len(self._columns) * _BYTES_OF_A_VALUE + size // max(sum(each.rows for each in found), 1)
 
-    def _fetch(self, rows: str, ranges: Sequence[Range], width: int, file: Path) -> SortedRows:
+    def _fetch(self, rows: str, ranges: Sequence[Range], width: int, file: Path) -> Iterable[pa.RecordBatch]:
         edges = [0, *(edge for each in ranges for edge in (each.start, each.end) if edge is not None)]
         fields = [("p", pa.decimal128(38, 0)), ("h", pa.decimal128(38, 0))]
         schema = pa.schema([*fields, *((f"c{place}", kind) for place, kind in enumerate(self.schema.types))])
-        query, size = (
-            f"select * from {rows} where {_place_among(edges)} % 2 = 1",
-            min(_BATCH_ROWS, _BATCH_BYTES // width),
-        )
-        return SortedRows(self._db.batches(query, schema, max(size, 1)), schema, file)
-
-
-def _place_among(starts: Sequence[int], first: int = 0) -> str:
-    """SQL for the index of the last of these that `p` has reached, by halving."""
-    if len(starts) <= 1:
-        return str(first)
-    half = len(starts) // 2
-    lower, upper = _place_among(starts[:half], first), _place_among(starts[half:], first + half)
-    return f"case when p < {starts[half]} then {lower} else {upper} end"
+        query = f"select * from {rows} where {place_among('p', edges)} % 2 = 1"
+        size = min(_BATCH_ROWS, _BATCH_BYTES // width)
+        return sort_rows(self._db.batches(query, schema, max(size, 1)), schema, file)
 
 
 class _PartWriter:

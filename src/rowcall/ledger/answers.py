@@ -1,10 +1,11 @@
 """The ledger's record of model calls: the cache of answers, what was spent, and each enrichment's last run."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from rowcall.core.relation import Relation
+from rowcall.ledger.records import add_records, is_among, read_records
 from rowcall.ledger.state import tick, utc_now
 from rowcall.warehouse.interface import Session
 
@@ -122,26 +123,23 @@ def forget_failures(db: Session, task: str) -> None:
 
 
 def read_last_run(db: Session, enrichment: str) -> LastRun:
-    columns = ", ".join(field.name for field in fields(LastRun))
-    rows = db.rows(f"select {columns} from rowcall.enrichments where name = ?", [enrichment])
-    return LastRun(*rows[0]) if rows else LastRun(enrichment)
+    return next(iter(read_records(db, "enrichments", LastRun, "where name = ?", [enrichment])), LastRun(enrichment))
 
 
 def write_last_run(db: Session, run: LastRun) -> None:
     with db.transaction():
         db.execute("delete from rowcall.enrichments where name = ?", [run.name])
-        db.insert(Relation("rowcall", "enrichments"), [asdict(run)])
+        add_records(db, "enrichments", [run])
 
 
 _ELSEWHERE = "(asked_by <> ? and asked_at > ?)"
 
 
 def _of(keys: Sequence[str]) -> str:
-    return f"task = ? and input_key in ({', '.join('?' * len(keys))})"
+    return f"task = ? and {is_among('input_key', keys)}"
 
 
 def _write(db: Session, enrichment: str, task: str, entries: Sequence[Entry], asker: str | None, at: datetime) -> None:
     if keys := [entry.input_key for entry in entries]:
         db.execute(f"delete from rowcall.answers where {_of(keys)}", [task, *keys])
-        shared = {"task": task, "enrichment": enrichment, "asked_by": asker, "asked_at": at}
-        db.insert(Relation("rowcall", "answers"), [shared | asdict(entry) for entry in entries])
+        add_records(db, "answers", entries, task=task, enrichment=enrichment, asked_by=asker, asked_at=at)

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 
 from rowcall.core.relation import Relation
 from rowcall.ledger.findings import BLOCKING, Finding, in_order
+from rowcall.ledger.records import read_records, write_records
 from rowcall.warehouse.interface import Session
 
 DRIFT_REQUEST = "drift_request"
@@ -39,26 +40,19 @@ class ModelEntry:
 
 
 def read_models(db: Session, *, with_tests: bool = False) -> dict[str, ModelEntry]:
-    columns = ", ".join(field.name for field in fields(ModelEntry))
     which = "" if with_tests else "where kind not in ('test', 'unit_test')"
-    rows = db.rows(f"select {columns} from rowcall.models {which} order by name")
-    return {row[0]: ModelEntry(*row) for row in rows}
+    return {model.node_id: model for model in read_records(db, "models", ModelEntry, f"{which} order by name")}
 
 
 def read_findings(db: Session) -> list[Finding]:
     query = "select node_id, check_name, subject, summary, advice, samples, severity, join_names, row_count, total_rows"
-    return in_order(
-        Finding(
-            *(id, check, subject, summary, advice or "", samples or ""),
-            is_warning_only=check in BLOCKING and severity != "error",
-            join_names=tuple(json.loads(joins or "[]")),
-            rows=rows or 0,
-            total=total or 0,
-        )
-        for id, check, subject, summary, advice, samples, severity, joins, rows, total in db.rows(
-            f"{query} from rowcall.findings"
-        )
-    )
+    findings = []
+    for id, check, subject, summary, advice, samples, severity, joins, *counts in db.rows(
+        f"{query} from rowcall.findings"
+    ):
+        is_warning_only, names = check in BLOCKING and severity != "error", tuple(json.loads(joins))
+        findings.append(Finding(id, check, subject, summary, advice, samples, is_warning_only, names, *counts))
+    return in_order(findings)
 
 
 def write_audit(
@@ -66,9 +60,7 @@ def write_audit(
 ) -> None:
     """Writes the models that differ. Without `findings`, those stay as they are."""
     with db.transaction():
-        if stale := [id for id, entry in before.items() if after.get(id) != entry]:
-            db.execute(f"delete from rowcall.models where node_id in ({', '.join('?' * len(stale))})", stale)
-        db.insert(Relation("rowcall", "models"), [asdict(e) for id, e in after.items() if before.get(id) != e])
+        write_records(db, "models", "node_id", before.values(), after.values())
         if findings is not None:
             db.execute("delete from rowcall.findings")
             db.insert(Relation("rowcall", "findings"), list(map(_finding_entry, findings)))

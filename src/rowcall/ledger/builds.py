@@ -1,11 +1,12 @@
 """The ledger's record of dbt nodes and of pipelines."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from rowcall.core.relation import Relation
+from rowcall.ledger.records import add_records, read_records
 from rowcall.ledger.state import tick
 from rowcall.warehouse.interface import Session
 
@@ -52,8 +53,7 @@ class BuildTimes:
 
 
 def read_nodes(db: Session) -> dict[str, NodeState]:
-    columns = ", ".join(field.name for field in fields(NodeState))
-    return {row[0]: NodeState(*row) for row in db.rows(f"select {columns} from rowcall.nodes")}
+    return {state.node_id: state for state in read_records(db, "nodes", NodeState, "")}
 
 
 def write_nodes(db: Session, states: Mapping[str, NodeState]) -> None:
@@ -61,8 +61,7 @@ def write_nodes(db: Session, states: Mapping[str, NodeState]) -> None:
 
 
 def read_pipelines(db: Session) -> dict[str, PipelineState]:
-    columns = ", ".join(field.name for field in fields(PipelineState))
-    return {row[0]: PipelineState(*row) for row in db.rows(f"select {columns} from rowcall.pipelines order by name")}
+    return {state.name: state for state in read_records(db, "pipelines", PipelineState)}
 
 
 def write_pipelines(db: Session, states: Iterable[PipelineState]) -> None:
@@ -72,7 +71,7 @@ def write_pipelines(db: Session, states: Iterable[PipelineState]) -> None:
 def _replace_all(db: Session, table: str, states: Iterable[NodeState] | Iterable[PipelineState]) -> None:
     with db.joined_transaction():
         db.execute(f"delete from rowcall.{table}")
-        db.insert(Relation("rowcall", table), [asdict(state) for state in states])
+        add_records(db, table, [*states])
 
 
 def record_build(db: Session, started_at: datetime, *, models_built: int, tests_passed: int, failures: int) -> None:

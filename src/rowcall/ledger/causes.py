@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from rowcall.ledger.postgres import lsn_text
 from rowcall.ledger.tables import read_tables
 from rowcall.warehouse.interface import Session
 
@@ -27,7 +28,5 @@ def arrivals_since(db: Session, tables: Collection[str], since: datetime | None)
         "tables": sorted(map(str, changed)),
         "files": files[:_MOST_FILES],
         "file_count": len(files),
-        "positions": {
-            name: f"{lsn >> 32:X}/{lsn & 0xFFFFFFFF:X}" for name, lsn in positions if name in changed.values()
-        },
+        "positions": {name: lsn_text(lsn) for name, lsn in positions if name in changed.values()},
     }

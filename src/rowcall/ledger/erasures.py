@@ -12,6 +12,7 @@ import msgspec
 from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.ledger.notices import clear_notice, set_notice
+from rowcall.ledger.records import in_lists
 from rowcall.ledger.state import delete_state, get_state, set_state, states_with_prefix, tick
 from rowcall.warehouse.interface import Session
 
@@ -21,7 +22,6 @@ HOLD_VALUES = frozenset(
 )
 """The tables of the ledger in which a row's value can stand."""
 _SECRET, _EXCLUDED = "erasure_secret", "excluded_columns"
-_AT_ONCE = 1000
 _OF_TABLE = "from rowcall.erasures where schema_name = ? and table_name = ?"
 
 Rule = Literal["value", "key", "case"]
@@ -112,19 +112,17 @@ def forget_bad_rows(db: Session, source: str, table: str, is_erased: Callable[[s
     for name in _QUARANTINES:
         found = db.rows(f"select distinct md5(record), record from rowcall.{name} where {scope}", [source, table])
         hashes = [hashed for hashed, record in found if is_erased(record)]
-        for start in range(0, len(hashes), _AT_ONCE):
-            some = hashes[start : start + _AT_ONCE]
-            among = f"md5(record) in ({', '.join('?' * len(some))})"
+        for among, some in in_lists("md5(record)", hashes):
             count += db.execute(f"delete from rowcall.{name} where {scope} and {among}", [source, table, *some])
     return count
 
 
 def forget_samples(db: Session, node_ids: Collection[str]) -> None:
     """The rows that these tests and the findings on these models quote. That they failed stays known."""
-    if node_ids:
-        among = f"in ({', '.join('?' * len(node_ids))})"
-        db.execute(f"update rowcall.failures set first_rows = '[]' where test_id {among}", sorted(node_ids))
-        db.execute(f"update rowcall.findings set samples = '' where node_id {among}", sorted(node_ids))
+    for among, some in in_lists("test_id", node_ids):
+        db.execute(f"update rowcall.failures set first_rows = '[]' where {among}", some)
+    for among, some in in_lists("node_id", node_ids):
+        db.execute(f"update rowcall.findings set samples = '' where {among}", some)
 
 
 def forget_answers(db: Session, enrichment: str, needed: Sequence[tuple[str, Sequence[str]]]) -> int:

@@ -25,6 +25,4 @@ def read_failures(db: Session) -> list[Failure]:
 def write_failures(db: Session, new: Iterable[Failure], standing: Collection[str]) -> None:
     """Of the earlier ones, those of the tests in `standing` stay."""
     before = read_failures(db)
-    if (after := [*(failure for failure in before if failure.test_id in standing), *new]) != before:
-        with db.joined_transaction():
-            write_records(db, "failures", "test_id", before, after)
+    write_records(db, "failures", "test_id", before, [*(each for each in before if each.test_id in standing), *new])

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Literal
 
 import pyarrow as pa
 
 from rowcall.core.relation import Relation
+from rowcall.ledger.records import add_records, in_lists, read_records
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
@@ -17,7 +18,6 @@ Status = Literal["loaded", "refused", "superseded", "removed", "unmatched", "ove
 NO_TABLE = ""
 CLOCK_SKEW = timedelta(minutes=5)
 """How far a store's clock may be ahead before a file counts as dated in the future."""
-_LIST_LIMIT = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +70,7 @@ class NotedFile:
     reason: str
 
 
-_FIELDS = [field.name for field in fields(FileEntry)]
-_SELECT = f"select {', '.join(_FIELDS)} from rowcall.files where source = ? and table_name = ?"
+_OF_TABLE = "where source = ? and table_name = ?"
 _OVERWRITTEN = ("file", "version", "size", "checksum", "first_modified", "first_seen")
 _COUNTS = ("rows_read", "rows_loaded", "rows_quarantined", "lines_skipped")
 _UPDATED = {
@@ -84,22 +83,24 @@ def read_entries(
     db: Session, source: str, table: str, paths: Collection[str] | None = None, sizes: Collection[int] = ()
 ) -> set[FileEntry]:
     """All of a table's entries; or those of some paths, and those of some sizes."""
-    conditions = [("true", [])] if paths is None else [*_in_lists(paths), *_in_lists(sizes, "size")]
+    conditions = [("true", [])] if paths is None else [*in_lists("file", paths), *in_lists("size", sizes)]
     return {
-        FileEntry(*row)
+        entry
         for condition, some in conditions
-        for row in db.rows(f"{_SELECT} and {condition}", [source, table, *some])
+        for entry in read_records(db, "files", FileEntry, f"{_OF_TABLE} and {condition}", [source, table, *some])
     }
 
 
 def has_entry_after(db: Session, source: str, table: str, moment: datetime) -> bool:
-    return bool(db.rows(f"{_SELECT} and first_modified > ? limit 1", [source, table, moment]))
+    return bool(
+        db.rows(f"select 1 from rowcall.files {_OF_TABLE} and first_modified > ? limit 1", [source, table, moment])
+    )
 
 
 def last_loaded(db: Session, source: str, table: str) -> list[FileEntry]:
     """The loaded files of the latest commit that has any."""
-    query = f"{_SELECT} and status = 'loaded' qualify recorded_at = max(recorded_at) over ()"
-    return [FileEntry(*row) for row in db.rows(query, [source, table])]
+    which = f"{_OF_TABLE} and status = 'loaded' qualify recorded_at = max(recorded_at) over ()"
+    return read_records(db, "files", FileEntry, which, [source, table])
 
 
 def files_with_status(db: Session, status: Status) -> list[NotedFile]:
@@ -116,26 +117,22 @@ def count_loaded(db: Session) -> dict[tuple[str, str], int]:
 
 def forget(db: Session, source: str, table: str, paths: Collection[str], *, only_refusals: bool = False) -> None:
     """Removes the entries of these paths, and their bad rows."""
-    for condition, some in _in_lists(paths):
+    for condition, some in in_lists("file", paths):
         for name, status in (("files", "status"), ("quarantine", "file_status")):
             which = f" and {status} = 'refused'" if only_refusals else ""
-            db.execute(
-                f"delete from rowcall.{name} where source = ? and table_name = ? and {condition}{which}",
-                [source, table, *some],
-            )
+            db.execute(f"delete from rowcall.{name} {_OF_TABLE} and {condition}{which}", [source, table, *some])
 
 
 def add_entries(db: Session, source: str, table: str, entries: Sequence[FileEntry], at: datetime) -> None:
-    shared = {"source": source, "table_name": table, "recorded_at": at}
-    db.insert(Relation("rowcall", "files"), [shared | {name: getattr(e, name) for name in _FIELDS} for e in entries])
+    add_records(db, "files", entries, source=source, table_name=table, recorded_at=at)
 
 
 def read_overwritten(db: Session, source: str, table: str, paths: Collection[str]) -> list[FileEntry]:
     """What these paths held before their present entries."""
-    query = f"select {', '.join(_OVERWRITTEN)} from rowcall.overwritten_files where source = ? and table_name = ?"
+    query = f"select {', '.join(_OVERWRITTEN)} from rowcall.overwritten_files {_OF_TABLE}"
     found = [
         dict(zip(_OVERWRITTEN, row, strict=True))
-        for condition, some in _in_lists(paths)
+        for condition, some in in_lists("file", paths)
         for row in db.rows(f"{query} and {condition}", [source, table, *some])
     ]
     return [FileEntry(**row, modified=row["first_modified"], status="overwritten") for row in found]
@@ -150,10 +147,10 @@ def add_overwritten(db: Session, source: str, table: str, entries: Collection[Fi
 def keep_bad_rows(db: Session, source: str, table: str, paths: Collection[str], at: datetime, since: datetime) -> None:
     """Of loaded files that are about to give way. Those that were kept before `since` go."""
     columns = "source, table_name, file, line, reason, record, quarantined_at"
-    for condition, some in _in_lists(paths):
+    for condition, some in in_lists("file", paths):
         db.execute(
             f"insert into rowcall.overwritten_quarantine ({columns}, overruled_at) select {columns}, ?"
-            f" from rowcall.quarantine where source = ? and table_name = ? and file_status = 'loaded' and {condition}",
+            f" from rowcall.quarantine {_OF_TABLE} and file_status = 'loaded' and {condition}",
             [at, source, table, *some],
         )
     if paths:
@@ -162,11 +159,10 @@ def keep_bad_rows(db: Session, source: str, table: str, paths: Collection[str], 
 
 def mark_overwritten(db: Session, source: str, table: str, paths: Collection[str], at: datetime) -> None:
     """Call it in the commit that gives these paths other bytes."""
-    for condition, some in _in_lists(paths):
+    for condition, some in in_lists("file", paths):
         for name in ("overwritten_files", "overwritten_quarantine"):
             db.execute(
-                f"update rowcall.{name} set overwritten_at = ? where source = ? and table_name = ?"
-                f" and overwritten_at is null and {condition}",
+                f"update rowcall.{name} set overwritten_at = ? {_OF_TABLE} and overwritten_at is null and {condition}",
                 [at, source, table, *some],
             )
 
@@ -197,10 +193,3 @@ def prepare_updates(
 
     with closing(Spool(rows)) as spool, db.temp_table(spool, columns) as batch:
         yield apply
-
-
-def _in_lists(values: Collection[Any], column: str = "file") -> Iterator[tuple[str, list[Any]]]:
-    ordered = sorted(values)
-    for start in range(0, len(ordered), _LIST_LIMIT):
-        some = ordered[start : start + _LIST_LIMIT]
-        yield f"{column} in ({', '.join('?' * len(some))})", some

@@ -39,9 +39,7 @@ def save_entries(db: Session, entries: Iterable[DeltaEntry] = (), *, forgotten: 
     after = {entry.location: entry for entry in (*before, *entries)}
     for entry in forgotten:
         after.pop(entry.location, None)
-    if set(before) != set(after.values()):
-        with db.joined_transaction():
-            write_records(db, "lakehouse", "location", before, after.values())
+    write_records(db, "lakehouse", "location", before, after.values())
 
 
 def unreached_lakehouses(db: Session, settings: LakehouseSettings | None) -> list[str]:

@@ -40,5 +40,4 @@ def set_paused(db: Session, kind: PauseKind, name: str, is_paused: bool, reason:
     before = read_pauses(db)
     others = [pause for pause in before if (pause.kind, pause.name) != (kind, name)]
     new = [Pause(name, kind, utc_now(), user_name(), reason)] if is_paused else []
-    with db.joined_transaction():
-        write_records(db, "pauses", "name", before, [*others, *new])
+    write_records(db, "pauses", "name", before, [*others, *new])

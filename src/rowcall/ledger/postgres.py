@@ -112,6 +112,11 @@ class SyncState:
     """The tables whose first sync has got only part of the way. They are not among `tables`."""
 
 
+def lsn_text(position: int) -> str:
+    """Spells a position in the log as Postgres does."""
+    return f"{position >> 32:X}/{position & 0xFFFFFFFF:X}"
+
+
 def slot_name(db: Session, source: str) -> str:
     """The ledger's random id keeps two warehouses from ever sharing a slot."""
     name = f"rowcall_{str(get_state(db, 'id'))[:16]}_{source}"

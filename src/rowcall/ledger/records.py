@@ -1,42 +1,57 @@
-"""Reads and writes a small ledger table as dataclasses, whose fields are its columns."""
+"""Reads and writes ledger tables as dataclasses, whose fields are their columns."""
 
-from collections.abc import Iterable
-from dataclasses import Field, fields
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rowcall.core.names import LEDGER
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Parameters, Session
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 R = TypeVar("R", bound="DataclassInstance")
-_AT_ONCE = 5_000
-_STORED_NAMES = {"checksum": "stamp", "change_token": "write_mark"}
-"""The fields whose columns have another name."""
+_AT_ONCE = 1000
+_STORED_NAMES = {"stamps": {"checksum": "stamp", "change_token": "write_mark"}, "versions": {"checksum": "stamp"}}
+"""By table, the fields whose columns have another name."""
 
 
-def read_records(db: Session, table: str, kind: type[R]) -> list[R]:
-    """In the order of the first field."""
-    columns = ", ".join(db.quote(_column(field)) for field in fields(kind))
-    return [kind(*row) for row in db.rows(f"select {columns} from {LEDGER}.{table} order by 1")]
+def read_records(db: Session, table: str, kind: type[R], which: str = "order by 1", values: Parameters = ()) -> list[R]:
+    """`which` ends the query, as `where name = ?` does, and `values` are its parameters."""
+    columns = ", ".join(map(db.quote, _columns(table, kind).values()))
+    return [kind(*row) for row in db.rows(f"select {columns} from {LEDGER}.{table} {which}", values)]
+
+
+def add_records(db: Session, table: str, records: Collection[R], **shared: object) -> None:
+    """`shared` are further columns, which have one value for all these records."""
+    if records:
+        columns = _columns(table, type(next(iter(records)))).items()
+        rows = [shared | {column: getattr(record, name) for name, column in columns} for record in records]
+        db.insert(Relation(LEDGER, table), rows)
 
 
 def write_records(db: Session, table: str, key: str, before: Iterable[R], after: Iterable[R]) -> None:
-    """Writes those that differ. Call it in a transaction."""
+    """Writes the records that differ, in one transaction."""
     old, new = list(before), list(after)
-    stale = {getattr(record, key) for record in set(old) ^ set(new)}
-    gone = sorted({getattr(record, key) for record in old} & stale)
-    for start in range(0, len(gone), _AT_ONCE):
-        some = gone[start : start + _AT_ONCE]
-        db.execute(f"delete from {LEDGER}.{table} where {key} in ({', '.join('?' * len(some))})", some)
-    db.insert(Relation(LEDGER, table), [_row(record) for record in new if getattr(record, key) in stale])
+    if stale := {getattr(record, key) for record in set(old) ^ set(new)}:
+        with db.joined_transaction():
+            for condition, some in in_lists(key, {getattr(record, key) for record in old} & stale):
+                db.execute(f"delete from {LEDGER}.{table} where {condition}", some)
+            add_records(db, table, [record for record in new if getattr(record, key) in stale])
 
 
-def _row(record: "DataclassInstance") -> dict[str, object]:
-    return {_column(field): getattr(record, field.name) for field in fields(record)}
+def is_among(column: str, values: Collection[object]) -> str:
+    """Gives a condition with a parameter for each of the values."""
+    return f"{column} in ({', '.join('?' * len(values))})"
 
 
-def _column(field: Field[Any]) -> str:
-    return _STORED_NAMES.get(field.name, field.name)
+def in_lists(column: str, values: Collection[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """Gives `is_among` with its parameters, for as many parts of the values as a warehouse needs."""
+    ordered = sorted(values)
+    for start in range(0, len(ordered), _AT_ONCE):
+        yield is_among(column, some := ordered[start : start + _AT_ONCE]), some
+
+
+def _columns(table: str, kind: "type[DataclassInstance]") -> dict[str, str]:
+    return {field.name: _STORED_NAMES.get(table, {}).get(field.name, field.name) for field in fields(kind)}

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from rowcall.ledger.records import is_among
 from rowcall.warehouse.interface import Sql
 
 
@@ -20,7 +21,7 @@ def set_state(db: Sql, name: str, value: str) -> None:
 
 
 def delete_state(db: Sql, *names: str) -> None:
-    db.execute(f"delete from rowcall.state where name in ({', '.join('?' * len(names))})", names)
+    db.execute(f"delete from rowcall.state where {is_among('name', names)}", names)
 
 
 def tick(db: Sql) -> datetime:

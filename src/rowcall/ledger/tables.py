@@ -8,6 +8,8 @@ from typing import Literal
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import HISTORY_SUFFIX
 from rowcall.core.relation import Relation
+from rowcall.ledger.records import is_among
+from rowcall.ledger.state import delete_state
 from rowcall.warehouse.interface import Session
 
 _THIS_TABLE = "schema_name = ? and table_name = ?"
@@ -40,7 +42,7 @@ def history_table(table: Relation) -> Relation:
 
 def is_one_of(tables: Collection[Relation]) -> str:
     """A condition on the ledger's rows, with a parameter for each table: `names_of` gives them."""
-    return f"schema_name || '.' || table_name in ({', '.join('?' * len(tables))})"
+    return is_among("schema_name || '.' || table_name", tables)
 
 
 def names_of(tables: Iterable[Relation]) -> list[str]:
@@ -95,7 +97,7 @@ def claim_free(db: Session, source: str, tables: Collection[Relation], existing:
 
 def forget(db: Session, table: Relation) -> None:
     db.execute(f"delete from rowcall.source_tables where {_THIS_TABLE}", [table.schema, table.name])
-    db.execute("delete from rowcall.state where name = ?", [external_key(table)])
+    delete_state(db, external_key(table))
 
 
 def record_move(db: Session, old: Relation, new: Relation) -> None:

@@ -1,11 +1,11 @@
 """The ledger's record of unloaded files, and what an unload reads and changes of the others."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 
-from rowcall.core.relation import Relation
 from rowcall.ledger.files import FileEntry, add_entries
+from rowcall.ledger.records import add_records, read_records
 from rowcall.warehouse.interface import Session
 
 _OF_TABLE = "source = ? and table_name = ?"
@@ -50,15 +50,13 @@ class Commit:
 
 
 def read_unloaded(db: Session, source: str, table: str) -> list[UnloadedFile]:
-    columns = ", ".join(field.name for field in fields(UnloadedFile))
-    query = f"select {columns} from rowcall.unloaded_files where {_OF_TABLE} order by file, modified"
-    return [UnloadedFile(*row) for row in db.rows(query, [source, table])]
+    return read_records(
+        db, "unloaded_files", UnloadedFile, f"where {_OF_TABLE} order by file, modified", [source, table]
+    )
 
 
 def add_unloaded(db: Session, source: str, table: str, files: Collection[UnloadedFile]) -> None:
-    db.insert(
-        Relation("rowcall", "unloaded_files"), [{"source": source, "table_name": table} | asdict(f) for f in files]
-    )
+    add_records(db, "unloaded_files", files, source=source, table_name=table)
 
 
 def unloaded_spans(db: Session) -> list[tuple[str, str, datetime, datetime]]:
@@ -72,10 +70,9 @@ def unloaded_spans(db: Session) -> list[tuple[str, str, datetime, datetime]]:
 def read_earlier_versions(db: Session, source: str, table: str) -> list[FileVersion]:
     """Of all its paths, the oldest first."""
     rows = db.rows(
-        "select overwritten_at, checksum, first_seen, file, version, first_modified, size, coalesce(status, 'loaded'),"
-        " null, settings, coalesce(rows_read, 0), coalesce(rows_loaded, 0), coalesce(rows_quarantined, 0),"
-        f" coalesce(lines_skipped, 0) from rowcall.overwritten_files where {_OF_TABLE} and overwritten_at is not null"
-        " order by overwritten_at",
+        "select overwritten_at, checksum, first_seen, file, version, first_modified, size, status, null, settings,"
+        " rows_read, rows_loaded, rows_quarantined, lines_skipped from rowcall.overwritten_files"
+        f" where {_OF_TABLE} and overwritten_at is not null order by overwritten_at",
         [source, table],
     )
     return [
@@ -127,7 +124,7 @@ def reinstate(db: Session, source: str, table: str, version: FileVersion, at: da
     """Makes it its path's entry, with those of its bad rows that are still kept. Its counts follow."""
     entry, values = version.entry, [source, table, version.entry.file]
     of_file = f"{_OF_TABLE} and file = ?"
-    tag = db.cast(f"'{version.overwritten_at}'" if version.overwritten_at else "null", "timestamp")
+    tag = db.timestamp(version.overwritten_at) if version.overwritten_at else db.cast("null", "timestamp")
     its_own = f"{of_file} and overwritten_at is not distinct from {tag}"
     db.execute(f"delete from rowcall.files where {of_file} and status <> 'refused'", values)
     add_entries(db, source, table, [entry], at)

@@ -11,7 +11,7 @@ from prefect.cache_policies import NO_CACHE
 
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
-from rowcall.core.errors import Report, TransientError
+from rowcall.core.errors import Incomplete, Message, Report, TransientError, unredacted
 from rowcall.core.retries import retried
 from rowcall.enrich.providers import has_model
 from rowcall.enrich.report import EnrichmentResult, EnrichReport
@@ -31,7 +31,6 @@ from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.load import load
 from rowcall.orchestration.boundary import flow, guarded
 from rowcall.orchestration.coalescing import coalesced
-from rowcall.orchestration.success import require_success
 from rowcall.sources.kinds import open_source, open_sources
 from rowcall.sources.verification import VerifyReport
 from rowcall.transform.layer import Layer, LayerFailed, NodeResults
@@ -39,6 +38,7 @@ from rowcall.transform.report import BuildReport
 
 # Equal arguments do not mean an equal answer: the source moves on.
 _UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
+_SHOWN = 20
 
 
 @guarded
@@ -223,3 +223,12 @@ def trim_ledger(project: Project) -> None:
 def choose_target() -> dict[str, str]:
     """The step of prefect.yaml that gives its deployments their target. Wrong settings stop the deployment here."""
     return {"target": read_project().target}
+
+
+def require_success(*reports: Report) -> None:
+    """Fails the flow run if any of the reports has a failure."""
+    if failures := [failure for report in reports for failure in report.failures]:
+        more = [f"and {len(failures) - _SHOWN:,} more"] if len(failures) > _SHOWN else []
+        lines = [*failures[:_SHOWN], *more]
+        message = Message("\n".join(lines), "\n".join(map(unredacted, lines)))
+        raise Incomplete(message, reports[0] if len(reports) == 1 else None)

@@ -14,7 +14,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType, is_number
-from rowcall.core.names import MODIFIED, SYSTEM_COLUMNS, snake_case
+from rowcall.core.names import MODIFIED, data_columns, snake_case
 from rowcall.core.relation import Relation
 from rowcall.ledger.erasures import Rule, erased_columns, hashes_sql, read_erasures, read_secret
 from rowcall.warehouse.interface import Session
@@ -100,7 +100,7 @@ class ErasedRecords:
         """`columns` are those of the table's files, in their order."""
         erasures = [erasure for erasure in read_erasures(db, table) if erasure.rule == "value"]
         self._secret = read_secret(db) if erasures else ""
-        self._columns = [name for name in columns if name not in SYSTEM_COLUMNS and "__" not in name]
+        self._columns = data_columns(columns)
         self._known = {(erasure.columns, erasure.keyed_hash) for erasure in erasures}
         self._names = {erasure.columns for erasure in erasures}
         self._anywhere = {erasure.keyed_hash for erasure in erasures if erasure.value_length}

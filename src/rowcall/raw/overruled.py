@@ -3,14 +3,16 @@
 They lie in `rowcall_overruled.<source>__<table>`, which has the raw table's columns and the two below.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from rowcall.core.digest import digest
-from rowcall.core.names import OVERRULED
+from rowcall.core.names import DELETED, OVERRULED
 from rowcall.core.relation import Relation
 from rowcall.raw.shape import reshape
 from rowcall.warehouse.interface import Parameters, Session
+from rowcall.warehouse.merge import DELETED_IN_FILE
 
 OVERRULED_AT = "__overruled_at"
 """The commit that put the row here."""
@@ -53,7 +55,7 @@ class OverruledRows:
 
     def add(self, values: dict[str, str], rows: str, at: datetime, parameters: Parameters = ()) -> int:
         """`values` are SQL by column, and `rows` is what follows FROM."""
-        values = values | {OVERRULED_AT: self.db.cast(f"'{at}'", "timestamp")}
+        values = values | {OVERRULED_AT: self.db.timestamp(at)}
         names = ", ".join(map(self.db.quote, values))
         select = f"select {', '.join(values.values())} from {rows}"
         return self.db.execute(f"insert into {self.name} ({names}) {select}", parameters)
@@ -61,11 +63,6 @@ class OverruledRows:
     def add_stored(self, rows: str, at: datetime) -> int:
         """Copies rows of the raw table, which `rows` calls `t`."""
         return self.add({name: f"t.{self.db.quote(name)}" for name in self.columns}, rows, at)
-
-    def oldest(self) -> datetime | None:
-        """What was overruled since then is all here."""
-        at: datetime | None = self.db.value(f"select min({self.db.quote(OVERRULED_AT)}) from {self.name}")
-        return at
 
     def prune(self, now: datetime) -> None:
         """Drops whole commits, the oldest first, and never the last one."""
@@ -76,3 +73,13 @@ class OverruledRows:
         too_much = f"select max(kept_at) from ({totals}) as t where kept_at < ? and (total > {most} or kept_at < ?)"
         if last := db.value(too_much, [now, now - KEPT_FOR]):
             db.execute(f"delete from {self.name} where {at} <= ?", [last])
+
+
+def is_marked_sql(db: Session, row: str, columns: Collection[str]) -> str:
+    """Gives SQL for whether the row's own file marks it as deleted."""
+    return f"{row}.{db.quote(DELETED_IN_FILE)} is not null" if DELETED_IN_FILE in columns else "false"
+
+
+def is_delivered(db: Session, row: str, columns: Collection[str]) -> str:
+    """Gives SQL for whether a row stands as its file gave it, and was not deleted for its absence from another."""
+    return f"(not {row}.{db.quote(DELETED)} or {is_marked_sql(db, row, columns)})"

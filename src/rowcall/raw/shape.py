@@ -66,7 +66,7 @@ def reshape(
 ) -> None:
     """Adds and retypes columns. A row with a retyped value gets `synced`, if that is given. Runs DDL."""
     if retyped := {name: kind for name, kind in wanted.items() if not db.same_type(stored.get(name, kind), kind)}:
-        _retype(db, table, stored, retyped, db.cast(f"'{synced}'", "timestamp") if synced else db.quote(SYNCED))
+        _retype(db, table, stored, retyped, db.timestamp(synced) if synced else db.quote(SYNCED))
         stored = db.columns(table)
     for name in [name for name in wanted if name not in stored]:
         db.ddl(f"alter table {db.name(table)} add column {db.quote(name)} {db.type_sql(wanted[name])}")

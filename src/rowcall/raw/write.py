@@ -6,10 +6,11 @@ Preparing runs DDL and applying does not, so many tables and the ledger can shar
         counts = write.apply(tick(db))
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Self
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.relation import Relation
@@ -26,20 +27,29 @@ from rowcall.warehouse.merge import Merge, prepare_merge
 
 def prepare_write(db: Session, change: Change, dating: Dating | None = None) -> AbstractContextManager["Write"]:
     """As `RawWriter.prepare`, for a commit with one table."""
-    return RawWriter(db, change.source, [change.table]).prepare(change, dating)
+    return RawWriter.open(db, change.source, [change.table]).prepare(change, dating)
 
 
+@dataclass
 class RawWriter:
     """Prepares a write for each of a commit's tables. It reads and writes the ledger once for all of them."""
 
-    def __init__(self, db: Session, source: str, tables: Collection[Relation]) -> None:
-        self.db, self._stored = db, db.columns_of(tables)
-        existing = {table for table, columns in self._stored.items() if columns}
-        self._claimed, self._erased = ledger.claim_free(db, source, tables, existing), tables_with_erasures(db)
-        self._schemas = {table.schema for table in existing}
-        self._unapplied = 0
-        self._changed: list[Relation] = []
-        self._histories: list[Relation] = []
+    db: Session
+    _stored: Mapping[Relation, dict[str, ColumnType]]
+    _claimed: set[Relation]
+    _erased: set[Relation]
+    _schemas: set[str]
+    _unapplied: int = 0
+    _changed: list[Relation] = field(default_factory=list)
+    _histories: list[Relation] = field(default_factory=list)
+
+    @classmethod
+    def open(cls, db: Session, source: str, tables: Collection[Relation]) -> Self:
+        """Enters in the ledger those of the tables that are new and nobody else's."""
+        stored = db.columns_of(tables)
+        existing = {table for table, columns in stored.items() if columns}
+        claimed = ledger.claim_free(db, source, tables, existing)
+        return cls(db, stored, claimed, tables_with_erasures(db), {table.schema for table in existing})
 
     def columns(self, table: Relation) -> dict[str, ColumnType]:
         """As they were before any write was prepared."""

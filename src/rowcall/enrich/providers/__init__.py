@@ -26,5 +26,5 @@ def open_provider(project: Project) -> Provider:
 
 
 def check_llm(project: Project) -> list[str]:
-    """Problems with the target's language model, each with how to mend it. Having none set up is no problem."""
+    """Problems with the target's language model, each with how to fix it. Having none set up is no problem."""
     return open_provider(project).check() if has_model(project) else []

@@ -13,7 +13,7 @@ reply      the model replied, but not with an answer
 rejected   the call was turned down for its input
 transient  it may work in a moment, though the input may be the cause
 busy       it may work in a moment, and the input is not the cause
-unusable   no call can work until somebody mends the settings or the server
+unusable   no call can work until somebody fixes the settings or the server
 """
 CUT_OFF = "the answer was cut off; raise the enrichment's `max_tokens`"
 TRIAL_INPUT, TRIAL_TOKENS = "Hello", 16
@@ -45,4 +45,4 @@ class Provider(ABC):
 
     @abstractmethod
     def check(self) -> list[str]:
-        """What would keep it from answering, and how to mend that. It pays only where nothing else can tell."""
+        """What would keep it from answering, and how to fix that. It pays only where nothing else can tell."""

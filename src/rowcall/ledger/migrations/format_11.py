@@ -9,7 +9,6 @@ from rowcall.warehouse.interface import Session
 def migrate(db: Session) -> None:
     _add_columns(db)
     db.execute("update rowcall.files set first_seen = recorded_at, rows_overruled = 0 where rows_overruled is null")
-    db.execute("update rowcall.overwritten_files set overwritten_at = first_modified where overwritten_at is null")
     db.execute("update rowcall.enrichments set settled = null")  # The next run removes the thoughts from the answers.
     db.execute("update rowcall.models set audited = null")  # The next build judges the joins anew.
     _redact_messages(db)
@@ -24,9 +23,6 @@ def _add_columns(db: Session) -> None:
     add_columns(db, "loads", rows_overruled="integer", rows_erased="integer", rows_in_history="integer")
     add_columns(db, "findings", join_names="text", row_count="integer", total_rows="integer")
     add_columns(db, "models", compared="text")
-    add_columns(db, "addresses", is_alone="boolean", row_keys="text")
-    counts = dict.fromkeys(("rows_read", "rows_loaded", "rows_quarantined", "lines_skipped"), "integer")
-    add_columns(db, "overwritten_files", status="text", settings="text", **counts, overwritten_at="timestamp")
 
 
 def _redact_messages(db: Session) -> None:

@@ -24,6 +24,7 @@ def migrate(db: Session) -> None:
         _note_commit(db, ledger)
         _forget_numbers_used_twice(db, ledger)
         check_by_value(db, ledger)
+        _complete_findings(db)
         _migrate_erasures(db)
         _note_unfinished_erasures(db)
         set_state(db, "format", "12")
@@ -57,6 +58,12 @@ def _forget_numbers_used_twice(db: Session, ledger: PublicationLedger) -> None:
         version = ledger.versions.get(entry.version_id or 0)
         if version and Relation.parse(version.name).name != address.name:
             ledger.addresses[address] = replace(entry, version_id=None)
+
+
+def _complete_findings(db: Session) -> None:
+    """A finding of 0.1.0 has no joins and no counts, also after 0.2.0, until its model is audited again."""
+    db.execute("update rowcall.findings set join_names = '[]', row_count = 0, total_rows = 0 where join_names is null")
+    db.execute("update rowcall.findings set advice = coalesce(advice, ''), samples = coalesce(samples, '')")
 
 
 def _migrate_erasures(db: Session) -> None:

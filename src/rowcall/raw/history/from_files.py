@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from rowcall.core.names import ACTIVE, DELETED, END, FILE, INFERRED, LINE, MODIFIED, START, SYNCED
 from rowcall.raw.history.splice import Splice, prepare_splice
 from rowcall.raw.history.table import Dating, HistoryTable
-from rowcall.raw.overruled import overruled_table
+from rowcall.raw.overruled import is_delivered, is_marked_sql, overruled_table
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.merge import DELETED_IN_FILE, Merge
+from rowcall.warehouse.merge import Merge
 
 IS_NEW = "__is_new"
 """The flag of the events that are not stored."""
@@ -52,11 +52,10 @@ class ByEachFile(_ByFiles):
     @contextmanager
     def prepare(self, history: HistoryTable, change: Change, merge: Merge) -> Iterator[Callable[[datetime], int]]:
         db, quote = history.db, history.db.quote
-        marked = f"s.{quote(DELETED_IN_FILE)} is not null" if DELETED_IN_FILE in change.columns else "false"
         with prepare_splice(history, history.columns, [IS_NEW]) as splice:
 
             def after(now: datetime) -> int:
-                rows = f"({_select(history, change.columns.keys(), marked)} from {merge.batch} as s)"
+                rows = f"({_select(history, change.columns)} from {merge.batch} as s)"
                 written = self._splice(splice, rows, list(delivered_rows(history, change.source)), now)
                 is_written = f"t.{quote(SYNCED)} = {db.timestamp(now)} or {history.has_key_in('t', merge.batch)}"
                 at = now if change.dropped_files else None
@@ -92,9 +91,8 @@ def delivered_rows(history: HistoryTable, source: str) -> Iterator[str]:
     db = history.db
     for table in (history.raw, overruled_table(source, history.raw.name)):
         if columns := db.columns(table):
-            marked = f"s.{db.quote(DELETED_IN_FILE)} is not null" if DELETED_IN_FILE in columns else "false"
-            is_delivered = f"s.{db.quote(FILE)} is not null and (not s.{db.quote(DELETED)} or {marked})"
-            yield f"({_select(history, columns.keys(), marked)} from {db.name(table)} as s where {is_delivered})"
+            of_a_file = f"s.{db.quote(FILE)} is not null and {is_delivered(db, 's', columns)}"
+            yield f"({_select(history, columns)} from {db.name(table)} as s where {of_a_file})"
 
 
 def new_events(splice: Splice, rows: str, versions: str, *, goes_by_time: bool) -> str:
@@ -123,10 +121,10 @@ def new_events(splice: Splice, rows: str, versions: str, *, goes_by_time: bool) 
     )
 
 
-def _select(history: HistoryTable, present: Collection[str], marked: str) -> str:
+def _select(history: HistoryTable, present: Collection[str]) -> str:
     db = history.db
     values = [
         f"{f's.{db.quote(name)}' if name in present else db.cast('null', kind)} as {db.quote(name)}"
         for name, kind in history.columns.items()
     ]
-    return f"select {', '.join(values)}, {marked} as {_DELETES}"
+    return f"select {', '.join(values)}, {is_marked_sql(db, 's', present)} as {_DELETES}"

@@ -7,16 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowcall.core.column_types import ColumnType, widen
-from rowcall.core.names import FILE
+from rowcall.core.names import FILE, LINE, MODIFIED, ROW_ID
 from rowcall.ledger.files import FileEntry, Status
 from rowcall.sources.files.plan import Plan, entry_of
 from rowcall.sources.files.read import ReadFile
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.external_stage import StoredRows
-from rowcall.warehouse.local import compute, local_session
+from rowcall.warehouse.local import compute, local_session, with_row_ids
 from rowcall.warehouse.spool import Spool
 
+PROVENANCE = {FILE: "text", LINE: "integer", MODIFIED: "timestamp"}
 _FULL_AT_FILES = 5_000
 _FULL_AT_ROWS = 5_000_000
 _FULL_AT_OPEN_FILES = 100  # Each large file waits in one, and a process may have only so many.
@@ -52,6 +53,12 @@ class Batch:
         """The files that have gone, and whose rows give way to those of its deliveries."""
         names = dict.fromkeys(map(self.plan.table.delivery_of, self.having("loaded")))
         return list(dict.fromkeys(entry for name in names for entry in self.plan.replaced.get(name, ())))
+
+    @property
+    def overwritten(self) -> list[FileEntry]:
+        """The entries that give way to another version of their file."""
+        pairs = ((self.plan.taken.get(new.file), new) for new in self.entries if new.status != "refused")
+        return [old for old, new in pairs if old and old.version != new.version]
 
     def fits(self, columns: Mapping[str, ColumnType]) -> bool:
         """Parquet files can disagree on the type of a column that is not declared."""
@@ -98,6 +105,13 @@ class Batch:
         with rows:
             for part in rows.batches():
                 self.rows.append(pa.table(part))
+
+    def add_row_ids(self) -> None:
+        """Gives each row its `_fivetran_id`, if the table has no other key. Call it once a delivery is whole."""
+        if self.plan.table.identity == (ROW_ID,):
+            with self.rows as rows:
+                self.rows = with_row_ids(rows, self.columns | PROVENANCE, order_by=LINE)
+            self.columns[ROW_ID] = "text"
 
     def supersede(self, file: StoredFile) -> None:
         self.entries.append(entry_of(file, "superseded"))

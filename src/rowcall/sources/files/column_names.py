@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 from rowcall.config.file_pattern import FilePattern
 from rowcall.config.files import FileTable
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import DELETED, SYSTEM_COLUMNS, snake_case
+from rowcall.core.names import DELETED, data_columns, snake_case
 from rowcall.warehouse.merge import DELETED_IN_FILE
 
 UNNAMED = "unnamed_"
-
-_snake_case = lru_cache(maxsize=4096)(snake_case)
 
 
 class NameCollision(RowcallError):
@@ -44,7 +41,7 @@ class ColumnNames:
         self._rename = settings.rename
         self._known: set[str] = set()
         self._by_squashed: dict[str, str] = {}
-        self._remember([*self.required, *(name for name in known if name not in SYSTEM_COLUMNS and "__" not in name)])
+        self._remember([*self.required, *data_columns(known)])
         self.numbered: dict[str, str] = {}
         """Spellings that differ and still give one name, each with the name that its place gave it."""
 
@@ -56,7 +53,7 @@ class ColumnNames:
         if not wanted or len(cells) < len(wanted):
             return False
         names = _with_numbers(self._renamed(cells))
-        return wanted <= {_squashed(name) for name in [*names, *map(_snake_case, filter(is_delete_flag, cells))]}
+        return wanted <= {_squashed(name) for name in [*names, *map(snake_case, filter(is_delete_flag, cells))]}
 
     def of_header(self, cells: Sequence[str]) -> list[str]:
         """A name that stands twice gets a number: `labels`, `labels_2`."""
@@ -115,7 +112,7 @@ class ColumnNames:
 def _own_name(cell: str) -> str:
     if is_delete_flag(cell):
         return DELETED_IN_FILE
-    name = _snake_case(cell)
+    name = snake_case(cell)
     return name.lstrip("_") if name == DELETED_IN_FILE else name
 
 

@@ -13,7 +13,7 @@ from rowcall.raw.history.table import ByReading
 from rowcall.raw.overruled import KEPT_FOR
 from rowcall.raw.write import prepare_write
 from rowcall.sources.files.batch import Batch
-from rowcall.sources.files.keeping import overwritten_paths, prepare_keeping
+from rowcall.sources.files.keeping import prepare_keeping
 from rowcall.sources.files.modes import change_of, check_identity, dating_of, stored_change
 from rowcall.sources.files.plan import Table
 from rowcall.warehouse.change import Counts
@@ -112,18 +112,10 @@ def _leave_out_erased_bad_rows(db: Session, batch: Batch) -> int:
 
 def _note_what_gives_way(db: Session, batch: Batch, now: datetime) -> None:
     source, name, taken = batch.plan.table.source, batch.plan.table.name, batch.plan.taken
-    overwritten = overwritten_paths(batch)
+    overwritten = {entry.file for entry in batch.overwritten}
     leaving = overwritten | {entry.file for entry in batch.having("removed")}
     ledger.keep_bad_rows(db, source, name, {p for p in leaving if taken[p].rows_quarantined}, now, now - KEPT_FOR)
-    ledger.add_overwritten(db, source, name, _overwritten(batch))
+    # An entry that was put back in time has been noted, with its true age.
+    unnoted = [entry for entry in batch.overwritten if entry.settings is not None or entry.status != "loaded"]
+    ledger.add_overwritten(db, source, name, unnoted)
     ledger.mark_overwritten(db, source, name, overwritten, now)
-
-
-def _overwritten(batch: Batch) -> list[ledger.FileEntry]:
-    """The entries that give way to other bytes. One that was put back in time has been noted, with its true age."""
-    pairs = ((batch.plan.taken.get(new.file), new) for new in batch.entries if new.status != "refused")
-    return [
-        old
-        for old, new in pairs
-        if old and old.version != new.version and (old.settings is not None or old.status != "loaded")
-    ]

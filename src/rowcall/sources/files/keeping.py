@@ -19,12 +19,6 @@ from rowcall.warehouse.spool import Spool
 _COLUMNS = {"file": "text", "old_time": "timestamp", "fate": "text"}
 
 
-def overwritten_paths(batch: Batch) -> set[str]:
-    """Those whose entry gives way to that of another version."""
-    pairs = ((batch.plan.taken.get(new.file), new) for new in batch.entries if new.status != "refused")
-    return {old.file for old, new in pairs if old and old.version != new.version}
-
-
 @contextmanager
 def prepare_keeping(
     db: Session, batch: Batch, change: Change, merge: Merge, *, is_new: bool
@@ -94,7 +88,7 @@ class Keeper:
         """Keeps the batch's rows that have lost. `count` is what `before` gave."""
         quote = self.db.quote
         values = {name: f"s.{quote(name)}" for name in self.change.columns}
-        values |= {SYNCED: self.db.cast(f"'{now}'", "timestamp"), DELETED: "false"}
+        values |= {SYNCED: self.db.timestamp(now), DELETED: "false"}
         if has_losers:
             count += self.kept.add(values, self.merge.losing_rows, now)
         if self._has_ties:

@@ -11,10 +11,10 @@ from rowcall.ledger.files import FileEntry
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import mark_loaded
 from rowcall.raw.history import stored_history
+from rowcall.raw.move import prepare_relabel
 from rowcall.raw.overruled import overruled_table
-from rowcall.raw.provenance import prepare_relabel
 from rowcall.sources.files.commit import ConcurrentLoad
-from rowcall.sources.files.plan import Table
+from rowcall.sources.files.plan import Table, by_path
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.warehouse.interface import Session
 
@@ -30,8 +30,7 @@ class Known:
         self, table: Table, entries: Collection[FileEntry], listing: Mapping[str, StoredFile], *, is_complete: bool
     ) -> None:
         self.table, self.listing, self.is_complete = table, listing, is_complete
-        self.taken = {entry.file: entry for entry in entries if entry.status != "refused"}
-        self.refused = {entry.file: entry for entry in entries if entry.status == "refused"}
+        self.taken, self.refused = by_path(entries)
         self.files = {path: file for path, file in listing.items() if table.takes(path)}
         self.overwritten: list[FileEntry] = []
         self.notes: list[str] = []

@@ -5,21 +5,14 @@ from dataclasses import replace
 
 from rowcall.core.column_types import ColumnType, widen
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import FILE, LINE, MODIFIED, ROW_ID
+from rowcall.core.names import FILE, LINE, ROW_ID
 from rowcall.raw.history.from_files import ByEachFile, ByExtract
 from rowcall.raw.history.table import Dating
-from rowcall.sources.files.batch import Batch
+from rowcall.sources.files.batch import PROVENANCE, Batch
 from rowcall.sources.files.plan import Table
 from rowcall.warehouse.change import Change
 from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
-
-PROVENANCE = {FILE: "text", LINE: "integer", MODIFIED: "timestamp"}
-
-
-def identity(table: Table) -> tuple[str, ...]:
-    """The columns by which a later file finds a stored row."""
-    return (table.settings.key or (ROW_ID,)) if table.keeps_newest else (FILE, LINE)
 
 
 def column_types(
@@ -27,7 +20,7 @@ def column_types(
 ) -> dict[str, ColumnType]:
     """A declared type stands. Any other widens until it holds both the stored and the new values."""
     types = {name: widen(stored.get(name, kind), kind) for name, kind in given.items()}
-    undeclared_key = {name: stored.get(name, "text") for name in identity(table) if name not in types}
+    undeclared_key = {name: stored.get(name, "text") for name in table.identity if name not in types}
     return types | {**undeclared_key, **table.settings.columns} | PROVENANCE
 
 
@@ -41,7 +34,7 @@ def change_of(batch: Batch, stored: Mapping[str, ColumnType]) -> Change:
         table.relation,
         column_types(table, batch.columns, stored),
         batch.rows,
-        identity(table),
+        table.identity,
         clear_absent=True,
         dropped_files=tuple(dropped),
         stored_rows=batch.stored_rows,
@@ -51,14 +44,14 @@ def change_of(batch: Batch, stored: Mapping[str, ColumnType]) -> Change:
     if mode == "replace":
         latest_by = (FILE, LINE) if table.settings.key and not batch.has_distinct_keys else ()
         return replace(change, latest_by=latest_by, is_complete=bool(batch.having("loaded")))
-    age = (MODIFIED, FILE) if table.settings.order_by == "modified" else (FILE,)
+    age = table.age_columns
     return replace(change, latest_by=() if batch.has_distinct_keys else (*age, LINE), newer_file_by=age)
 
 
 def stored_change(db: Session, table: Table) -> Change:
     """One that changes nothing in a table that exists."""
-    own = {name: kind for name, kind in db.columns(table.relation).items() if name in (*PROVENANCE, *identity(table))}
-    return Change(table.source, table.relation, own, Spool(), identity(table), clear_absent=True)
+    own = {name: kind for name, kind in db.columns(table.relation).items() if name in (*PROVENANCE, *table.identity)}
+    return Change(table.source, table.relation, own, Spool(), table.identity, clear_absent=True)
 
 
 def dating_of(batch: Batch) -> Dating | None:
@@ -74,10 +67,10 @@ def dating_of(batch: Batch) -> Dating | None:
 
 def check_identity(db: Session, table: Table, stored: Mapping[str, ColumnType]) -> None:
     """After a change of `mode` or `key`, the stored rows must still be told apart."""
-    if identity(table) == (ROW_ID,):
+    if table.identity == (ROW_ID,):
         return
-    name, key = db.name(table.relation), [db.quote(column) for column in identity(table)]
-    if stored.keys() >= set(identity(table)):
+    name, key = db.name(table.relation), [db.quote(column) for column in table.identity]
+    if stored.keys() >= set(table.identity):
         is_empty = " or ".join(f"{column} is null" for column in key)
         clash = f"select 1 from {name} group by {', '.join(key)} having count(*) > 1 or {is_empty} limit 1"
     else:

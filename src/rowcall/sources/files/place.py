@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
+from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.ledger import files as ledger
 from rowcall.ledger.commands import record_command
@@ -46,6 +47,15 @@ def misplaced_tables(db: Session, name: str, source: FileSource) -> dict[Relatio
     schema = source.raw_schema(name)
     old = {table for table, state in read_tables(db).items() if state.source == name and table.schema != schema}
     return {table: replace(table, schema=schema) for table in sorted(old - external_tables(db) if old else ())}
+
+
+def require_in_place(db: Session, project: Project, name: str, subject: str) -> None:
+    """Raises if the source's url or `schema` has changed since its last load. `subject` is the setting, in words."""
+    source = project.source_of(name, FileSource)
+    if problem := moved_problem(db, name, place_of(project, source)):
+        raise RowcallError(problem)
+    if misplaced_tables(db, name, source):
+        raise RowcallError(f"{subject} has changed. Run `rowcall load {name}` first.")
 
 
 def accept_move(project: Project, name: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from rowcall.config.file_pattern import FilePattern, is_marker
 from rowcall.config.files import FileSource, FileTable
-from rowcall.core.names import raw_schema
+from rowcall.core.names import FILE, LINE, MODIFIED, ROW_ID, raw_schema
 from rowcall.core.relation import Relation
 from rowcall.ledger.files import FileEntry, Status
 from rowcall.ledger.state import utc_now
@@ -82,6 +82,16 @@ class Table:
         """Whether the files of a folder are one delivery, which loads whole or not at all."""
         return self.settings.parts or self.settings.mode == "partitions"
 
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The columns by which a later file finds a stored row."""
+        return (self.settings.key or (ROW_ID,)) if self.keeps_newest else (FILE, LINE)
+
+    @property
+    def age_columns(self) -> tuple[str, ...]:
+        """The columns that tell which of two rows came in the newer file."""
+        return (MODIFIED, FILE) if self.settings.mode == "merge" and self.goes_by_time else (FILE,)
+
     def takes(self, path: str) -> bool:
         return self.pattern.matches(path) and not is_marker(path) and not self.is_manifest(path)
 
@@ -150,6 +160,11 @@ class Plan:
         return _is_loaded(self.taken.get(path_of(file)), file)
 
 
+def by_path(entries: Collection[FileEntry]) -> tuple[dict[str, FileEntry], dict[str, FileEntry]]:
+    """Gives the entries that are no refusals, and those that are. A path can have one of each."""
+    return {e.file: e for e in entries if e.status != "refused"}, {e.file: e for e in entries if e.status == "refused"}
+
+
 def entry_of(file: StoredFile, status: Status, **facts: Any) -> FileEntry:
     version = (file.path, file.version, file.modified, file.size)
     facts |= {"first_modified": file.content_modified, "first_seen": file.first_seen, "copy_of": file.copy_of}
@@ -196,8 +211,7 @@ class _Planner:
         self, table: Table, entries: Collection[FileEntry], files: Mapping[str, StoredFile], waiting: Collection[str]
     ) -> None:
         self.table, self.files, self.waiting, self.now = table, files, waiting, utc_now()
-        self.taken = {entry.file: entry for entry in entries if entry.status != "refused"}
-        self.refused = {entry.file: entry for entry in entries if entry.status == "refused"}
+        self.taken, self.refused = by_path(entries)
         self.loaded = [entry for entry in self.taken.values() if entry.status == "loaded"]
         self.gone = table.deliveries(e for e in self.taken.values() if e.gone_at and e.status != "removed")
         self.removed = self._removed()
@@ -209,9 +223,9 @@ class _Planner:
         table = self.table
         # When a file takes its rows with it, the others may hold rows that it had overruled.
         again = again or (bool(self.removed) and table.keeps_newest)
-        unsettled = self._unsettled(again)
-        outdone = {name for name, files in unsettled.items() if self._is_superseded(name, files)}
-        wanted = {name: files for name, files in unsettled.items() if name not in outdone and name not in self.waiting}
+        pending = self._pending(again)
+        outdone = {name for name, files in pending.items() if self._is_superseded(name, files)}
+        wanted = {name: files for name, files in pending.items() if name not in outdone and name not in self.waiting}
         new = self._possible_parts(wanted)
         parts = undeclared_parts(new, self.files.values())
         together = written_together(new) if table.goes_by_time else {}
@@ -222,10 +236,10 @@ class _Planner:
             self.taken,
             self.refused,
             deliveries=dict(sorted(due, key=lambda item: table.age(*item[1]))),
-            superseded=[file for name in sorted(outdone) for file in unsettled[name]],
+            superseded=[file for name in sorted(outdone) for file in pending[name]],
             removed=self.removed,
             replaced={name: gone for name, files in due if (gone := self._replaced(name, files))},
-            withdrawn=sorted(self.refused.keys() - {file.path for files in unsettled.values() for file in files}),
+            withdrawn=sorted(self.refused.keys() - {file.path for files in pending.values() for file in files}),
             rereads=any(entry.settings != table.reading_hash for entry in self.loaded),
             numbered_parts=parts,
             written_together=together,
@@ -239,7 +253,7 @@ class _Planner:
             return []
         return [e for name, gone in self.gone.items() if name not in self.waiting for e in gone if e.status == "loaded"]
 
-    def _unsettled(self, again: bool) -> dict[str, list[StoredFile]]:
+    def _pending(self, again: bool) -> dict[str, list[StoredFile]]:
         """By delivery, the files that the table does not reflect."""
         if not self.table.settings.parts:
             return self.table.deliveries(self._known(f) for f in self.files.values() if again or not self._is_taken(f))

@@ -5,7 +5,6 @@ It needs no warehouse and no server.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from math import ceil
 from typing import IO
 
@@ -255,12 +254,8 @@ def _set_aside(result: ReadFile, bad: pa.Table) -> None:
 
 def _constant(value: object, kind: pa.DataType, count: int) -> pa.Array:
     """Two bytes a row, however long the value."""
-    return pa.DictionaryArray.from_arrays(_zeros(count), pa.array([value], kind), safe=False)
-
-
-@lru_cache(1)
-def _zeros(count: int) -> pa.Array:
-    return pa.Array.from_buffers(pa.int16(), count, [None, pa.py_buffer(bytes(2 * count))])
+    zeros = pa.Array.from_buffers(pa.int16(), count, [None, pa.py_buffer(bytes(2 * count))])
+    return pa.DictionaryArray.from_arrays(zeros, pa.array([value], kind), safe=False)
 
 
 def _empty(key: pa.Array) -> pa.Array:

@@ -20,11 +20,10 @@ from rowcall.ledger.unloaded import UnloadedFile, add_unloaded, read_unloaded
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.known import Known, NeedsListing
 from rowcall.sources.files.place import misplaced_tables, moved_problem, place_of
-from rowcall.sources.files.plan import Plan, Table, make_plan
-from rowcall.sources.files.recognise import recognise
+from rowcall.sources.files.plan import Plan, Table, by_path, make_plan
+from rowcall.sources.files.recognise import incomplete_folders, pass_over_unloaded, recognise
 from rowcall.sources.files.settling import LONGEST_PAUSE, Markers, Settling, Wait, unfinished_below
 from rowcall.sources.files.stores.interface import FileUnreadable, MissingFolder, Store, StoredFile, stat_all
-from rowcall.sources.files.unloaded import incomplete_folders, pass_over_unloaded
 from rowcall.warehouse.interface import Session
 
 _UNLOADED_PART = Wait("one of its parts was unloaded, and has not been delivered anew.")
@@ -159,7 +158,7 @@ class Scanner:
         entries, hinted = stored.entries, set(paths or ())
         if any(e.file in hinted and (e.gone_at or (e.file not in listing and e.status == "loaded")) for e in entries):
             raise NeedsListing  # It may have moved.
-        taken = {entry.file: entry for entry in entries if entry.status != "refused"}
+        taken = by_path(entries)[0]
         went_back = [path for path, file in listing.items() if path in taken and file.modified < taken[path].modified]
         sizes = {file.size for path, file in listing.items() if paths is not None and table.takes(path)}
         overwritten = []

@@ -56,7 +56,7 @@ class Files(Source[FileSource]):
         return Path(url).expanduser().resolve() == (self.project.root / Path(own).expanduser()).resolve()
 
     def propose_more(self) -> Proposal:
-        from rowcall.sources.files.propose.more import propose_more
+        from rowcall.sources.files.propose.tables import propose_more
 
         return propose_more(self.project, self.name, self.settings)
 

@@ -9,23 +9,28 @@ from dataclasses import replace
 from itertools import groupby
 
 from rowcall.core import progress
-from rowcall.core.names import FILE, LINE, ROW_ID
+from rowcall.core.names import FILE
 from rowcall.core.wording import counted
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.loads import TableLoad
+from rowcall.ledger.records import is_among
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.commit import check_no_concurrent_load, commit
 from rowcall.sources.files.direct import DirectReader
 from rowcall.sources.files.fetch import Fetcher
-from rowcall.sources.files.guards import growth, shrinking_overwrites, too_much_removed, unfit_to_replace
-from rowcall.sources.files.keys import complement_each_other, repeated_keys
-from rowcall.sources.files.modes import PROVENANCE
+from rowcall.sources.files.guards import (
+    complement_each_other,
+    growth,
+    repeated_keys,
+    shrinking_overwrites,
+    too_much_removed,
+    unfit_to_replace,
+)
 from rowcall.sources.files.plan import Plan, is_version
 from rowcall.sources.files.read import ReadFile
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.warehouse.external_stage import StoredRows
 from rowcall.warehouse.interface import Session, Warehouse
-from rowcall.warehouse.local import with_row_ids
 
 
 class TableLoader:
@@ -168,10 +173,8 @@ class TableLoader:
             delivery.refuse(repeated_keys(delivery))
         if delivery and delivery.having("loaded") and self._proves_a_part(path, delivery):
             delivery.refuse({path: self._as_part(path)})
-        if delivery and delivery.having("loaded") and not self._table.settings.key:
-            with delivery.rows as rows:
-                delivery.rows = with_row_ids(rows, delivery.columns | PROVENANCE, order_by=LINE)
-            delivery.columns[ROW_ID] = "text"
+        if delivery and delivery.having("loaded"):
+            delivery.add_row_ids()
         return delivery
 
     def _proves_a_part(self, path: str, delivery: Batch) -> bool:
@@ -233,6 +236,6 @@ def _leave_out(db: Session, batch: Batch, paths: Iterable[str]) -> None:
     """Takes files out of a batch of the direct path. The worker then reads them, and says what is wrong."""
     if batch.stored_rows and (unwanted := set(paths)):
         batch.entries = [entry for entry in batch.entries if entry.file not in unwanted]
-        table, marks = batch.stored_rows.table, ", ".join("?" * len(unwanted))
-        db.execute(f"delete from {table} where {db.quote(FILE)} in ({marks})", sorted(unwanted))
+        table = batch.stored_rows.table
+        db.execute(f"delete from {table} where {is_among(db.quote(FILE), unwanted)}", sorted(unwanted))
         batch.stored_rows = StoredRows(table, sum(entry.rows_loaded for entry in batch.entries))

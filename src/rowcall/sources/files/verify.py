@@ -13,8 +13,7 @@ import pyarrow as pa
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
 from rowcall.core import progress
-from rowcall.core.errors import RowcallError
-from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, ROW_ID, SYSTEM_COLUMNS
+from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, ROW_ID, data_columns
 from rowcall.core.wording import counted, listed
 from rowcall.ledger import files as ledger
 from rowcall.ledger.connect import open_warehouse
@@ -25,8 +24,8 @@ from rowcall.raw.history.table import ByReading
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.fetch import Fetcher
-from rowcall.sources.files.modes import PROVENANCE, column_types, identity
-from rowcall.sources.files.place import misplaced_tables, moved_problem, place_of
+from rowcall.sources.files.modes import column_types
+from rowcall.sources.files.place import require_in_place
 from rowcall.sources.files.plan import Table, is_version, make_plan, with_history
 from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.stores.interface import MissingFolder, StoredFile
@@ -34,7 +33,6 @@ from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.change import Change
 from rowcall.warehouse.interface import Session, Warehouse
-from rowcall.warehouse.local import with_row_ids
 from rowcall.warehouse.merge import DELETED_IN_FILE, is_newer
 from rowcall.warehouse.spool import Spool
 
@@ -46,10 +44,7 @@ _CHANGED = "changed since the last load"
 def verify_files(project: Project, name: str, *, repair: bool = False) -> VerifyReport:
     source, warehouse = project.source_of(name, FileSource), open_warehouse(project)
     with warehouse.read() as db:
-        if problem := moved_problem(db, name, place_of(project, source)):
-            raise RowcallError(problem)
-        if misplaced_tables(db, name, source):
-            raise RowcallError(f"Its `schema` has changed. Run `rowcall load {name}` first.")
+        require_in_place(db, project, name, "Its `schema`")
         has_loaded = any(owner == name for owner, _ in ledger.count_loaded(db))
     with closing(Contents(open_store(project, source))) as contents:
         progress.say(f"Looking for files of {name}")
@@ -139,7 +134,7 @@ class _TableCheck:
                 self._left_out["loaded meanwhile"].append(entry.file)
         read = read.intersection(held.values())
         # Equal rows without a key are numbered through all of a delivery.
-        if (held and not read) or (identity(table) == (ROW_ID,) and len(read) < len(held)):
+        if (held and not read) or (table.identity == (ROW_ID,) and len(read) < len(held)):
             found.not_compared.append("all its rows")
             return
         change, found.rows_read = self._change(db, batch), batch.rows.row_count
@@ -168,12 +163,10 @@ class _TableCheck:
     def _change(self, db: Session, batch: Batch) -> Change:
         """A stored column that the files lack must be NULL."""
         table, stored = self._table, db.columns(self._table.relation)
-        if identity(table) == (ROW_ID,):
-            with batch.rows as rows:
-                batch.rows = with_row_ids(rows, batch.columns | PROVENANCE, order_by=LINE)
-        absent = {name: kind for name, kind in stored.items() if name not in SYSTEM_COLUMNS and "__" not in name}
+        batch.add_row_ids()
+        absent = {name: stored[name] for name in data_columns(stored)}
         columns = absent | column_types(table, batch.columns, stored)
-        return Change(table.source, table.relation, columns, batch.rows, identity(table))
+        return Change(table.source, table.relation, columns, batch.rows, table.identity)
 
     def _files(self, db: Session, held: Mapping[str, FileEntry], read: Collection[FileEntry]) -> Spool:
         """Under `merge`, a path keeps rows of its earlier contents. Their time tells them, if those were older."""
@@ -192,16 +185,11 @@ class _TableCheck:
         ]
         return Spool(pa.Table.from_pylist(rows, pa.schema([(n, arrow_type(kind)) for n, kind in _FILES.items()])))
 
-    @property
-    def _age(self) -> tuple[str, ...]:
-        settings = self._table.settings
-        return (MODIFIED, FILE) if settings.mode == "merge" and settings.order_by == "modified" else (FILE,)
-
     def _latest(self, db: Session, change: Change, rows: str, files: str) -> str:
         """SQL for the row that wins each key."""
         query = f"select * from {rows} as s where s.{db.quote(FILE)} in (select path from {files} where is_read)"
         if self._table.keeps_newest and self._table.settings.key:
-            order = ", ".join(f"{db.quote(name)} desc" for name in (*self._age, LINE))
+            order = ", ".join(f"{db.quote(name)} desc" for name in (*self._table.age_columns, LINE))
             key = ", ".join(map(db.quote, change.key))
             query += f" qualify row_number() over (partition by {key} order by {order}) = 1"
         return f"({query})"
@@ -215,7 +203,7 @@ class _TableCheck:
         is_unread = "not f.is_read"
         if self._table.settings.mode == "merge":
             is_unread += f" or t.{modified} is distinct from f.only_time"
-        is_overruled = f"s.{file} = t.{file} or {is_newer(db, self._age)}"
+        is_overruled = f"s.{file} = t.{file} or {is_newer(db, self._table.age_columns)}"
         return (
             f"(select {', '.join(f't.{db.quote(name)}' for name in change.key)}"
             f" from {stored_rows(db, change, counts)} as t join {files} as f on f.path = t.{file}"

@@ -57,7 +57,7 @@ class SourceTable:
     has_pages: bool = False
     """It can be read by ranges of pages."""
     problem: str | None = None
-    """Why it cannot be synced, and how to mend that."""
+    """Why it cannot be synced, and how to fix that."""
     is_owned: bool = True
     """Only its owner can add it to a publication."""
     owner_grant: str | None = None

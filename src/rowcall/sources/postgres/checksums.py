@@ -16,6 +16,7 @@ from psycopg import sql
 
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.names import ROW_ID
+from rowcall.core.ranges import place_among
 from rowcall.sources.postgres.catalog import SourceTable
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.values import Column
@@ -82,7 +83,7 @@ class _Checksums:
             for first in range(0, len(starts), _RANGES_AT_ONCE):
                 last = min(first + _RANGES_AT_ONCE, len(starts)) - 1
                 copied += self._db.rows(
-                    f"select {_range_of(key, starts, first, last)}, count(*),"
+                    f"select cast({place_among(key, starts[first : last + 1], first)} as integer), count(*),"
                     f" {self._db.hash_in_order(self._copy_line(), key)} from {self._copy}"
                     f" where {key} between {starts[first]} and {ends[last]} group by 1"
                 )
@@ -196,15 +197,6 @@ def _name(column: Column) -> str:
 
 def _integers(numbers: Sequence[int]) -> str:
     return f"'{{{','.join(map(str, numbers))}}}'::int8[]"
-
-
-def _range_of(key: str, starts: Sequence[int], first: int, last: int) -> str:
-    """SQL for the number of a key's range, as a binary search."""
-    if first == last:
-        return f"cast({first} as integer)"
-    middle = (first + last + 1) // 2
-    below, above = _range_of(key, starts, first, middle - 1), _range_of(key, starts, middle, last)
-    return f"case when {key} < {starts[middle]} then {below} else {above} end"
 
 
 def _differing(source: list[tuple[Any, ...]], copy: list[tuple[Any, ...]]) -> tuple[list[int], dict[int, int]]:

@@ -64,7 +64,7 @@ def commit(
         for table, stored in db.columns_of(reshaped).items():
             with _writing(table):
                 _take_new_shape(db, reshaped[table], exists=bool(stored))
-        writer, writes = RawWriter(db, source, tables), []
+        writer, writes = RawWriter.open(db, source, tables), []
         rekeyed = {table for table in tables if SUPERSEDED in writer.columns(table)}
         for table, update in zip(tables, updates, strict=True):
             change = replace(update.change, frozen_flag=SUPERSEDED) if table in rekeyed else update.change
@@ -88,11 +88,11 @@ def commit(
                 mark_all(db, "loaded_at", [*after.tables, *map(history_table, after.tables)], synced)
             ledger.write_state(db, source, before, after)
         if (before.loading.keys() | {u.change.table for u in updates if u.is_piece}) - after.loading.keys():
-            settle_loading(db, source)
+            finish_first_syncs(db, source)
         return after, loads
 
 
-def settle_loading(db: Session, source: str) -> None:
+def finish_first_syncs(db: Session, source: str) -> None:
     """Gives each table whose last piece is in its own name, and drops the pieces that were given up. Runs DDL."""
     state, existing = ledger.read_state(db, source), db.relations()
     for table, own in read_tables(db).items():

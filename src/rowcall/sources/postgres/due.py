@@ -1,7 +1,5 @@
 """What a sync would do, without moving the slot or writing anything on either side."""
 
-from functools import partial
-
 from psycopg import sql
 
 from rowcall.config.postgres import PostgresSource
@@ -12,10 +10,10 @@ from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
 from rowcall.raw.history import lacking_history
 from rowcall.sources.interface import DueLoad, due_moves, with_histories
-from rowcall.sources.postgres.catalog import SourceTable, describe, is_altered
+from rowcall.sources.postgres.catalog import SourceTable, describe
 from rowcall.sources.postgres.connection import connect
 from rowcall.sources.postgres.continuity import find_gap, moved_problem, read_origin
-from rowcall.sources.postgres.ddl import keeps_its_values, new_columns
+from rowcall.sources.postgres.reading import keeps_its_values, new_columns
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.sync import misplaced_tables
@@ -50,7 +48,7 @@ def due_loads(project: Project, name: str) -> list[DueLoad]:
             why = f"it is read again, because {gap}" if gap else "its first sync"
             return with_histories([DueLoad(table.relation, why) for table in tables], keeping, ())
         changes = dict(connection.execute(sql.SQL(_CHANGES).format(slot.peek(until=log.end_of_log))).fetchall())
-        snapshot = Snapshot(reader, partial(is_altered, connection, name, source, slot_name))
+        snapshot = Snapshot.begin(reader, name, source, slot)
 
         def reason(table: SourceTable) -> str | None:
             if not (known := state.tables.get(table.relation)) or table.relation not in existing:

@@ -1,4 +1,4 @@
-"""What a server must allow. Each problem comes with the SQL, or the RDS setting, that mends it."""
+"""What a server must allow. Each problem comes with the SQL, or the RDS setting, that fixes it."""
 
 from rowcall.config.postgres import PostgresSource
 from rowcall.core.errors import Message, RowcallError

@@ -1,4 +1,7 @@
-"""Decides when the log is not enough for a table, and then reads all of it."""
+"""Decides when the log is not enough for a table, and then reads all of it.
+
+DDL that leaves every value as it was, such as SET DEFAULT, is told from DDL that the log cannot account for.
+"""
 
 from collections.abc import Collection
 from contextlib import closing
@@ -7,11 +10,10 @@ from dataclasses import replace
 from rowcall.core import progress
 from rowcall.core.names import ROW_ID, snake_case
 from rowcall.core.wording import counted
-from rowcall.ledger.postgres import SyncedTable
+from rowcall.ledger.postgres import SyncedColumn, SyncedTable
 from rowcall.sources.postgres.catalog import SourceTable
 from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.commit import TableUpdate
-from rowcall.sources.postgres.ddl import keeps_its_values
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.postgres.versions import TableVersions
@@ -146,3 +148,34 @@ def shape_notes(table: SourceTable, known: SyncedTable | None, entry: SyncedTabl
         why = "has child tables outside the source" if table.has_children else "has no key that the log may follow"
         notes.append(f"{table} {why}, so each sync scans it for changes.")
     return notes
+
+
+def keeps_its_values(table: SourceTable, known: SyncedTable) -> bool:
+    """Whether each row that was not written since is as it was, and NULL in any new column."""
+    if known.shape == table.shape:
+        return True
+    before, now = known.outline, table.outline
+    if known.shape is None or not before:
+        return False
+    if (before.oid, before.key, before.identity) != (now.oid, now.key, now.identity):
+        return False
+    old, new = now.columns[: len(before.columns)], now.columns[len(before.columns) :]
+    if len(old) < len(before.columns) or not all(map(_reads_alike, before.columns, old)):
+        return False
+    if any(c.is_generated or c.name in table.with_old_default or c.number in before.excluded.values() for c in new):
+        return False
+    # A column's version also moves with a change of type, which is harmless unless it rewrites the table.
+    is_touched = bool(new) or any(one.version != other.version for one, other in zip(before.columns, old, strict=True))
+    files = dict(zip(sorted(table.parts), table.files, strict=True))
+    return not is_touched or tuple(files.get(oid) for oid in sorted(known.parts)) == before.files
+
+
+def new_columns(table: SourceTable, known: SyncedTable) -> list[str]:
+    """Gives the raw names of the columns that were added since the last sync."""
+    return [column.raw_name for column in table.columns if column.name not in known.types]
+
+
+def _reads_alike(before: SyncedColumn, now: SyncedColumn) -> bool:
+    """An enum may have gained labels."""
+    is_same = replace(before, version=now.version, type_versions=now.type_versions) == now
+    return is_same and {*before.type_versions} <= {*now.type_versions}

@@ -24,10 +24,10 @@ from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.commit import NotWritten, TableUpdate, commit, drop_if_empty
 from rowcall.sources.postgres.connection import is_disconnection, translated
-from rowcall.sources.postgres.ddl import new_columns
 from rowcall.sources.postgres.reading import (
     entry_of,
     kept_as_text,
+    new_columns,
     no_change,
     read_table,
     renamed_secret,
@@ -244,7 +244,7 @@ class Round:
             self._set_aside(table.relation, Message.of(error, f"{table} was not read. "))
 
     def _set_aside(self, relation: Relation, problem: str) -> None:
-        """It holds up no other table, and is read anew once it is mended."""
+        """It holds up no other table, and is read anew once it is fixed."""
         self.result.problems.append(problem)
         self._notes.pop(relation, None)
         self.entries.pop(relation, None)

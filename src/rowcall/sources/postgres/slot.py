@@ -9,6 +9,7 @@ from psycopg import sql
 
 from rowcall.config.postgres import PostgresSource
 from rowcall.core import progress
+from rowcall.ledger.postgres import lsn_text
 from rowcall.sources.postgres.connection import Connection, connect, one_row
 
 _LET_GO_SECONDS = 10
@@ -36,10 +37,6 @@ class SlotState:
     @property
     def lag_bytes(self) -> int:
         return max(0, self.end_of_log - self.position)
-
-
-def lsn(position: int) -> str:
-    return f"{position >> 32:X}/{position & 0xFFFFFFFF:X}"
 
 
 class Slot:
@@ -88,7 +85,9 @@ class Slot:
     def advance(self, position: int) -> None:
         """Only to where the ledger is already: a slot ahead of the ledger is a gap."""
         for _ in range(2):  # Postgres frees the WAL that it has passed only on its next pass.
-            self.connection.execute("select pg_replication_slot_advance(%s, %s::pg_lsn)", [self.name, lsn(position)])
+            self.connection.execute(
+                "select pg_replication_slot_advance(%s, %s::pg_lsn)", [self.name, lsn_text(position)]
+            )
 
     def write_marker(self) -> tuple[int, int]:
         """Commits a transaction that changes nothing. Returns its id, and a position past it that can be read up to."""
@@ -106,5 +105,5 @@ class Slot:
         if with_markers and self.skips_empty_transactions:
             options += ["messages", "true"]
         return sql.SQL("pg_logical_slot_peek_binary_changes({}, {}, {}, {})").format(
-            self.name, lsn(until), at_least, sql.SQL(", ").join(map(sql.Literal, options))
+            self.name, lsn_text(until), at_least, sql.SQL(", ").join(map(sql.Literal, options))
         )

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import psycopg
 import pyarrow as pa
 import pyarrow.csv as csv
 from psycopg import sql
 
+from rowcall.config.postgres import PostgresSource
 from rowcall.core.errors import TransientError
-from rowcall.sources.postgres.catalog import SourceTable
+from rowcall.sources.postgres.catalog import SourceTable, is_altered
 from rowcall.sources.postgres.connection import Connection, copy_out, one_row
+from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.values import typed
 
 _XIDS = 1 << 32
@@ -31,19 +35,25 @@ class PartSize(NamedTuple):
     """With its large values, which lie elsewhere."""
 
 
+@dataclass(frozen=True)
 class Snapshot:
-    """It lasts until its connection ends the transaction. `is_altered` compares a table with the present catalog."""
+    """It lasts until its connection ends the transaction."""
 
-    def __init__(
-        self, connection: Connection, is_altered: Callable[[SourceTable], bool], exported: str | None = None
-    ) -> None:
-        self.connection, self._is_altered = connection, is_altered
-        connection.execute("begin isolation level repeatable read read only")
-        if exported:
-            connection.execute(sql.SQL("set transaction snapshot {}").format(exported))
-        _, first_unseen, running = one_row(connection, "select pg_current_snapshot()::text")[0].split(":")
-        self._first_unseen = int(first_unseen)
-        self._running = {int(xid) % _XIDS for xid in running.split(",") if xid}
+    connection: Connection
+    _is_altered: Callable[[SourceTable], bool]
+    """Compares a table with the present catalog."""
+    _first_unseen: int
+    _running: set[int]
+
+    @classmethod
+    def begin(
+        cls, reader: Connection, name: str, source: PostgresSource, slot: Slot, exported: str | None = None
+    ) -> Self:
+        """Begins a transaction of `reader`: now, or at the moment that was `exported`."""
+        _begin(reader, exported)
+        _, first_unseen, running = one_row(reader, "select pg_current_snapshot()::text")[0].split(":")
+        xids = {int(xid) % _XIDS for xid in running.split(",") if xid}
+        return cls(reader, partial(is_altered, slot.connection, name, source, slot.name), int(first_unseen), xids)
 
     def sees(self, xid: int) -> bool:
         """Whether the transaction had ended. The log gives 32 bits of its id, which wrap around."""
@@ -51,7 +61,8 @@ class Snapshot:
 
     def twin(self, connection: Connection) -> "Snapshot":
         """The same moment, on another connection."""
-        return Snapshot(connection, self._is_altered, one_row(self.connection, "select pg_export_snapshot()")[0])
+        _begin(connection, one_row(self.connection, "select pg_export_snapshot()")[0])
+        return replace(self, connection=connection)
 
     def end(self) -> None:
         """Lets the server vacuum again."""
@@ -122,6 +133,12 @@ class Snapshot:
         finally:
             if not self.connection.closed:
                 self.connection.execute("rollback to reading; release reading")
+
+
+def _begin(connection: Connection, exported: str | None) -> None:
+    connection.execute("begin isolation level repeatable read read only")
+    if exported:
+        connection.execute(sql.SQL("set transaction snapshot {}").format(exported))
 
 
 def _columns(table: SourceTable) -> sql.Composed:

@@ -87,7 +87,7 @@ class Postgres(Source[PostgresSource]):
 
     @classmethod
     def watch(cls, project: Project, inboxes: Mapping[str, Inbox]) -> list[Watcher]:
-        from rowcall.sources.postgres.watcher import SlotWatcher
+        from rowcall.sources.postgres.poll import SlotWatcher
 
         return [SlotWatcher(project, name, inbox) for name, inbox in inboxes.items()]
 

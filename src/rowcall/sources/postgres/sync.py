@@ -23,8 +23,8 @@ from rowcall.raw.history import history_table, lacking_history
 from rowcall.raw.loading import loading_table
 from rowcall.raw.move import move_tables
 from rowcall.sources.postgres import prerequisites, publication
-from rowcall.sources.postgres.catalog import SourceTable, describe, is_altered, missing_tables
-from rowcall.sources.postgres.commit import commit, settle_loading
+from rowcall.sources.postgres.catalog import SourceTable, describe, missing_tables
+from rowcall.sources.postgres.commit import commit, finish_first_syncs
 from rowcall.sources.postgres.connection import Connection, connect
 from rowcall.sources.postgres.continuity import Gap, find_gap, moved_problem, read_origin
 from rowcall.sources.postgres.log import read_log
@@ -132,9 +132,7 @@ class _Sync:
             if is_new_slot:
                 lsn, exported = export.enter_context(self.slot.create(self.source))
                 start = ledger.Position(lsn)
-            snapshot = Snapshot(
-                reader, partial(is_altered, connection, self.name, self.source, self.slot.name), exported
-            )
+            snapshot = Snapshot.begin(reader, self.name, self.source, self.slot, exported)
             export.close()
             tables = self._as_published(self._describe(reader), tables, unpublished)
             round = Round(
@@ -169,7 +167,7 @@ class _Sync:
         ours = {table for table, own in owners.items() if own.source == self.name}
         if any(loading_table(table) in existing for table in ours - state.loading.keys()):
             with self.warehouse.write() as db:
-                settle_loading(db, self.name)
+                finish_first_syncs(db, self.name)
             return self._read_ledger()
         loaded = {relation: table.source for relation, table in owners.items() if relation not in watched}
         self._foreign = {relation: not_ours(relation) for relation in existing - loaded.keys()} | {

@@ -7,7 +7,6 @@ laid over the stored rows. Nothing is loaded and the slot does not move. Syncs o
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 
 import psycopg
 
@@ -23,17 +22,17 @@ from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows
 from rowcall.raw.erased import without_erased
 from rowcall.raw.history import history_key, history_table
 from rowcall.raw.history.table import ByReading
-from rowcall.sources.postgres.catalog import SourceTable, describe, is_altered, missing_tables
+from rowcall.sources.postgres.catalog import SourceTable, describe, missing_tables
 from rowcall.sources.postgres.changes import TableChanges
 from rowcall.sources.postgres.checksums import Suspects, find_suspects
 from rowcall.sources.postgres.clock import CommitClock
 from rowcall.sources.postgres.commit import SUPERSEDED
 from rowcall.sources.postgres.connection import connect, is_disconnection, translated
 from rowcall.sources.postgres.continuity import Gap, find_gap, moved_problem, read_origin
-from rowcall.sources.postgres.ddl import new_columns
 from rowcall.sources.postgres.log import read_log
 from rowcall.sources.postgres.reading import (
     kept_as_text,
+    new_columns,
     no_change,
     read_rows,
     renamed_secret,
@@ -66,7 +65,7 @@ def verify_source(project: Project, name: str, *, repair: bool = False) -> Verif
             raise _needs_sync(name, "it has no slot, or its `schema` has changed")
         if gap := find_gap(slot, state, read_origin(connection)):
             raise _needs_sync(name, gap)
-        snapshot = Snapshot(reader, partial(is_altered, connection, name, source, slot_name))
+        snapshot = Snapshot.begin(reader, name, source, slot)
         tables = describe(reader, name, source, slot_name)
         snapshots = (snapshot, snapshot.twin(helper))
         checks = [_TableCheck(name, snapshots, state, table, spools) for table in tables]

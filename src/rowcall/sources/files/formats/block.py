@@ -143,3 +143,11 @@ def too_long(line: int) -> Refused:
         f"the record at line {line:,} is longer than {MAX_RECORD_BYTES >> 20} MB, which is the limit. "
         "Is a closing quote or a line end missing?"
     )
+
+
+def check_lengths(values: pa.Array, first_line: int) -> int:
+    """Refuses a value that is longer than a record may be, and gives the length of the longest."""
+    lengths = pc.binary_length(values)
+    if (longest := pc.max(lengths).as_py() or 0) > MAX_RECORD_BYTES:
+        raise too_long(first_line + pc.index(lengths, longest).as_py())
+    return longest

@@ -3,10 +3,12 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import TypeVar
 
 from rowcall.sources.files.formats.block import (
     MAX_RECORD_BYTES,
@@ -39,7 +41,6 @@ from rowcall.sources.files.formats.records import (
     split_runs,
 )
 from rowcall.sources.files.formats.streams import utf8_chunks
-from rowcall.sources.files.formats.threads import map_ahead
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"])"?[\r\n]', re.IGNORECASE)
@@ -47,10 +48,13 @@ _PADDED_LINE = re.compile(rb"[^\r\n]*+(?<=[,;\t|])")
 _SAMPLE_BYTES = 1 << 20
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+T = TypeVar("T")
+R = TypeVar("R")
+_PARTS_AHEAD = 4
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Structure:
     dialect: Dialect
     first: Row
     """The header, or the first row if there is none."""
@@ -67,22 +71,22 @@ def read_delimited(
         start += chunk
         if len(start) >= _SAMPLE_BYTES:
             break
-    layout = _find_layout(start, reading, usual_delimiter)
-    if layout is None:
+    structure = _find_structure(start, reading, usual_delimiter)
+    if structure is None:
         if any(chunk.strip() for chunk in chunks):
             raise too_long(1)
         reading.lines_skipped += count_lines(start)
         return
-    reading.delimiter = layout.dialect.delimiter
-    check_width(max(layout.width, len(layout.first.cells)))
-    start = start[offset_of_line(start, layout.first.line) :]
-    yield from without_footer(_blocks(start, chunks, layout, reading, in_threads), reading)
+    reading.delimiter = structure.dialect.delimiter
+    check_width(max(structure.width, len(structure.first.cells)))
+    start = start[offset_of_line(start, structure.first.line) :]
+    yield from without_footer(_blocks(start, chunks, structure, reading, in_threads), reading)
 
 
 def _blocks(
-    start: bytes, chunks: Iterator[bytes], layout: _Layout, reading: Reading, in_threads: bool
+    start: bytes, chunks: Iterator[bytes], structure: _Structure, reading: Reading, in_threads: bool
 ) -> Iterator[Block]:
-    dialect, cells, settings = layout.dialect, layout.first.cells, reading.settings
+    dialect, cells, settings = structure.dialect, structure.first.cells, reading.settings
     if settings.quote is None and len(cells) > 1 and all(re.fullmatch("'.*'", cell) for cell in cells):
         raise Unclear(
             "its fields stand in single quotes", "Set `quote: single`, or `quote: double`.", {"quote": "single"}
@@ -92,13 +96,13 @@ def _blocks(
     # Where every field is quoted, the header's too, "" is the only way to write "no value".
     quoted = dialect.delimiter.join(f"{dialect.quote}{cell}{dialect.quote}" for cell in cells)
     quotes_everything = bool(dialect.quote) and start.startswith(quoted.encode())
-    runs = split_runs(chain([start], chunks), dialect, layout.first.line)
+    runs = split_runs(chain([start], chunks), dialect, structure.first.line)
     if settings.header is False:
-        header, names = None, reading.names.by_position(layout.width)
-        width = layout.width if layout.first.extent <= len(names) < layout.width else len(names)
+        header, names = None, reading.names.by_position(structure.width)
+        width = structure.width if structure.first.extent <= len(names) < structure.width else len(names)
     else:
         header = start[: offset_of_line(start, 2)].decode(errors="ignore").rstrip("\r\n")
-        names, width = reading.names.of_header(cells[: layout.width]), layout.width
+        names, width = reading.names.of_header(cells[: structure.width]), structure.width
         runs = (run if index else _below_header(run, dialect) for index, run in enumerate(runs))
     parser = FieldParser(dialect, names, width, header, quotes_everything)
     other_rules = DialectCheck(settings, dialect, width, is_quoted=quotes_everything)
@@ -108,7 +112,7 @@ def _blocks(
         return block, skipped, other_rules.check(run, block)
 
     try:
-        for block, skipped, doubt in map_ahead(parse, runs) if in_threads else map(parse, runs):
+        for block, skipped, doubt in _map_ahead(parse, runs) if in_threads else map(parse, runs):
             reading.lines_skipped += skipped
             if doubt and not reading.doubts:
                 reading.doubts.append(doubt)
@@ -119,7 +123,7 @@ def _blocks(
         raise (Unclear(doubt.cause, f"{doubt.advice} Or {error}", doubt.settings) if doubt else error) from None
 
 
-def _find_layout(start: bytes, reading: Reading, usual: str) -> _Layout | None:
+def _find_structure(start: bytes, reading: Reading, usual: str) -> _Structure | None:
     """The delimiter under which most rows are as wide as the header."""
     settings = reading.settings
     if settings.header is not False and settings.header_line in (None, 1) and len(reading.names.required) > 1:
@@ -130,7 +134,7 @@ def _find_layout(start: bytes, reading: Reading, usual: str) -> _Layout | None:
             width = len(first.cells)
             has_last_delimiter = first.extent < width or not 0 < len(rest[0].cells) <= width
             if reading.names.has_required(first.cells) and not has_last_delimiter:
-                return _Layout(dialect, first, width)
+                return _Structure(dialect, first, width)
     hint = _EXCEL_HINT.match(start)
     lines = (LONG_SAMPLE_ROWS if _PADDED_LINE.match(start) else SAMPLE_ROWS) + (settings.header_line or 0)
     blank = count_lines(start[: len(start) - len(start.lstrip())])
@@ -152,7 +156,7 @@ def _find_layout(start: bytes, reading: Reading, usual: str) -> _Layout | None:
 
     dialect, sample, header = max(options, key=rank)
     accept(header, sample, reading, dialect.delimiter)
-    return _Layout(dialect, header.row, _row_width(header.row, sample))
+    return _Structure(dialect, header.row, _row_width(header.row, sample))
 
 
 def _row_width(header: Row, sample: Sequence[Row]) -> int:
@@ -187,3 +191,13 @@ def _below_header(run: Run, dialect: Dialect) -> Run:
     text = run.text[header.end() :]
     original = text if run.original is run.text else run.original[offset_of_line(run.original, lines + 1) :]
     return Run(text, run.first_line + lines, run.line_count - lines, run.bad, run.blanked_lines, original)
+
+
+def _map_ahead(work: Callable[[T], R], parts: Iterator[T]) -> Iterator[R]:
+    """Maps in threads, which Arrow lets run at once, a few parts ahead of the caller. Results and errors keep order."""
+    with ThreadPoolExecutor(_PARTS_AHEAD) as workers, ThreadPoolExecutor(1) as cutter:
+        started: Iterator[Future[R]] = (workers.submit(work, part) for part in parts)
+        coming = deque(cutter.submit(next, started, None) for _ in range(_PARTS_AHEAD))
+        while result := coming.popleft().result():
+            coming.append(cutter.submit(next, started, None))
+            yield result.result()

@@ -13,16 +13,15 @@ import pyarrow.compute as pc
 from rowcall.sources.files.formats.block import (
     BLOCK_CELLS,
     MAX_NESTING,
-    MAX_RECORD_BYTES,
     BadRow,
     Block,
     CellCount,
     Reading,
     Refused,
     bad_rows,
+    check_lengths,
     check_width,
     numbered,
-    too_long,
 )
 from rowcall.sources.files.formats.json_records import TOO_DEEP, LongRecord, split_records
 from rowcall.sources.files.formats.json_wrappers import check_not_wrapped
@@ -120,10 +119,7 @@ def _try(record: bytes, line: int, bad: list[BadRow]) -> Object | None:
 
 
 def _check_limits(text: pa.Array, first: int) -> None:
-    lengths = pc.binary_length(text)
-    if (longest := pc.max(lengths).as_py() or 0) > MAX_RECORD_BYTES:
-        raise too_long(first + pc.index(lengths, longest).as_py())
-    if longest <= MAX_NESTING:
+    if check_lengths(text, first) <= MAX_NESTING:
         return
     brackets = pc.add(pc.count_substring(text, "["), pc.count_substring(text, "{"))
     for index in pc.indices_nonzero(pc.greater(brackets, MAX_NESTING)).to_pylist():

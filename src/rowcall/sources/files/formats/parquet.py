@@ -5,18 +5,16 @@ from functools import partial
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rowcall.core.column_types import MAX_PRECISION
 from rowcall.sources.files.formats.block import (
-    MAX_RECORD_BYTES,
     Block,
     Reading,
     Refused,
+    check_lengths,
     check_width,
     numbered,
-    too_long,
 )
 from rowcall.sources.files.formats.streams import CHUNK_BYTES
 from rowcall.warehouse.arrow_types import JSON
@@ -82,9 +80,7 @@ def _plain(column: pa.Array, line: int) -> pa.Array:
     if types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType):
         return compute("cast(v as varchar)", v=column).cast(pa.string())
     column = column.cast(pa.string() if "string" in str(kind) else pa.binary())
-    lengths = pc.binary_length(column)
-    if (longest := pc.max(lengths).as_py() or 0) > MAX_RECORD_BYTES:
-        raise too_long(line + pc.index(lengths, longest).as_py())
+    check_lengths(column, line)
     return column
 
 

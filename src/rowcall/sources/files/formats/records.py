@@ -10,17 +10,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, islice
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from rowcall.sources.files.formats.block import MAX_RECORD_BYTES, BadRow, Refused, too_long
 from rowcall.sources.files.formats.streams import end_of_lines
 
-_LINE_FEED = pa.scalar(ord("\n"), pa.uint8())
 _LINE_END = re.compile(rb"\r\n?|\n")
 _LINES = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
 _DENSE_PIECE_BYTES = 512 << 10
-_COUNTED_BY_ARROW_BYTES = 512 << 10
 
 
 @dataclass(frozen=True)
@@ -87,12 +82,7 @@ class OpenQuote(Refused):
 
 
 def count_lines(text: bytes) -> int:
-    if len(text) < _COUNTED_BY_ARROW_BYTES:
-        line_feeds = text.count(b"\n")
-    else:  # Arrow lets other threads run while it counts, which `bytes.count` does not.
-        values = pa.Array.from_buffers(pa.uint8(), len(text), [None, pa.py_buffer(text)])
-        line_feeds = pc.equal(values, _LINE_FEED).true_count
-    return line_feeds + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
 
 
 def offset_of_line(text: bytes, line: int) -> int:

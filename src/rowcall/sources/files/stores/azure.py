@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO, Any, TypeVar, cast
 from urllib.parse import parse_qs, urlsplit
 
@@ -21,9 +21,10 @@ from rowcall.sources.files.stores.interface import (
     FileChanged,
     FileUnreadable,
     QueueMessage,
+    Store,
     StoredFile,
     StoreSettings,
-    download_buffer,
+    download,
     split_url,
     to_the_second,
 )
@@ -81,9 +82,7 @@ def azure_errors(place: str) -> Iterator[None]:
         raise TransientError(f"{place}: the connection to Azure failed ({code}).") from None
 
 
-class AzureStore:
-    is_local = False
-
+class AzureStore(Store):
     def __init__(self, source: StoreSettings) -> None:
         self.url = source.url or ""
         container, self.prefix = split_url(self.url)
@@ -104,27 +103,16 @@ class AzureStore:
                 return None
 
     def fetch(self, file: StoredFile) -> IO[bytes]:
-        with azure_errors(self.url), _blob_errors(file.path), ExitStack() as on_failure:
-            buffer = on_failure.enter_context(download_buffer())
+        with azure_errors(self.url), _blob_errors(file.path):
             # Every ranged request of a long download carries the condition. The SDK would unpack each range
             # of a blob that has a Content-Encoding by itself, and lose all but the first.
-            self.client.download_blob(
+            blob = self.client.download_blob(
                 self.prefix + file.path,
                 etag=f'"{file.version}"',
                 match_condition=MatchConditions.IfNotModified,
                 decompress=False,
-            ).readinto(buffer)
-            if buffer.tell() != file.size:
-                raise FileChanged(file.path)
-            buffer.seek(0)
-            on_failure.pop_all()
-            return buffer
-
-    def verify(self, file: StoredFile) -> None:
-        """Downloads are conditional, so they cannot mix two versions."""
-
-    def is_being_written(self, file: StoredFile) -> bool:
-        return False
+            )
+            return download(file, blob.readinto)
 
     def _stored(self, blob: BlobProperties) -> StoredFile | None:
         """With a hierarchical namespace, folders are listed as empty blobs."""
@@ -186,9 +174,4 @@ class StorageQueue:
             self._client.peek_messages()
 
 
-def open_store(source: FileSource) -> AzureStore:
-    return AzureStore(source)
-
-
-def open_queue(source: FileSource) -> StorageQueue:
-    return StorageQueue(source)
+STORE, QUEUE = AzureStore, StorageQueue

@@ -1,8 +1,9 @@
 """What a store of files, and the queue of its notifications, must do."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import IO, Protocol
@@ -71,7 +72,7 @@ class StoreSettings(Protocol):
 
 
 class Store(Protocol):
-    is_local: bool
+    is_local: bool = False
     """Whether `fetch` downloads nothing."""
 
     def list(self) -> Iterator[StoredFile]:
@@ -84,10 +85,12 @@ class Store(Protocol):
         """The stored bytes of exactly that version, in a seekable file. Raises FileChanged or FileUnreadable."""
 
     def verify(self, file: StoredFile) -> None:
-        """Raises FileChanged if what `fetch` gave may have changed while it was read."""
+        """Raises FileChanged if what `fetch` gave may have changed while it was read. A bucket's cannot have."""
+        return
 
     def is_being_written(self, file: StoredFile) -> bool:
         """Whether a writer is known to hold it open."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -124,5 +127,13 @@ def to_the_second(moment: datetime) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None, microsecond=0)
 
 
-def download_buffer() -> IO[bytes]:
-    return tempfile.SpooledTemporaryFile(max_size=IN_MEMORY_BYTES, prefix="rowcall-")
+def download(file: StoredFile, write_to: Callable[[IO[bytes]], object]) -> IO[bytes]:
+    """Gives what was written as a seekable file. The request must name the version, so that it cannot mix two."""
+    with ExitStack() as on_failure:
+        buffer = on_failure.enter_context(tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, prefix="rowcall-"))
+        write_to(buffer)
+        if buffer.tell() != file.size:
+            raise FileChanged(file.path)
+        buffer.seek(0)
+        on_failure.pop_all()
+        return buffer

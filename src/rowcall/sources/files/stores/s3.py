@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import IO, Any
 from uuid import uuid4
 
@@ -21,9 +21,10 @@ from rowcall.sources.files.stores.interface import (
     FileChanged,
     FileUnreadable,
     QueueMessage,
+    Store,
     StoredFile,
     StoreSettings,
-    download_buffer,
+    download,
     split_url,
     to_the_second,
 )
@@ -112,9 +113,7 @@ def aws_errors(place: str) -> Iterator[None]:
         raise RowcallError(f"{place}: {error}") from None
 
 
-class S3Store:
-    is_local = False
-
+class S3Store(Store):
     def __init__(self, source: StoreSettings) -> None:
         self.url = source.url or ""
         self.bucket, self.prefix = split_url(self.url)
@@ -137,21 +136,9 @@ class S3Store:
         return _stored(path, head, head["ContentLength"])
 
     def fetch(self, file: StoredFile) -> IO[bytes]:
-        with aws_errors(self.url), _object_errors(file.path), ExitStack() as on_failure:
+        with aws_errors(self.url), _object_errors(file.path):
             reply = self.client.get_object(Bucket=self.bucket, Key=self.prefix + file.path, IfMatch=f'"{file.version}"')
-            buffer = on_failure.enter_context(download_buffer())
-            shutil.copyfileobj(reply["Body"], buffer, 1 << 20)
-            if buffer.tell() != file.size:
-                raise FileChanged(file.path)
-            buffer.seek(0)
-            on_failure.pop_all()
-            return buffer
-
-    def verify(self, file: StoredFile) -> None:
-        """A download is one conditional request, so it cannot mix two versions."""
-
-    def is_being_written(self, file: StoredFile) -> bool:
-        return False
+            return download(file, lambda buffer: shutil.copyfileobj(reply["Body"], buffer, 1 << 20))
 
 
 @contextmanager
@@ -209,9 +196,4 @@ class SqsQueue:
             self._client.get_queue_attributes(QueueUrl=self._url, AttributeNames=["QueueArn"])
 
 
-def open_store(source: FileSource) -> S3Store:
-    return S3Store(source)
-
-
-def open_queue(source: FileSource) -> SqsQueue:
-    return SqsQueue(source)
+STORE, QUEUE = S3Store, SqsQueue

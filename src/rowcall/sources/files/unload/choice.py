@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Self
 
 from rowcall.core.digest import digest
 from rowcall.ledger.files import FileEntry, read_entries
 from rowcall.ledger.unloaded import FileVersion, UnloadedFile, read_earlier_versions, read_unloaded
 from rowcall.sources.files.layouts import folder_of
-from rowcall.sources.files.plan import Table
+from rowcall.sources.files.plan import Table, by_path
 from rowcall.warehouse.interface import Session
 
 
@@ -29,19 +30,24 @@ class Choice:
     """Those that are unloaded already."""
 
 
+@dataclass(frozen=True)
 class FileRecords:
     """All that the ledger knows of one table's files."""
 
-    def __init__(self, db: Session, table: Table) -> None:
-        self.table = table
-        entries = read_entries(db, table.source, table.name)
-        self.taken = {entry.file: entry for entry in entries if entry.status != "refused"}
-        self.refused = {entry.file: entry for entry in entries if entry.status == "refused"}
-        self.unloaded = [each for each in read_unloaded(db, table.source, table.name) if each.unloaded_at]
-        self.earlier: dict[str, list[FileVersion]] = defaultdict(list)
-        """By path, the oldest first."""
+    table: Table
+    taken: dict[str, FileEntry]
+    refused: dict[str, FileEntry]
+    unloaded: list[UnloadedFile]
+    earlier: dict[str, list[FileVersion]]
+    """By path, the oldest first."""
+
+    @classmethod
+    def read(cls, db: Session, table: Table) -> Self:
+        unloaded = [each for each in read_unloaded(db, table.source, table.name) if each.unloaded_at]
+        earlier = defaultdict(list)
         for version in read_earlier_versions(db, table.source, table.name):
-            self.earlier[version.entry.file].append(version)
+            earlier[version.entry.file].append(version)
+        return cls(table, *by_path(read_entries(db, table.source, table.name)), unloaded, earlier)
 
     @property
     def paths(self) -> set[str]:

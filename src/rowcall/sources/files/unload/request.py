@@ -7,11 +7,11 @@ from pathlib import Path
 
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
-from rowcall.core.errors import RowcallError, SettingsError
+from rowcall.core.errors import SettingsError
 from rowcall.core.wording import listed
 from rowcall.ledger.connect import open_warehouse
 from rowcall.sources.files.content import Contents
-from rowcall.sources.files.place import misplaced_tables, moved_problem, place_of
+from rowcall.sources.files.place import require_in_place
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.unload.choice import FileRecords, name_of
@@ -27,11 +27,8 @@ def plan_unload(project: Project, name: str, files: Sequence[str]) -> Iterator[U
     unload = Unload()
     with closing(Contents(open_store(project, source))) as contents:
         with open_warehouse(project).read() as db:
-            if problem := moved_problem(db, name, place_of(project, source)):
-                raise RowcallError(problem)
-            if misplaced_tables(db, name, source):
-                raise RowcallError(f"The `schema` of {name} has changed. Run `rowcall load {name}` first.")
-            all_records = [FileRecords(db, table) for table in Table.all_of(name, source)]
+            require_in_place(db, project, name, f"The `schema` of {name}")
+            all_records = [FileRecords.read(db, table) for table in Table.all_of(name, source)]
             paths = [_known_name(project, source, all_records, given) for given in files]
             for records in all_records:
                 choices = [records.choose(path) for path in paths]

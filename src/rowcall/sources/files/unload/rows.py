@@ -3,7 +3,7 @@
 Every row that a file has brought is in the raw table or among the overruled ones, so the winner is found in the two.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 
@@ -11,22 +11,14 @@ import pyarrow as pa
 
 from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, SYNCED
 from rowcall.raw.erased import without_erased
-from rowcall.raw.overruled import OVERRULED_AT, OVERWRITTEN_AT, OverruledRows
-from rowcall.sources.files.modes import identity
+from rowcall.raw.overruled import OVERRULED_AT, OVERWRITTEN_AT, OverruledRows, is_delivered, is_marked_sql
 from rowcall.sources.files.unload.outcome import Outcome
 from rowcall.warehouse.interface import Session
-from rowcall.warehouse.merge import DELETED_IN_FILE
 from rowcall.warehouse.spool import Spool
 
 NO_TAG = datetime(9000, 1, 1)
 """Stands for NULL in `OVERWRITTEN_AT`: the path's present version, which is its newest."""
 _VERSIONS = {"file": "text", "role": "text", "tag": "timestamp", "row_time": "timestamp", "true_time": "timestamp"}
-
-
-def is_delivered(db: Session, row: str, columns: Mapping[str, object]) -> str:
-    """SQL for whether a row stands as its file gave it, and was not deleted for its absence from another."""
-    marked = f" or {row}.{db.quote(DELETED_IN_FILE)} is not null" if DELETED_IN_FILE in columns else ""
-    return f"(not {row}.{db.quote(DELETED)}{marked})"
 
 
 @contextmanager
@@ -57,14 +49,14 @@ class Rows:
     def __init__(self, db: Session, outcome: Outcome, kept: OverruledRows, versions: str) -> None:
         self._db, self._kept, self._versions, self._table = db, kept, versions, outcome.table
         self._raw, self._columns = db.name(kept.raw), db.columns(kept.raw)
-        self._key = [db.quote(name) for name in identity(outcome.table)]
+        self._key = [db.quote(name) for name in outcome.table.identity]
         self._file, self._modified, self._tag = map(db.quote, (FILE, MODIFIED, OVERWRITTEN_AT))
         self._is_merge = outcome.table.settings.mode == "merge"
 
     def apply(self, now: datetime) -> None:
         """Runs no DDL. No row may have been kept at `now` before."""
         db, kept, at = self._db, self._kept, self._db.quote(OVERRULED_AT)
-        moment = db.cast(f"'{now}'", "timestamp")
+        moment = db.timestamp(now)
         self._drop_kept_rows()
         self._uncover()
         returning = f"select {self._keys('k')} from {kept.name} as k where {self._is_returning}"
@@ -86,8 +78,8 @@ class Rows:
 
     def _keep_keys_of_unloaded_rows(self, now: datetime) -> None:
         """Marks them as open, with a row that is of no file and so never wins."""
-        names = [name for name in identity(self._table) if name != FILE]
-        if FILE in identity(self._table):  # Such a key has a rival only at its own path, which is `returning`.
+        names = [name for name in self._table.identity if name != FILE]
+        if FILE in self._table.identity:  # Such a key has a rival only at its own path, which is `returning`.
             self._db.execute(f"delete from {self._raw} as t where {self._is_unloaded}")
         else:
             values = {name: f"t.{self._db.quote(name)}" for name in names}
@@ -129,7 +121,7 @@ class Rows:
             *(self._modified, db.quote(LINE), db.quote(OVERRULED_AT)),
         ]
         place = f"row_number() over (partition by {', '.join(self._key)} order by {' desc, '.join(order)} desc)"
-        is_marked = f"{db.quote(DELETED_IN_FILE)} is not null" if DELETED_IN_FILE in self._columns else "false"
+        is_marked = is_marked_sql(db, "w", self._columns)
         values = {name: db.quote(name) for name in self._columns} | {
             DELETED: f"is_counted = 0 or {is_marked}",
             SYNCED: f"case when is_counted = 0 and not {deleted} then {now} else {db.quote(SYNCED)} end",
@@ -162,7 +154,7 @@ class Rows:
 
     @property
     def _no_tag(self) -> str:
-        return self._db.cast(f"'{NO_TAG}'", "timestamp")
+        return self._db.timestamp(NO_TAG)
 
     def _is(self, row: str, roles: Sequence[str], **equal: str) -> str:
         """Whether the row is of a version in one of these roles. Snowflake takes a correlated query in few places."""

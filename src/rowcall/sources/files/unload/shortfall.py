@@ -7,21 +7,18 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, ROW_ID, SYNCED
+from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, SYNCED
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.unloaded import FileVersion
 from rowcall.raw.erased import without_erased
-from rowcall.raw.overruled import OVERRULED_AT, OVERWRITTEN_AT, OverruledRows, overruled_table
-from rowcall.sources.files.batch import Batch
+from rowcall.raw.overruled import OVERRULED_AT, OVERWRITTEN_AT, OverruledRows, is_delivered, overruled_table
+from rowcall.sources.files.batch import PROVENANCE, Batch
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.fetch import Fetcher
-from rowcall.sources.files.modes import PROVENANCE, identity
 from rowcall.sources.files.plan import Table, make_plan, with_history
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.sources.files.unload.outcome import Outcome
-from rowcall.sources.files.unload.rows import is_delivered
 from rowcall.warehouse.interface import Session
-from rowcall.warehouse.local import with_row_ids
 
 
 @dataclass(frozen=True)
@@ -94,10 +91,7 @@ def read_again(contents: Contents, outcome: Outcome, files: Sequence[StoredFile]
         batch.close()
         why = problems[0] if problems else f"{min(fetcher.missed)} changed while it was read."
         raise RowcallError(f"Nothing was unloaded, since rows that must come back cannot be read: {why}")
-    if identity(table) == (ROW_ID,):
-        with batch.rows as rows:
-            batch.rows = with_row_ids(rows, batch.columns | PROVENANCE, order_by=LINE)
-        batch.columns[ROW_ID] = "text"
+    batch.add_row_ids()
     return batch
 
 

@@ -78,7 +78,7 @@ class FilesUnload(TableUnload):
         )
 
     def is_current(self, db: Session) -> bool:
-        now, then = FileRecords(db, self._table), self._outcome.records
+        now, then = FileRecords.read(db, self._table), self._outcome.records
         return (now.taken, now.refused, now.unloaded) == (then.taken, then.refused, then.unloaded)
 
     def look(self) -> None:
@@ -165,7 +165,7 @@ class FilesUnload(TableUnload):
             def apply() -> None:
                 before = tick(db)
                 if refill:
-                    kept.add(refill[0] | {SYNCED: db.cast(f"'{before}'", "timestamp")}, refill[1], before)
+                    kept.add(refill[0] | {SYNCED: db.timestamp(before)}, refill[1], before)
                 salvage(kept, self._outcome, self._lost, since, before)
                 rows.apply(now := tick(db))
                 mark_changed(db, self._table.relation, now)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +20,6 @@ _SIGNS = (
     (r"^\+([\d.,])", r"\1"),
 )
 _POINT_FOR_THOUSANDS = r"-?[\d.]+\.\d{3}(?:,\d+|\.\d{3})"
-_SAMPLE = 1024
 _SAFE_DIGITS = 38  # Arrow's cast wraps around on longer numbers.
 
 
@@ -41,24 +39,15 @@ _PATTERNS = {mark: _pattern(mark) for mark in ".,"}
 
 def plain_numbers(text: pa.Array, kind: ColumnType) -> pa.Array | None:
     """The quick way, for a column in which every value is written as a program writes it."""
-    if decimal_size(kind) and len(text) > _SAMPLE and pc.count_distinct(text[:_SAMPLE]).as_py() < _SAMPLE // 8:
-        encoded = text.dictionary_encode()  # Decimals are slow to read, so each of a few is read once.
-        numbers = plain_numbers(encoded.dictionary, kind)
-        return None if numbers is None else pc.take(numbers, encoded.indices, boundscheck=False)
     if holds_any(text, b"xX" if kind == "integer" else b"" if kind == "float" else b"eE"):
         return None
     if decimal_size(kind) and (pc.max(pc.binary_length(text)).as_py() or 0) > _SAFE_DIGITS:
         return None
     try:
-        numbers = pc.call_function("cast", [text], _cast_to(kind))
+        numbers = text.cast(arrow_type(kind))
     except pa.ArrowInvalid:
         return None
     return None if kind == "float" and pc.any(pc.is_inf(numbers)).as_py() else numbers
-
-
-@cache
-def _cast_to(kind: ColumnType) -> pc.CastOptions:
-    return pc.CastOptions(arrow_type(kind))
 
 
 def find_currency(column: str, text: pa.Array, known: str | None) -> str | None:
