@@ -6,10 +6,10 @@ from functools import cache
 
 import pytest
 
-from rowcall.audit.declared import Declared, Key
 from rowcall.audit.model import audit_model
 from rowcall.audit.probe import Probe
 from rowcall.config.audit import Allowance
+from rowcall.dbt_project.declared import Declared, Key
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.connect import HOOKS
 from rowcall.warehouse.duckdb import DuckDBWarehouse

@@ -5,8 +5,8 @@ from collections import defaultdict
 import pytest
 
 from rowcall.audit.checks.dimensions import Stars
-from rowcall.audit.declared import Declared
 from rowcall.core.relation import Relation
+from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Graph, Node
 
 FACT = "select 1 as sale_id, 2 as customer_id, 3 as ship_to_address_id, 4 as seller_id, date '2024-01-01' as sold_on"

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
+from rowcall.audit.run import Audit
 from rowcall.cli.app import app
 from rowcall.lakehouse.delta import DeltaFolder
 from rowcall.lakehouse.update import update_lakehouse
@@ -15,7 +16,6 @@ from rowcall.operations.erase.lakehouse import forget_lakehouse
 from rowcall.operations.load import load
 from rowcall.operations.unload import unload
 from rowcall.orchestration.idle import idle_report
-from rowcall.transform.run import Build
 from tests.support.adopted import config
 from tests.support.lakehouse import Lake
 from tests.support.project import TestProject
@@ -77,7 +77,7 @@ def test_only_what_has_passed_goes_out_and_rollback_and_erasure_follow(project, 
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Build, "_audit", die)
+        patch.setattr(Audit, "run", die)
         deliver(project, "2", "3,unchecked")
     assert project.value("select count(*) from history.past") == 3
     shutil.rmtree(lake.root / "history")

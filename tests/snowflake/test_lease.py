@@ -111,7 +111,7 @@ def test_a_takeover_at_the_last_moment_still_stops_the_swap(project, snowflake):
 
 
 def test_dbt_sends_nothing_once_the_lease_is_lost(project, snowflake):
-    from rowcall.transform.layer import run_layer
+    from rowcall.dbt_project.layer import run_layer
 
     snowflake.use(project, lease_timeout="3s")
     project.write("dbt/models/marts/shop/numbers.sql", "select 1 as n")

@@ -236,7 +236,7 @@ def test_sources_are_watched_by_their_content_and_the_clock_makes_models_due(tea
     noon = utc_now().replace(hour=12, minute=10)
 
     def built(**later):
-        for module in ("plan", "settled"):
+        for module in ("schedule", "up_to_date"):
             monkeypatch.setattr(f"rowcall.transform.{module}.utc_now", lambda: noon + timedelta(**later))
         return set(project.build().built)
 

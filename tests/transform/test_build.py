@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from rowcall.core.errors import RowcallError
-from rowcall.transform.layer import run_layer
+from rowcall.dbt_project.layer import run_layer
 
 
 def states(report):

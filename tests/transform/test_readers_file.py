@@ -11,7 +11,7 @@ from rowcall.operations.erase.run import erase, prepare
 from rowcall.operations.history import diff_model
 from rowcall.operations.repair import repair
 from rowcall.operations.rollback import roll_back
-from rowcall.transform.readers import update_readers_file
+from rowcall.publishing.readers import update_readers_file
 from rowcall.warehouse.duckdb import changes, generations, readers_file
 from rowcall.warehouse.interface import Published
 from tests.support.adopted import Adopted, config

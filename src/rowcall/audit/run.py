@@ -14,13 +14,13 @@ from rowcall.audit.allowances import about, is_for, not_allowed, unknown_models,
 from rowcall.audit.baseline import Baselines
 from rowcall.audit.checks.dimensions import Stars
 from rowcall.audit.checks.loose_ends import unloaded_sources, unused_models
-from rowcall.audit.declared import Declared
 from rowcall.audit.status import AUDITED_ALLOWANCES, allowances_mark
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.digest import digest
 from rowcall.core.names import ENRICHED
 from rowcall.core.wording import counted
+from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.audit import (
     CHANGED_MODELS,
@@ -227,7 +227,7 @@ class Audit:
         # When a dropped row's partner comes, the increment may have passed that row by.
         is_mended = found is not None and "join_drops_rows" in errors - {finding.check for finding in found}
         is_new = found is not None and baselines.is_first_look(node.id)
-        if declared.can_be_refreshed and (is_asked or is_mended or is_new or _DRIFT in errors):
+        if node.can_be_refreshed and (is_asked or is_mended or is_new or _DRIFT in errors):
             return True
         if found is None:
             return False

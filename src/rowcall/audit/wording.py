@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rowcall.audit.declared import Declared
+from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Node
 
 SAMPLES = 5

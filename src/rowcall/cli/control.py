@@ -19,10 +19,10 @@ def rollback(
     target: Target = None,
 ) -> None:
     """Give readers an earlier publication at once, and pause the pipeline."""
-    from rowcall.operations.rollback import plan_rollback, roll_back
+    from rowcall.operations.rollback import preview_rollback, roll_back
 
     project = project_for(target, needs_sources=False)
-    plan = plan_rollback(project, pipeline, to)
+    plan = preview_rollback(project, pipeline, to)
     say(
         f"This gives readers of {pipeline} publication {plan.to.id}, of {plan.to.published_at:%Y-%m-%d %H:%M:%S} UTC.",
         "bold",

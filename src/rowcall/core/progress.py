@@ -3,6 +3,9 @@
 import logging
 
 logger = logging.getLogger("rowcall.progress")
+terminal_log = logging.getLogger("rowcall.dbt")
+"""For what may quote a row. It has no handler, unless `rowcall --verbose` gives it one."""
+terminal_log.propagate = False
 
 
 def say(activity: str) -> None:

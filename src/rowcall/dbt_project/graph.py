@@ -1,19 +1,39 @@
 """The dbt project as a graph: where each node is built and published, and what each test vouches for."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from rowcall.core.digest import digest
 from rowcall.core.relation import Relation
 
+_WORD = r'"(?:[^"]|"")+"|[A-Za-z_][\w$]*'
+NAME = rf"(?:{_WORD})(?:\.(?:{_WORD}))*"
+"""A pattern for a name as dbt writes it."""
 TESTS = ("test", "unit_test")
 STORED = ("seed", "snapshot", "model")
 
 Promotion = Literal["copy", "view", "dbt"]
 """How a node reaches its address: its rows as a table; as a view of other addresses; or built there by dbt."""
+
+
+NodeStatus = Literal["passed", "warned", "failed", "due"]
+
+
+@dataclass(frozen=True)
+class SnapshotSettings:
+    is_dated_by_its_runs: bool
+    """Its strategy is `check`, with no `updated_at`."""
+    updated_at: str | None
+    check_cols: tuple[str, ...] | None
+    """None for all of its columns."""
+    valid_to_current: str | None
+    meta_columns: tuple[tuple[str, str], ...]
+    """dbt's usual name for each of its own columns, and the name that the column has."""
+    asks_to_be_transient: bool
 
 
 @dataclass(frozen=True)
@@ -44,12 +64,23 @@ class Node:
     attached_to: str | None = None
     unique_key: tuple[str, ...] = ()
     refresh_on_edit: bool = False
-    asks_to_be_transient: bool = False
+    can_be_refreshed: bool = True
+    snapshot: SnapshotSettings | None = None
     rebuild_every: timedelta | None = None
+
+    @property
+    def definition(self) -> str:
+        """A hash of its code and its declarations, which its versions record."""
+        return digest(self.code, self.declarations)
 
     @property
     def is_test(self) -> bool:
         return self.kind in TESTS
+
+    @property
+    def is_named(self) -> bool:
+        """Whether it is a table or a view. A source may also be a file, or any SQL that gives rows."""
+        return bool(re.fullmatch(NAME, self.sql_name))
 
     @property
     def runs(self) -> bool:
@@ -81,6 +112,15 @@ class Graph:
         return {node.relation: node for node in self.nodes.values() if node.relation and node.kind != "source"}
 
     @property
+    def published(self) -> list[Node]:
+        """The nodes that have an address."""
+        return [node for node in self.nodes.values() if node.addresses]
+
+    @property
+    def addresses(self) -> dict[Relation, Node]:
+        return {address: node for node in self.published for address in node.addresses}
+
+    @property
     def databases(self) -> set[str]:
         """Other than the target's own."""
         return {node.home.database for node in self.nodes.values() if node.home} - {""}
@@ -101,6 +141,10 @@ class Graph:
 
         ids = reach(node.parents, lambda id: self.nodes[id].parents if is_passage(self.nodes[id]) else ())
         return [parent for id in sorted(ids) if (parent := self.nodes[id]).relation and not is_passage(parent)]
+
+    def shown_by(self, node: Node) -> str | None:
+        """For a node whose address reads other addresses, as a view does: the ids of their nodes, with commas."""
+        return ",".join(parent.id for parent in self.inputs(node)) if node.promotion != "copy" else None
 
     def code_with_ancestors(self, id: str) -> str:
         return digest(sorted(self.nodes[up].code for up in self.upstream([id])))
@@ -136,7 +180,7 @@ class Graph:
         return [unit for unit in units if unit]
 
 
-def reach(ids: Iterable[str], step: Any) -> set[str]:
+def reach(ids: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
     """These ids, and all that `step` leads to from them."""
     found, frontier = set(), list(ids)
     while frontier:

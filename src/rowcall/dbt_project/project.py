@@ -1,6 +1,5 @@
 """The project's dbt folder: its profile, its packages, and dbt's commands. dbt is imported only to be run."""
 
-import logging
 import os
 import re
 import shutil
@@ -35,10 +34,6 @@ _GENERATED = (
 _MISSING_NODE = re.compile(
     r"Compilation Error \w+ '[\w.]+' \([\w./ -]+\) depends on a (node|source) named '[\w.]+' which was not found"
 )
-
-terminal_log = logging.getLogger("rowcall.dbt")
-"""It has no handler, unless `rowcall --verbose` gives it one."""
-terminal_log.propagate = False
 
 
 @dataclass(frozen=True)
@@ -119,6 +114,21 @@ class DbtProject:
         manifest: Manifest = self.invoke(["parse"])
         return manifest
 
+    @property
+    def variables_read(self) -> list[str]:
+        """The names that the project reads from the environment."""
+        return sorted(self.manifest.env_vars)
+
+    def count_models(self) -> int:
+        return sum(node.resource_type == "model" for node in self.manifest.nodes.values())
+
+    def code(self) -> tuple[str, str]:
+        """Gives the unrendered code of its nodes, and that of its macros and its run's hooks."""
+        nodes, macros = self.manifest.nodes.values(), self.manifest.macros.values()
+        of_macros = [macro.macro_sql for macro in macros if not macro.package_name.startswith("dbt")]
+        of_hooks = [node.raw_code for node in nodes if node.resource_type == "operation"]
+        return "\n".join(n.raw_code for n in nodes if n.resource_type != "operation"), "\n".join(of_macros + of_hooks)
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Surrounds every invocation of dbt. Relative paths start in the project, and no variable sets an option."""
@@ -149,4 +159,4 @@ def dbt_error(command: str, cause: BaseException) -> RowcallError:
 def show_event(event: Any) -> None:
     """dbt's callback. Its log has macros' own words and whole errors, so it goes to no file and not to Prefect."""
     if event.info.level != "debug" and event.info.msg.strip():
-        terminal_log.info(event.info.msg)
+        progress.terminal_log.info(event.info.msg)

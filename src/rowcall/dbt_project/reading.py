@@ -16,14 +16,17 @@ from rowcall.config.project import Project
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
-from rowcall.dbt_project.graph import STORED, TESTS, Graph, Node, reach
+from rowcall.dbt_project.graph import STORED, TESTS, Graph, Node, SnapshotSettings, reach
 from rowcall.dbt_project.layout import lay_out
+from rowcall.dbt_project.profile import DbtProfile
 from rowcall.dbt_project.project import DbtProject
+from rowcall.dbt_project.selection import pipeline_members
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
 
 _KINDS = ("source", *STORED, "function", *TESTS)
+_META = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 _COMMENT = re.compile(r"\{#.*?#\}|/\*.*?\*/|--[^\n]*", re.DOTALL)
 _READS_THE_CLOCK = re.compile(
     r"\b(current_(date|time|timestamp|localtimestamp)|localtimestamp|run_started_at)\b"
@@ -35,6 +38,13 @@ _READS_FILES = re.compile(
     r"|\b(from|join)\s+(@|'[^']*\.(csv|tsv|jsonl?|parquet|xlsx|gz)')",
     re.IGNORECASE,
 )
+
+
+def parse_graph(project: Project, dbt: DbtProject, profile: DbtProfile, database: str) -> Graph:
+    """Has dbt parse the project. `database` is the target's own."""
+    dbt.write_profile(project, profile)
+    dbt.install_packages()
+    return read_graph(project, dbt.manifest, pipeline_members(project, dbt), database)
 
 
 def read_graph(project: Project, manifest: "Manifest", members: Mapping[str, Collection[str]], database: str) -> Graph:
@@ -95,11 +105,24 @@ def read_graph(project: Project, manifest: "Manifest", members: Mapping[str, Col
                 attached_to=getattr(node, "attached_node", None),
                 refresh_on_edit=kind == "seed"
                 or (materialized == "incremental" and bool(options.get("refresh_on_edit"))),
-                asks_to_be_transient=kind == "snapshot" and bool(node.config.get("transient")),
+                can_be_refreshed=getattr(node.config, "full_refresh", None) is not False,
+                snapshot=_snapshot_settings(node.config) if kind == "snapshot" else None,
                 rebuild_every=_rebuild_every(node, options, macro_text),
             )
         )
     return lay_out(Graph(nodes), manifest, members, has_layers=project.has_rowcall_layout)
+
+
+def _snapshot_settings(config: Any) -> SnapshotSettings:
+    names = config.snapshot_meta_column_names
+    return SnapshotSettings(
+        is_dated_by_its_runs=config.strategy == "check" and not config.updated_at,
+        updated_at=config.updated_at,
+        check_cols=None if config.check_cols == "all" else tuple(config.check_cols or ()),
+        valid_to_current=config.dbt_valid_to_current,
+        meta_columns=tuple((name, str(getattr(names, name, None) or name).strip('"').lower()) for name in _META),
+        asks_to_be_transient=bool(config.get("transient")),
+    )
 
 
 def _home(node: Any, database: str) -> Relation | None:

@@ -1,7 +1,6 @@
 """Has dbt build each node as its working copy, with the rows that it would have at home.
 
-It changes the parsed project, never a file. It also wraps a part of dbt that is not public, so pyproject.toml holds
-dbt-core to the versions that were tried.
+It changes the parsed project, never a file.
 """
 
 import re
@@ -15,8 +14,9 @@ from unittest.mock import patch
 
 from rowcall.core.names import LAYERS, stored_name
 from rowcall.core.relation import Relation
-from rowcall.dbt_project.graph import Graph, Node
-from rowcall.dbt_project.sql_names import NAME, relation_named, with_relations, with_schemas
+from rowcall.dbt_project.graph import NAME, Graph, Node
+from rowcall.dbt_project.project import DbtProject
+from rowcall.dbt_project.sql_names import SqlNames, with_schemas
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
@@ -37,9 +37,9 @@ class _FlatGraph(dict[str, Any]):
 
 
 class Relocation:
-    def __init__(self, manifest: "Manifest", graph: Graph, database: str, *, is_trial: bool = False) -> None:
-        """`database` is the target's own. In a trial, post-hooks that pass rows on do not run at all."""
-        self.manifest, self.graph, self.database, self._is_trial = manifest, graph, database, is_trial
+    def __init__(self, manifest: "Manifest", graph: Graph, names: SqlNames, *, is_trial: bool = False) -> None:
+        """In a trial, post-hooks that pass rows on do not run at all."""
+        self.manifest, self.graph, self.names, self._is_trial = manifest, graph, names, is_trial
         self.moved = [node for node in graph.nodes.values() if node.relation != node.home]
         self.schemas = {
             node.relation.schema: self._found(node).schema
@@ -53,8 +53,12 @@ class Relocation:
         self._at_home = {node.home: node for node in self.moved if node.kind != "source"}
         self._built = graph.built
 
+    @classmethod
+    def of(cls, dbt: DbtProject, graph: Graph, names: SqlNames, *, is_trial: bool = False) -> "Relocation":
+        return cls(dbt.manifest, graph, names, is_trial=is_trial)
+
     def home_schema(self, node: Node) -> str:
-        """As SQL."""
+        """SQL for the schema in which plain dbt builds the node."""
         return str(re.sub(r'\.("(?:[^"]|"")+"|[^."]+)$', "", node.sql_name))
 
     @contextmanager
@@ -91,14 +95,12 @@ class Relocation:
         assert node.relation
         found, schema = self._found(node), node.relation.schema
         # Quoted or not, it is then the name that Rowcall's own SQL finds.
-        schema = stored_name(schema) if self.manifest.metadata.adapter_type == "snowflake" else schema
+        schema = self.names.unquoted(schema)
         start, name = self.home_schema(node), node.sql_name
         place = re.sub(r'("(?:[^"]|"")+"|[^."]+)$', lambda old: f'"{schema}"' if old[0][0] == '"' else schema, start)
         changes: dict[str, Any] = {"schema": schema, "relation_name": place + name.removeprefix(start)}
         if node.home and node.home.database != node.relation.database:
-            database = (
-                stored_name(self.database) if self.manifest.metadata.adapter_type == "snowflake" else self.database
-            )
+            database = self.names.unquoted(self.names.database)
             changes |= {"database": database, "relation_name": f'"{database}"."{schema}"{name.removeprefix(start)}'}
         stack.enter_context(patch.multiple(found, **changes))
         kind = "sources" if node.kind == "source" else "nodes"
@@ -137,7 +139,7 @@ class Relocation:
             node = self._at_home.get(relation)
             return self._found(node).relation_name if node and node.id in self._upstream(id) else None
 
-        return with_schemas(with_relations(sql, self.database, working_copy), self.schemas, in_texts_only=True)
+        return self.names.with_schemas_in_texts(self.names.with_relations(sql, working_copy), self.schemas)
 
     def _hook(self, id: str, rendered: str, may_wait: bool) -> str:
         """A post-hook that passes the model's rows on, or opens its schema, waits until those rows are published."""
@@ -149,8 +151,8 @@ class Relocation:
             or ";" in sql.strip().rstrip(";")
         ):
             return sql
-        is_on_itself = writes[1] and relation_named(writes[1], self.database) == node.relation
-        at_address = with_schemas(with_relations(sql, self.database, self._address), self.schemas)
+        is_on_itself = writes[1] and self.names.relation(writes[1]) == node.relation
+        at_address = with_schemas(self.names.with_relations(sql, self._address), self.schemas)
         if is_on_itself or (at_address == sql and id not in self.deferred_hooks and not self._is_trial):
             return sql
         self.deferred_hooks[id].append(at_address)

@@ -1,7 +1,7 @@
 """Makes several invocations of dbt one run, whose `on-run-start` and `on-run-end` hooks fire once."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from unittest.mock import patch
 from rowcall.core.errors import RowcallError
 from rowcall.core.garbage_collection import preload
 from rowcall.core.redact import with_detail
+from rowcall.dbt_project.layer import NodeResult
 from rowcall.dbt_project.project import DbtProject
 
 When = Literal["on-run-start", "on-run-end"]
@@ -45,8 +46,8 @@ def has_hooks(dbt: DbtProject, when: When) -> bool:
     return bool(_hooks(dbt, when))
 
 
-def fire_hooks(dbt: DbtProject, when: When, selected: Sequence[str], results: Sequence[Any] = ()) -> None:
-    """Runs them and nothing else. `selected` are the ids of the run's nodes, and `results` dbt's own for them."""
+def fire_hooks(dbt: DbtProject, when: When, selected: Sequence[str], results: Iterable[NodeResult] = ()) -> None:
+    """Runs the hooks and nothing else. `selected` are the ids of the run's nodes."""
     from dbt.adapters.factory import get_adapter
     from dbt.artifacts.resources.types import RunHookType
     from dbt.selected_resources import set_selected_resources
@@ -57,7 +58,7 @@ def fire_hooks(dbt: DbtProject, when: When, selected: Sequence[str], results: Se
         set_selected_resources(set(selected))
         try:
             if when == "on-run-end":
-                task.after_run(adapter, list(results))
+                task.after_run(adapter, [result.of_dbt for result in results if result.of_dbt])
             else:
                 with adapter.connection_named("master"):
                     task.safe_run_hooks(adapter, RunHookType.Start, {})

@@ -1,47 +1,109 @@
-"""Changes the relations that a piece of SQL names, and leaves the rest of its text as it is."""
+"""Changes the names in a piece of SQL, and leaves the rest of its text as it is. It goes by sqlglot's tokens."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 
+from sqlglot import Dialect, Tokenizer, TokenType
+from sqlglot.dialects.dialect import NormalizationStrategy
+from sqlglot.errors import TokenError
+from sqlglot.tokenizer_core import Token
+
+from rowcall.core.names import stored_name
 from rowcall.core.relation import Relation
 
-_WORD = r'"(?:[^"]|"")+"|[A-Za-z_][\w$]*'
-NAME = rf"(?:{_WORD})(?:\.(?:{_WORD}))*"
-_TOKEN = re.compile(
-    r"--[^\n]*|/\*.*?\*/"
-    r"|\b(?:identifier|table|query_table|query|nextval)\s*\(\s*'(?:[^']|'')*'"  # This text stands for a name.
-    rf"|(?P<text>'(?:[^']|'')*')|(?P<name>{NAME})",
-    re.DOTALL | re.IGNORECASE,
-)
+_TEXTS = (TokenType.STRING, TokenType.NATIONAL_STRING, TokenType.BYTE_STRING)
+_DOLLAR_QUOTED = (TokenType.RAW_STRING, TokenType.HEREDOC_STRING)
+_TAKE_A_NAME = ("identifier", "table", "query_table", "query", "nextval")
+"""The functions whose text stands for a name."""
+_WORD = re.compile(r"[^\W\d][\w$]*")
+_Replacement = tuple[int, int, str]
 
 
-def relation_named(name: str, database: str) -> Relation | None:
-    """None for a name that has no schema. `database` is the target's own."""
-    parts = [(p[1:-1].replace('""', '"') if p[0] == '"' else p).lower() for p in re.findall(_WORD, name)]
-    if len(parts) not in (2, 3):
-        return None
-    return Relation(parts[-2], parts[-1], parts[0] if len(parts) == 3 and parts[0] != database else "")
+@dataclass(frozen=True)
+class SqlNames:
+    dialect: str
+    database: str
+    """The target's own."""
+
+    def unquoted(self, name: str) -> str:
+        """What a lower-case name means in this dialect if it has no quotes."""
+        is_upper = Dialect.get_or_raise(self.dialect).normalization_strategy == NormalizationStrategy.UPPERCASE
+        return stored_name(name) if is_upper else name
+
+    def relation(self, sql: str) -> Relation | None:
+        """The first relation that the SQL names with its schema."""
+        return next((relation for relation, _, _ in self._relations(sql)), None)
+
+    def with_relations(self, sql: str, name_of: Callable[[Relation], str | None]) -> str:
+        """`name_of` gives the SQL that takes a relation's place, or None to leave it."""
+        found = self._relations(sql)
+        return _replaced(sql, ((start, end, name) for relation, start, end in found if (name := name_of(relation))))
+
+    def with_schemas_in_texts(self, sql: str, schemas: Mapping[str, str]) -> str:
+        """As `with_schemas`, within string literals alone."""
+        tokens = self._tokens(sql) if schemas else []
+        texts = (
+            token
+            for place, token in enumerate(tokens)
+            if token.token_type in _TEXTS
+            and not (place > 1 and tokens[place - 1].text == "(" and tokens[place - 2].text.lower() in _TAKE_A_NAME)
+        )
+        return _replaced(sql, ((t.start, t.end + 1, with_schemas(sql[t.start : t.end + 1], schemas)) for t in texts))
+
+    def with_all_columns(self, query: str) -> str:
+        """The query with `*` in place of what its outermost SELECT gives."""
+        depth, places = 0, dict[TokenType, Token]()
+        for token in self._tokens(query):
+            depth += {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(token.token_type, 0)
+            if not depth:
+                places.setdefault(token.token_type, token)
+        select, from_ = places.get(TokenType.SELECT), places.get(TokenType.FROM)
+        if not (select and from_ and select.end < from_.start):
+            return query
+        return f"{query[: select.end + 1]} *\n{query[from_.start :]}"
+
+    def _relations(self, sql: str) -> Iterator[tuple[Relation, int, int]]:
+        """Each name of two or three parts, with where it starts and ends."""
+        tokens, names = self._tokens(sql), list[list[Token]]()
+        for place, token in enumerate(tokens):
+            if token.token_type == TokenType.IDENTIFIER or _WORD.fullmatch(sql, token.start, token.end + 1):
+                goes_on = names and tokens[place - 1].token_type == TokenType.DOT and tokens[place - 2] is names[-1][-1]
+                names.append([*names.pop(), token] if goes_on else [token])
+        for name in (name for name in names if len(name) in (2, 3)):
+            *database, schema, table = (token.text.lower() for token in name)
+            other = "".join(part for part in database if part != self.database)
+            yield Relation(schema, table, other), name[0].start, name[-1].end + 1
+
+    def _tokens(self, sql: str, offset: int = 0) -> list[Token]:
+        """Dollar quotes hold a procedure's or a script's code, so their tokens are among these."""
+        tokens = []
+        for token in _tokenizer(self.dialect)(self.dialect).tokenize(sql):
+            start, token.start, token.end = token.start, token.start + offset, token.end + offset
+            tokens.append(token)
+            if token.token_type in _DOLLAR_QUOTED and sql[start] == "$":
+                with suppress(TokenError):  # Then it is no code.
+                    tokens += self._tokens(token.text, offset + sql.index("$", start + 1) + 1)
+        return tokens
 
 
-def with_relations(sql: str, database: str, name_of: Callable[[Relation], str | None]) -> str:
-    """`name_of` gives the SQL that takes a relation's place, or None to leave it."""
-
-    def swap(token: re.Match[str]) -> str:
-        relation = relation_named(token["name"], database) if token["name"] and "." in token["name"] else None
-        return (relation and name_of(relation)) or token[0]
-
-    return _TOKEN.sub(swap, sql)
+@cache
+def _tokenizer(dialect: str) -> type[Tokenizer]:
+    """sqlglot's own would take all that follows CALL or EXECUTE as one text."""
+    return type("Tokenizer", (Dialect.get_or_raise(dialect).tokenizer_class,), {"COMMANDS": set()})
 
 
-def with_schemas(sql: str, schemas: Mapping[str, str], *, in_texts_only: bool = False) -> str:
-    """The keys of `schemas` are plain words, which stand for nothing else."""
-    if not schemas:
-        return sql
-    words = re.compile(rf"\b({'|'.join(schemas)})\b", re.IGNORECASE)
+def with_schemas(sql: str, schemas: Mapping[str, str]) -> str:
+    """The keys of `schemas` are plain words that stand for nothing else, so they are replaced wherever they stand."""
+    words = rf"\b({'|'.join(schemas)})\b"
+    return re.sub(words, lambda word: schemas[word[0].lower()], sql, flags=re.IGNORECASE) if schemas else sql
 
-    def swap(text: str) -> str:
-        return words.sub(lambda word: schemas[word[0].lower()], text)
 
-    if not (in_texts_only and words.search(sql)):
-        return swap(sql)
-    return _TOKEN.sub(lambda token: swap(token[0]) if token["text"] else token[0], sql)
+def _replaced(sql: str, replacements: Iterator[_Replacement]) -> str:
+    parts, place = [], 0
+    for start, end, text in replacements:
+        parts += [sql[place:start], text]
+        place = end
+    return "".join([*parts, sql[place:]])

@@ -11,7 +11,7 @@ from rowcall.ledger.audit import read_models
 from rowcall.ledger.lakehouse import DeltaEntry, read_entries, requested_purge
 from rowcall.ledger.publications import read_addresses
 from rowcall.ledger.tables import external_tables, read_tables
-from rowcall.transform.seals import Seals
+from rowcall.publishing.checksums import Checksums
 from rowcall.warehouse.interface import Session
 
 
@@ -42,12 +42,14 @@ class Survey:
     def __init__(self, db: Session, url: str) -> None:
         entries = {Relation.parse(entry.relation): entry for entry in read_entries(db) if entry.url == url}
         self.purge = requested_purge(db)
-        self._addresses, self._seals = read_addresses(db), Seals(db, {table.database for table in entries})
-        catalog, models, sources = self._seals.catalog, read_models(db).values(), read_tables(db)
+        self._addresses, self._checksums = read_addresses(db), Checksums.of(db, {table.database for table in entries})
+        catalog, models, sources = self._checksums.catalog, read_models(db).values(), read_tables(db)
         raw = {table for table in sources.keys() - external_tables(db) if table.schema != ENRICHED}
         snapshots = {model.table for model in models if model.kind == "snapshot" and not model.pipeline}
         built: dict[Relation, tuple[Relation, ...]]
-        built = {table: (table,) for table in snapshots if table and (self._seals.checksum(table) or table in entries)}
+        built = {
+            table: (table,) for table in snapshots if table and (self._checksums.recorded(table) or table in entries)
+        }
         built |= {address: shown for address in self._addresses if (shown := self._shown_by(address))}
         unbuilt = {at for at, entry in self._addresses.items() if not (entry.version_id or entry.built_at)}
         built |= {address: (address,) for address in unbuilt & entries.keys()}  # As after a repair.
@@ -70,21 +72,21 @@ class Survey:
                 mark = digest(*map(self._state_of, built[table]))
                 self.tables[table] = replace(gone, kind="built", mark=mark, rests_on=built[table])
             elif table in catalog and table not in others and not catalog[table].is_view:
-                sealed = (table,) if self._seals.is_open(table) else ()
-                self.tables[table] = replace(gone, kind="released", mark=digest(change_token), rests_on=sealed)
+                written = (table,) if self._checksums.is_open(table) else ()
+                self.tables[table] = replace(gone, kind="released", mark=digest(change_token), rests_on=written)
             else:
                 self.tables[table] = gone
 
     def obstacle(self, table: Table) -> str | None:
         """Why its rows must not go out now: a build was cut off, say, and has left rows that no check has seen."""
-        if table.relation not in self._seals.catalog:
+        if table.relation not in self._checksums.catalog:
             return f"{table.relation} is missing from the warehouse"
-        unsound = next((each for each in table.rests_on if not self._seals.is_intact(each)), None)
+        unsound = next((each for each in table.rests_on if not self._checksums.is_intact(each)), None)
         return f"{unsound} is not as the last build left it" if unsound else None
 
     def _state_of(self, relation: Relation) -> object:
         """A view's checksum covers only its text, and one that reads the clock has other rows at each build."""
-        entry, checksum = self._addresses.get(relation), self._seals.checksum(relation)
+        entry, checksum = self._addresses.get(relation), self._checksums.recorded(relation)
         return (checksum, entry.built_at) if entry and entry.row_count is None else checksum
 
     def _shown_by(self, address: Relation) -> tuple[Relation, ...]:

@@ -7,10 +7,10 @@ from typing import Literal
 
 from rowcall.core.relation import Relation
 from rowcall.ledger.records import add_records, read_records
+from rowcall.dbt_project.graph import NodeStatus
 from rowcall.ledger.state import tick
 from rowcall.warehouse.interface import Session
 
-NodeStatus = Literal["passed", "warned", "failed", "due"]
 PipelineStatus = Literal["published", "held back", "skipped", "paused"]
 
 

@@ -2,15 +2,16 @@
 
 import json
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from graphlib import CycleError, TopologicalSorter
 from typing import Literal
 
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.records import read_records, write_records
-from rowcall.ledger.state import get_state, set_state
+from rowcall.ledger.state import get_state, set_state, tick
 from rowcall.warehouse.interface import Session
 
 Origin = Literal["built", "taken over", "set aside"]
@@ -71,6 +72,9 @@ class Version:
     def rows(self) -> Relation | None:
         return Relation.parse(self.kept_as) if self.kept_as else None
 
+    def __str__(self) -> str:
+        return f"version {self.id} of {self.name}"
+
 
 @dataclass(frozen=True)
 class Publication:
@@ -86,37 +90,102 @@ class Publication:
         return dict(json.loads(self.versions))
 
 
+_Records = tuple[list[Address], list[Version], list[Publication]]
+
+
+@dataclass
 class PublicationLedger:
     """The three tables, to be changed in memory and saved together."""
 
-    def __init__(self, db: Session) -> None:
-        self._db = db
-        self.addresses = read_addresses(db)
-        self.versions = {version.id: version for version in read_records(db, "versions", Version)}
-        self.publications = read_records(db, "publications", Publication)
-        self._saved = self._records()
-        self._numbers: dict[str, int] = {}
-        """The last that were given out, as far as they are not saved yet."""
+    addresses: dict[Relation, Address] = field(default_factory=dict)
+    versions: dict[int, Version] = field(default_factory=dict)
+    publications: list[Publication] = field(default_factory=list)
+    _saved: _Records = field(default_factory=lambda: ([], [], []))
+    _numbers: dict[str, int] = field(default_factory=dict)
+    """The last that were given out, as far as they are not saved yet."""
 
-    def next_number(self, kind: Literal["version", "publication"], in_use: Iterable[int] = ()) -> int:
+    @classmethod
+    def of(cls, db: Session) -> "PublicationLedger":
+        versions = {version.id: version for version in read_records(db, "versions", Version)}
+        ledger = cls(read_addresses(db), versions, read_records(db, "publications", Publication))
+        ledger._saved = ledger._records()
+        return ledger
+
+    def at(self, address: Relation) -> Version | None:
+        """The version that readers should have at an address."""
+        entry = self.addresses.get(address)
+        return self.versions.get(entry.version_id) if entry and entry.version_id else None
+
+    def baseline(self, working_copy: Relation) -> Version | None:
+        """The last good version of a stateful model's working copy."""
+        return next((v for v in self.versions.values() if v.baseline_of == str(working_copy)), None)
+
+    def version_for(self, table: Relation) -> Version | None:
+        """The version that an address or a working copy should hold."""
+        return self.at(table) or self.baseline(table)
+
+    def last_publication(self, pipeline: str) -> Publication | None:
+        return next((each for each in reversed(self.publications) if each.pipeline == pipeline), None)
+
+    def unrecorded(self) -> dict[str, dict[str, int]]:
+        """The versions of each pipeline whose readers have something else than its last publication."""
+        pipelines: dict[str, dict[str, int]] = {}
+        for address in self.addresses.values():
+            if address.node_id and address.version_id in self.versions and address.version_id:
+                pipelines.setdefault(address.pipeline, {})[address.address] = address.version_id
+        lasts = {name: self.last_publication(name) for name in pipelines}
+        return {
+            name: pipelines[name] for name, last in lasts.items() if not last or last.version_ids != pipelines[name]
+        }
+
+    def set_baseline(self, working_copy: Relation, version: Version | None) -> None:
+        if old := self.baseline(working_copy):
+            self.versions[old.id] = replace(old, baseline_of=None)
+        if version:
+            self.versions[version.id] = replace(version, baseline_of=str(working_copy))
+
+    def add_publication(self, db: Session, pipeline: str, ids: Mapping[str, int], cause: Mapping[str, object]) -> None:
+        id = self.next_number(db, "publication", (each.id for each in self.publications))
+        self.publications.append(Publication(id, pipeline, tick(db), json.dumps(ids), json.dumps(cause)))
+
+    def discard(self, versions: Collection[int], publications: Collection[int]) -> None:
+        self.versions = {id: version for id, version in self.versions.items() if id not in versions}
+        self.publications = [each for each in self.publications if each.id not in publications]
+
+    def next_number(self, db: Session, kind: Literal["version", "publication"], in_use: Iterable[int] = ()) -> int:
         """None is given out twice, also once what had it is gone: the ledger may still name it."""
-        last = self._numbers.get(kind) or int(get_state(self._db, LAST_NUMBER.format(kind)) or 0)
+        last = self._numbers.get(kind) or int(get_state(db, LAST_NUMBER.format(kind)) or 0)
         self._numbers[kind] = max([last, *in_use]) + 1
         return self._numbers[kind]
 
-    def _records(self) -> tuple[list[Address], list[Version], list[Publication]]:
-        return list(self.addresses.values()), list(self.versions.values()), list(self.publications)
+    @property
+    def has_changes(self) -> bool:
+        return self._saved != self._records()
 
-    def save(self) -> None:
+    def save(self, db: Session) -> None:
         before, after = self._saved, self._records()
         if before != after:
-            with self._db.joined_transaction():
-                write_records(self._db, "addresses", "address", before[0], after[0])
-                write_records(self._db, "versions", "id", before[1], after[1])
-                write_records(self._db, "publications", "id", before[2], after[2])
+            with db.joined_transaction():
+                write_records(db, "addresses", "address", before[0], after[0])
+                write_records(db, "versions", "id", before[1], after[1])
+                write_records(db, "publications", "id", before[2], after[2])
                 for kind, number in self._numbers.items():
-                    set_state(self._db, LAST_NUMBER.format(kind), str(number))
+                    set_state(db, LAST_NUMBER.format(kind), str(number))
             self._saved, self._numbers = after, {}
+
+    def _records(self) -> _Records:
+        return list(self.addresses.values()), list(self.versions.values()), list(self.publications)
+
+
+def inputs_first(entries: Sequence[Address]) -> dict[Address, list[Address]]:
+    """Gives each entry with those of the others that it reads, in an order in which a view follows its inputs."""
+    of_node = {entry.node_id: entry for entry in entries}
+    inputs = {entry: [of_node[id] for id in entry.read_ids if id in of_node] for entry in entries}
+    try:
+        order = list(TopologicalSorter(inputs).static_order())
+    except CycleError:  # Views of two publications read each other, and cannot both be right.
+        order = sorted(entries, key=lambda entry: bool(entry.reads))
+    return {entry: inputs[entry] for entry in order}
 
 
 def read_addresses(db: Session) -> dict[Relation, Address]:

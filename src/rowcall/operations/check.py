@@ -36,5 +36,4 @@ def _check_dbt(project: Project) -> ProblemsAndNote:
         dbt.write_profile(project, warehouse.dbt_profile())
         with warehouse.lend_to_dbt(db):
             dbt.install_packages()
-            manifest = dbt.manifest
-    return [], counted(sum(node.resource_type == "model" for node in manifest.nodes.values()), "model")
+            return [], counted(dbt.count_models(), "model")

@@ -10,7 +10,7 @@ from rowcall.ledger.audit import CHANGED_MODELS, DRIFT_REQUEST, EVERY_MODEL, rea
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.state import get_state, set_state, utc_now
-from rowcall.transform.up_to_date import unsettle
+from rowcall.transform.up_to_date import mark_out_of_date
 from rowcall.warehouse.interface import Session
 
 _REQUESTED_AT = "drift_requested_at"
@@ -26,7 +26,7 @@ def request_comparison(project: Project, *, of_every_model: bool = False) -> boo
         if of_every_model or not get_state(db, DRIFT_REQUEST):
             set_state(db, DRIFT_REQUEST, EVERY_MODEL if of_every_model else CHANGED_MODELS)
         set_state(db, _REQUESTED_AT, utc_now().isoformat())
-        unsettle(db)
+        mark_out_of_date(db)
     return True
 
 

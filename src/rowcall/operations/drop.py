@@ -1,6 +1,7 @@
 """Drops, or lets go of, what is left of tables, sources and pipelines that are no longer in the project."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
@@ -11,18 +12,19 @@ from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import set_paused
 from rowcall.ledger.postgres import sources_with_slots
-from rowcall.ledger.publications import Address, read_addresses
+from rowcall.ledger.publications import Address, PublicationLedger, read_addresses
 from rowcall.ledger.removal import forget_source, forget_table
 from rowcall.ledger.state import get_state
 from rowcall.ledger.tables import external_key, read_tables
+from rowcall.publishing.apply import apply
+from rowcall.publishing.plan import Plan, plan_pruning
+from rowcall.publishing.readers import update_readers_file
+from rowcall.publishing.state import State
 from rowcall.raw.history import stored_history
 from rowcall.raw.loading import loading_table
 from rowcall.raw.overruled import overruled_table
 from rowcall.sources.kinds import open_sources
-from rowcall.transform.readers import update_readers_file
-from rowcall.transform.seals import Seals
-from rowcall.transform.up_to_date import unsettle
-from rowcall.transform.versions import Versions
+from rowcall.transform.up_to_date import mark_out_of_date
 from rowcall.warehouse.interface import Session
 
 
@@ -49,21 +51,8 @@ def drop_leftovers(project: Project, name: str, *, keep_tables: bool) -> str:
     """Working copies, kept versions and the ledger's entries go too. Gives what it did."""
     with open_warehouse(project).write() as db:
         found = _find(db, project, name)
-        seals = Seals(db, {entry.relation.database for entry in found.addresses})
-        versions = Versions(db, seals, {})
-        in_use = {entry.working_copy for entry in versions.addresses.values() if entry.node_id}
-        copies = {Relation.parse(name) for name in {e.working_copy for e in found.addresses} - in_use if name}
-        copies = {copy for copy in copies if copy.schema.startswith(WORK_PREFIX)}
-        unsettle(db)
-        if not keep_tables:
-            db.publish([], [relation for relation in found.dropped if relation in seals.catalog], together=False)
-        beside = {overruled_table(source, table.name) for table, source in found.raw_tables.items()}
-        beside |= set(map(loading_table, found.raw_tables.keys() - found.foreign))
-        db.restore([], sorted((copies | beside) & seals.catalog.keys()))
-        for entry in found.addresses:
-            del versions.addresses[entry.relation]
-        for copy in copies:
-            versions.set_baseline(copy, None)
+        state = State.of(db, {entry.relation.database for entry in found.addresses})
+        plan = plan_drop(state.ledger, found, keep_tables=keep_tables)
         let_go = [*(found.dropped if keep_tables else ()), *sorted(found.foreign)]
         parts = {"Dropped": [] if keep_tables else found.dropped, "Let go of": let_go}
         outcome = " ".join(
@@ -71,13 +60,29 @@ def drop_leftovers(project: Project, name: str, *, keep_tables: bool) -> str:
             for verb, some in parts.items()
             if some
         )
-        with db.transaction():
-            versions.save()
-            _forget(db, project, found, {entry.pipeline for entry in versions.addresses.values()})
+
+        def finish() -> None:
+            _forget(db, project, found, {entry.pipeline for entry in state.ledger.addresses.values()})
             record_command(db, f"drop {name}", outcome)
-        update_readers_file(db, versions)
-        versions.prune(project.keep_publications)
+
+        apply(db, state, plan, with_intent=partial(mark_out_of_date, db), with_outcome=finish)
+        update_readers_file(db, state.ledger)
+        apply(db, state, plan_pruning(state.ledger, project.keep_publications))
         return outcome
+
+
+def plan_drop(ledger: PublicationLedger, found: Leftovers, *, keep_tables: bool) -> Plan:
+    in_use = {entry.working_copy for entry in ledger.addresses.values() if entry.node_id}
+    copies = {Relation.parse(name) for name in {entry.working_copy for entry in found.addresses} - in_use if name}
+    copies = {copy for copy in copies if copy.schema.startswith(WORK_PREFIX)}
+    beside = {overruled_table(source, table.name) for table, source in found.raw_tables.items()}
+    beside |= set(map(loading_table, found.raw_tables.keys() - found.foreign))
+    return Plan(
+        drop=[] if keep_tables else found.dropped,
+        drop_copies=sorted(copies | beside),
+        baselines=dict.fromkeys(copies),
+        forget=[entry.relation for entry in found.addresses],
+    )
 
 
 def _forget(db: Session, project: Project, found: Leftovers, pipelines: set[str]) -> None:

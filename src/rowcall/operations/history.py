@@ -68,7 +68,7 @@ class ModelDiff:
 
 def read_history(db: Session, pipeline: str | None = None) -> list[PublicationSummary]:
     """Newest first."""
-    ledger = PublicationLedger(db)
+    ledger = PublicationLedger.of(db)
     if pipeline:
         require_pipeline(ledger, pipeline)
     return [summary for summary in reversed(summarise(ledger)) if pipeline in (None, summary.pipeline)]
@@ -102,7 +102,7 @@ def summarise(ledger: PublicationLedger) -> list[PublicationSummary]:
 
 def diff_model(db: Session, name: str, before: int | None = None, after: int | None = None) -> ModelDiff:
     """By default between its last two publications. A model that is published alone has those in which it changed."""
-    ledger = PublicationLedger(db)
+    ledger = PublicationLedger.of(db)
     entry = _entry(db, ledger, name)
     having = [each for each in ledger.publications if entry.address in each.version_ids]
     ids = {each.id: each.version_ids[entry.address] for each in having}

@@ -8,7 +8,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import PauseKind, read_pauses, set_paused
 from rowcall.ledger.state import set_state
 from rowcall.operations.rollback import UNDER_WAY
-from rowcall.transform.up_to_date import unsettle
+from rowcall.transform.up_to_date import mark_out_of_date
 
 _OUTCOMES = {
     ("source", True): "Paused the source {}: nothing of it is loaded.",
@@ -38,6 +38,6 @@ def set_pause(project: Project, given: str, *, is_paused: bool, reason: str = ""
                 set_paused(db, kind, name, is_paused, reason)
             if "pipeline" in changed:
                 set_state(db, UNDER_WAY.format(name), "")
-                unsettle(db)
+                mark_out_of_date(db)
             record_command(db, f"{'pause' if is_paused else 'resume'} {given}", " ".join([*outcomes, reason]).strip())
         return outcomes

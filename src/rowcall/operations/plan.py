@@ -15,11 +15,11 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import read_pauses
 from rowcall.ledger.publications import read_addresses
 from rowcall.ledger.tables import read_tables
+from rowcall.publishing.checksums import Checksums
 from rowcall.sources.interface import DueLoad
 from rowcall.sources.kinds import open_sources
 from rowcall.transform.dbt_session import parse
-from rowcall.transform.plan import make_plan
-from rowcall.transform.seals import Seals
+from rowcall.transform.schedule import find_due
 from rowcall.transform.takeover import require_own_ledger
 from rowcall.warehouse.interface import Session
 
@@ -63,8 +63,8 @@ def plan_run(project: Project) -> RunPlan:
     with warehouse.read() as db, chdir(dbt.folder):
         require_own_ledger(db, project)
         graph = parse(project, dbt, warehouse)
-        states, seals = read_nodes(db), Seals(db, graph.databases)
-        plan = make_plan(db, project, graph, states, seals, (), arriving=changing)
+        states, checksums = read_nodes(db), Checksums.of(db, graph.databases)
+        plan = find_due(db, project, graph, states, checksums, (), arriving=changing)
         last = read_checksums(db, "source")
         watched = {
             node.home: "has changed"
@@ -72,7 +72,7 @@ def plan_run(project: Project) -> RunPlan:
             if node.home and (now := plan.watched.get(node.sql_name))
             if not now.checksum or node.sql_name not in last or last[node.sql_name].checksum != now.checksum
         }
-        reasons = _Reasons(db, graph, states, seals, plan.due, watched | changing)
+        reasons = _Reasons(db, graph, states, checksums, plan.due, watched | changing)
         nodes = [node for node in graph.nodes.values() if node.id in plan.due]
         shown = [n for n in nodes if not (n.is_test and any(p.id in plan.due for p in graph.inputs(n)))]
         published = (a for a, entry in read_addresses(db).items() if entry.node_id and entry.version_id)
@@ -80,7 +80,7 @@ def plan_run(project: Project) -> RunPlan:
             loads,
             [DueBuild(node.name, reasons.of(node), node.kind) for node in shown],
             sum(node.is_test for node in nodes),
-            [str(address) for address in published if not seals.is_intact(address)],
+            [str(address) for address in published if not checksums.is_intact(address)],
             problems,
             list(map(str, pauses)),
         )
@@ -92,11 +92,11 @@ class _Reasons:
         db: Session,
         graph: Graph,
         states: dict[str, NodeState],
-        seals: Seals,
+        checksums: Checksums,
         due: set[str],
         changes: dict[Relation, str],
     ) -> None:
-        self.graph, self.states, self.seals, self.due, self.changes = graph, states, seals, due, changes
+        self.graph, self.states, self.checksums, self.due, self.changes = graph, states, checksums, due, changes
         self.tables = read_tables(db)
 
     def of(self, node: Node) -> str:
@@ -109,8 +109,10 @@ class _Reasons:
         built = [parent.name for parent in inputs if parent.id in self.due]
         if state.code != graph.built_code(node):
             return "it or something that it reads was edited" if node.materialized == "incremental" else "it was edited"
-        if node.relation and not self.seals.is_intact(node.relation) and not self.seals.is_open(node.relation):
-            return f"its table was {'changed' if node.relation in self.seals.catalog else 'dropped'} outside Rowcall"
+        if node.relation and not self.checksums.is_intact(node.relation) and not self.checksums.is_open(node.relation):
+            return (
+                f"its table was {'changed' if node.relation in self.checksums.catalog else 'dropped'} outside Rowcall"
+            )
         if changed := [text for parent in inputs if (text := self._change(parent, state))]:
             return listed(changed)
         if built:

@@ -18,11 +18,12 @@ from rowcall.ledger.postgres import forget_position
 from rowcall.ledger.publications import Address
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import claim, history_table, mark_changed, mark_loaded, read_tables
+from rowcall.publishing.apply import apply
+from rowcall.publishing.plan import Plan
+from rowcall.publishing.state import State
 from rowcall.sources.kinds import open_sources
-from rowcall.transform.seals import Seals
 from rowcall.transform.takeover import take_over_again
-from rowcall.transform.up_to_date import unsettle
-from rowcall.transform.versions import Versions
+from rowcall.transform.up_to_date import mark_out_of_date
 from rowcall.warehouse.damage import Salvage
 from rowcall.warehouse.interface import Session
 
@@ -98,8 +99,7 @@ class _Reconciliation:
         self.loaded_sources = {name: source for name, source in open_sources(project).items() if source.flow}
         self.touched = found.lost.keys() | found.unverified
         self.models = {model.table: model for model in read_models(db).values() if model.kind != "source"}
-        self.seals = Seals(db)
-        self.versions = Versions(db, self.seals, {})
+        self.state, self.plan = State.of(db), Plan()
 
     def run(self) -> None:
         found, report = self.found, self.report
@@ -114,11 +114,12 @@ class _Reconciliation:
         if not report.has_work:
             report.done.append("Every table was read, and is whole.")
             return
-        unsettle(self.db)
+        mark_out_of_date(self.db)
         self._reconcile_ledger()
         self._verify_versions()
         others = [table for table in sorted(self.touched) if table.schema not in (LEDGER, VERSION_SCHEMA)]
         kept = [table for table in others if self._reconcile(table)]
+        apply(self.db, self.state, self.plan)
         if any(table.schema == LEDGER for table in found.unverified):
             kept.append(Relation(LEDGER, "*"))
         if kept:
@@ -131,15 +132,15 @@ class _Reconciliation:
     def _verify_versions(self) -> None:
         """A version is known by its checksum, so one that may be damaged is either proved whole or dropped."""
         lost = {table for table in self.found.lost if table.schema == VERSION_SCHEMA}
-        lost |= {version for version, parts in self.versions.parts.items() if parts & lost}
-        for version in list(self.versions.versions.values()):
-            is_in_doubt = self.touched & self.versions.storage(version)
-            if version.rows and is_in_doubt and self.seals.look(version.rows)[1] != version.checksum:
-                del self.versions.versions[version.id]
+        lost |= {version for version, parts in self.state.shared_storage.items() if parts & lost}
+        state, damaged = self.state, []
+        for version in state.ledger.versions.values():
+            is_in_doubt = self.touched & state.storage(version)
+            if version.rows and is_in_doubt and state.checksums.measure(version.rows)[1] != version.checksum:
+                damaged.append(version.id)
                 lost.add(version.rows)
-        self.versions.save()
+        apply(self.db, state, Plan(discard_versions=damaged, prune=bool(lost)))
         if lost:
-            self.versions.drop_unused()
             self.report.doubts.append(
                 f"These kept versions were damaged, and are lost: {listed(sorted(map(str, lost)))}."
             )
@@ -163,16 +164,16 @@ class _Reconciliation:
             else:
                 self.report.doubts.append(f"The rows of {table} that its source no longer has are lost.")
             return not is_lost
-        if self.versions.at(table) or self.versions.baseline(table):
-            db.ddl(f"drop table if exists {db.name(table)}")
-            self.seals.open([table], is_outdated=True)
+        if self.state.ledger.version_for(table):
+            self.plan.drop_copies.append(table)
+            self.plan.invalidate.append(table)
             done.append(f"{table} {'was damaged, and ' if is_lost else ''}is put back from its kept version.")
             return False
-        is_copy = (table in self.versions.addresses and not self._is_stateful(table)) or (
+        is_copy = (table in self.state.ledger.addresses and not self._is_stateful(table)) or (
             state and table.schema == ENRICHED
         )
         if is_copy or (model and (model.kind == "seed" or model.materialized == "table")):
-            db.ddl(f"drop table if exists {db.name(table)}")
+            self.plan.drop_copies.append(table)
             done.append(f"{table} {'was damaged, and ' if is_lost else ''}is built again.")
             return False
         if is_lost:
@@ -204,7 +205,7 @@ class _Reconciliation:
             self._claim_tables()
         if "addresses" in lost:
             marts = filter(self._is_published_mart, self.tables)
-            self.versions.addresses |= {table: Address(str(table), table.schema) for table in marts}
+            apply(db, self.state, Plan(entries={table: Address(str(table), table.schema) for table in marts}))
         if lost & {"addresses", "versions", "stamps"}:
             take_over_again(db, self.project)
         if "files" in lost:
@@ -237,7 +238,7 @@ class _Reconciliation:
 
     def _is_stateful(self, address: Relation) -> bool:
         """Whether it may be the only place of a model's past, since no version of it is kept."""
-        copy = self.versions.addresses[address].working_copy
+        copy = self.state.ledger.addresses[address].working_copy
         model = self.models.get(Relation.parse(copy)) if copy else None
         return bool(model and model.materialized in ("snapshot", "incremental") and model.table not in self.tables)
 

@@ -11,14 +11,13 @@ from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
-from rowcall.ledger.state import tick
+from rowcall.publishing.apply import apply
+from rowcall.publishing.state import State
 from rowcall.sources.kinds import open_source
 from rowcall.sources.unloading import Unload
 from rowcall.transform.dbt_session import DbtSession
-from rowcall.transform.forgetting import Forgetting, forget, plan_forgetting, prepare_forgetting
-from rowcall.transform.seals import Seals
+from rowcall.transform.forgetting import Forgetting, find_forgettings, plan_forgetting
 from rowcall.transform.takeover import require_own_ledger, take_over
-from rowcall.transform.versions import Versions
 from rowcall.warehouse.interface import Session
 
 _ATTEMPTS = 5
@@ -60,7 +59,7 @@ def unload(
             for table in plan.tables:
                 table.fetch(stack)
             for _ in range(2):
-                with _locked(project, plan) as (db, versions, models):
+                with _locked(project, plan) as (db, state, models):
                     if not all(table.is_current(db) for table in plan.tables):
                         break
                     report = _report(plan, models)
@@ -68,7 +67,7 @@ def unload(
                     if not is_agreed:
                         show(report)
                     if is_agreed or not ask:
-                        _write(db, source, plan, versions, models)
+                        _write(db, source, plan, state, models)
                         return report
                 ask()
                 agreed = report
@@ -76,20 +75,20 @@ def unload(
 
 
 @contextmanager
-def _locked(project: Project, plan: Unload) -> Iterator[tuple[Session, Versions | None, list[Forgetting]]]:
+def _locked(project: Project, plan: Unload) -> Iterator[tuple[Session, State, list[Forgetting]]]:
     """Tables that no build of this release has seen are first taken over, as by a build. That changes none."""
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     arrivals = [arrival for table in plan.tables for arrival in table.arrivals]
     with warehouse.write() as db, chdir(dbt.folder):
         states = read_nodes(db)
         if not arrivals or (project.has_rowcall_layout and not states):
-            yield db, None, []
+            yield db, State.of(db), []
             return
         require_own_ledger(db, project)
         session = DbtSession.open(project, dbt, warehouse, db)
-        versions = Versions(db, Seals(db, session.graph.databases), session.relocation.schemas)
-        take_over(db, project, session.graph, versions, states)
-        yield db, versions, plan_forgetting(session, versions, arrivals)
+        state = State.of(db, session.graph.databases)
+        take_over(session, state, states)
+        yield db, state, find_forgettings(session, state.ledger, arrivals)
 
 
 def _report(plan: Unload, models: Sequence[Forgetting]) -> UnloadReport:
@@ -103,16 +102,15 @@ def _report(plan: Unload, models: Sequence[Forgetting]) -> UnloadReport:
     )
 
 
-def _write(db: Session, source: str, plan: Unload, versions: Versions | None, models: Sequence[Forgetting]) -> None:
+def _write(db: Session, source: str, plan: Unload, state: State, models: Sequence[Forgetting]) -> None:
     report = _report(plan, models)
     with ExitStack() as stack:
         writes = [stack.enter_context(table.prepare(db)) for table in plan.tables]
-        if versions:
-            prepare_forgetting(versions, models)
-        with db.transaction():
+
+        def take_rows_out() -> None:
             for write in writes:
                 write()
-            if versions:
-                forget(versions, models, tick(db))
             outcome = [f"Unloaded {counted(len(report.files), 'file')}.", *report.losses, *report.failures]
             record_command(db, f"unload {source} {' '.join(report.files)}", " ".join(outcome))
+
+        apply(db, state, plan_forgetting(state.ledger, models), with_intent=take_rows_out)

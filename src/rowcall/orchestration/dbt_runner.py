@@ -23,8 +23,8 @@ from prefect_dbt.core._tracker import NodeTaskTracker
 
 from rowcall.core.errors import RowcallError
 from rowcall.core.redact import HIDDEN
+from rowcall.dbt_project.layer import Layer, NodeResults, results_of
 from rowcall.dbt_project.project import dbt_error, show_event
-from rowcall.transform.layer import Layer, NodeResults, results_of
 
 _OVERRIDDEN = [
     *((PrefectDbtRunner, name) for name in ("get_dbt_event_msg", "_invoke_with_hooks", "_call_task")),

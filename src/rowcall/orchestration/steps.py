@@ -13,6 +13,7 @@ from rowcall.config.project import Project
 from rowcall.config.read import read_project
 from rowcall.core.errors import Incomplete, Message, Report, TransientError, unredacted
 from rowcall.core.retries import retried
+from rowcall.dbt_project.layer import Layer, LayerFailed, NodeResults
 from rowcall.enrich.providers import has_model
 from rowcall.enrich.report import EnrichmentResult, EnrichReport
 from rowcall.events.announce import (
@@ -33,7 +34,6 @@ from rowcall.orchestration.boundary import flow, guarded
 from rowcall.orchestration.coalescing import coalesced
 from rowcall.sources.kinds import open_source, open_sources
 from rowcall.sources.verification import VerifyReport
-from rowcall.transform.layer import Layer, LayerFailed, NodeResults
 from rowcall.transform.report import BuildReport
 
 # Equal arguments do not mean an equal answer: the source moves on.

@@ -1,13 +1,10 @@
 """Gives a sandbox every source as a table with no rows, from whatever tells its columns."""
 
-import re
 from collections.abc import Mapping
 
-from rowcall.config.project import Project
 from rowcall.core.names import DELETED, HISTORY_SUFFIX, ROW_ID, SYNCED
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
-from rowcall.dbt_project.sql_names import NAME
 from rowcall.enrich.table import shape_enriched_tables
 from rowcall.raw.history.table import OWN_COLUMNS
 from rowcall.sandbox.mirror import EMPTY, fill, make_schema, other_tables
@@ -19,9 +16,9 @@ from rowcall.warehouse.interface import WarehouseError
 _OWN_COLUMNS = {SYNCED: "timestamp", DELETED: "boolean", ROW_ID: "text"}
 
 
-def make_empty_sources(project: Project, session: DbtSession, production: Production) -> list[Node]:
+def make_empty_sources(session: DbtSession, production: Production) -> list[Node]:
     """Gives those that are read and whose columns nothing tells."""
-    db, graph = session.db, session.graph
+    project, db, graph = session.project, session.db, session.graph
     shape_enriched_tables(db, project)
     loaders = open_sources(project).values()
     made, wanted, unknown = db.relations(), other_tables(session, production, EMPTY), []
@@ -33,7 +30,7 @@ def make_empty_sources(project: Project, session: DbtSession, production: Produc
         columns = _declared_in_dbt(session, node, is_whole=not columns) | columns
         if columns and any(source.may_own(node.relation) for source in loaders):
             columns |= {name: db.type_sql(kind) for name, kind in (_OWN_COLUMNS | _of_history(node.relation)).items()}
-        if not re.fullmatch(NAME, node.sql_name):
+        if not node.is_named:
             is_known = _can_be_read(session, node)
         elif is_known := node.id in production.places or bool(columns):
             _make(session, node.relation, columns, production, production.places.get(node.id))
@@ -65,8 +62,8 @@ def _make(
 
 def _declared_in_dbt(session: DbtSession, node: Node, *, is_whole: bool) -> dict[str, str]:
     """With `is_whole` they must be all of the table's, which a column without a type shows that they are not."""
-    found = session.dbt.manifest.sources[node.id].columns.values()
-    columns = {c.name.strip('"').lower(): session.db.type_sql(c.data_type.lower()) for c in found if c.data_type}
+    found = session.declared[node.id].column_types
+    columns = {name: session.db.type_sql(kind.lower()) for name, kind in found if kind}
     return {} if is_whole and len(columns) < len(found) else columns
 
 

@@ -34,7 +34,7 @@ def mirror(session: DbtSession, production: Production, due: Collection[str], *,
         place = production.places.get(node.id)
         if not (place and node.relation) or node.relation.database or (node.kind == "source" and node.parents):
             continue
-        keeps_rows = node.kind == "snapshot" or (node.is_stateful and _forbids_refresh(session, node.id))
+        keeps_rows = node.kind == "snapshot" or (node.is_stateful and not node.can_be_refreshed)
         if (keeps_rows and node.id in due) or (for_plain_dbt and (keeps_rows or node.kind == "seed")):
             wanted[node.relation] = (COPY, place)
         elif node.id not in due:
@@ -45,18 +45,13 @@ def mirror(session: DbtSession, production: Production, due: Collection[str], *,
 
 def other_tables(session: DbtSession, production: Production, how: str) -> dict[Relation, tuple[str, Relation]]:
     """Those that dbt does not know of, and that its SQL names. One that a macro or a hook writes to is left empty."""
-    manifest, known = session.dbt.manifest, _known(session.graph)
-    of_models = (node.raw_code for node in manifest.nodes.values() if node.resource_type != "operation")
-    of_hooks = (
-        *(macro.macro_sql for macro in manifest.macros.values() if not macro.package_name.startswith("dbt")),
-        *(node.raw_code for node in manifest.nodes.values() if node.resource_type == "operation"),
-    )
-    in_models, in_hooks = (set(re.findall(r"[\w$]+", " ".join(texts).lower())) for texts in (of_models, of_hooks))
-    written = {name.strip('"').lower() for text in of_hooks for name in _WRITTEN.findall(text)}
+    known, (of_models, of_hooks) = _known(session.graph), session.dbt.code()
+    named = set(re.findall(r"[\w$]+", f"{of_models} {of_hooks}".lower()))
+    written = {name.strip('"').lower() for name in _WRITTEN.findall(of_hooks)}
     return {
         relation: (EMPTY if relation.name in written and not is_view else how, relation)
         for relation, is_view in production.relations.items()
-        if not relation.database and relation not in known and relation.name in in_models | in_hooks
+        if not relation.database and relation not in known and relation.name in named
     }
 
 
@@ -82,7 +77,3 @@ def make_schema(db: Session, schema: str) -> None:
 
 def _known(graph: Graph) -> set[Relation]:
     return {replace(node.home, database="") for node in graph.nodes.values() if node.home}
-
-
-def _forbids_refresh(session: DbtSession, id: str) -> bool:
-    return getattr(session.dbt.manifest.nodes[id].config, "full_refresh", None) is False

@@ -14,9 +14,8 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.publications import PublicationLedger
 from rowcall.ledger.tables import read_tables
 from rowcall.transform.dbt_session import parse
-from rowcall.transform.plan import find_waiting
+from rowcall.transform.schedule import find_waiting
 from rowcall.transform.takeover import require_own_ledger
-from rowcall.transform.versions import code_of
 from rowcall.warehouse.interface import Session
 
 
@@ -64,14 +63,14 @@ def read_production(project: Project) -> Production:
 
 def _edited(db: Session, graph: Graph) -> set[str]:
     """Since it was last built well, or since it was published."""
-    states, models, published = read_nodes(db), read_models(db), PublicationLedger(db)
+    states, models, published = read_nodes(db), read_models(db), PublicationLedger.of(db)
 
     def is_edited(node: Node) -> bool:
         if not node.runs:
             return node.id not in models or models[node.id].code != graph.code_with_ancestors(node.id)
         entry = published.addresses.get(node.address) if node.address else None
         version = published.versions.get(entry.version_id or 0) if entry else None
-        if entry and (version.code not in (None, code_of(node)) if version else node.promotion != "dbt"):
+        if entry and (version.code not in (None, node.definition) if version else node.promotion != "dbt"):
             return True
         return node.id not in states or states[node.id].code != graph.built_code(node)
 

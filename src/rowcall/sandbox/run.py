@@ -4,18 +4,16 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import replace
 
-from rowcall.audit.declared import Declared, read_declared
-from rowcall.audit.run import Audit
 from rowcall.config.project import Project
 from rowcall.core.attention import Attention
-from rowcall.core.errors import RowcallError, SettingsError, TransientError
+from rowcall.core.errors import SettingsError
 from rowcall.core.garbage_collection import reduce_gc
 from rowcall.core.names import WORK_PREFIX
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import STORED, Graph, Node
+from rowcall.dbt_project.layer import NodeResult, pass_on_any_rows, run_layer
 from rowcall.dbt_project.layout import CANNOT_BE_COPIED, schema_aside
 from rowcall.dbt_project.project import DbtProject
-from rowcall.dbt_project.relocation import Relocation
 from rowcall.dbt_project.run_hooks import as_one_run
 from rowcall.ledger.baselines import write_baselines
 from rowcall.ledger.builds import NodeState
@@ -28,8 +26,8 @@ from rowcall.sandbox.production import Production, read_production
 from rowcall.sandbox.report import ModelResult, ModelStatus, SandboxReport
 from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.diff import compare, keys_of
-from rowcall.transform.failing_rows import keep_failing_rows
-from rowcall.transform.layer import NodeResult, run_layer
+from rowcall.transform.execution import Work, count_passed_tests, execute, problems
+from rowcall.transform.hooks import fire
 from rowcall.warehouse.interface import Session, Warehouse, WarehouseError
 
 _UNKNOWN_COLUMNS = (
@@ -42,11 +40,11 @@ def run_sandbox(project: Project, name: str, *, empty: bool = False) -> SandboxR
     """Builds the edited models and what lies below them. With `empty`, it builds all, on sources with no rows."""
     reduce_gc()
     production = _read(project, is_needed=not empty)
-    with _opened(project, name, production, empty=empty) as (sandbox, session):
+    with _opened(project, name, production, empty=empty) as session:
         graph, report = session.graph, SandboxReport(name, empty)
         if empty:
             _start_run(session, report)
-            unknown = make_empty_sources(sandbox, session, production)
+            unknown = make_empty_sources(session, production)
             report.errors.extend(Attention("error", "source", node.name, _UNKNOWN_COLUMNS) for node in unknown)
             wanted, lacking = set(graph.nodes), _without_table(session, unknown)
         else:
@@ -55,28 +53,23 @@ def run_sandbox(project: Project, name: str, *, empty: bool = False) -> SandboxR
         if not empty:
             mirror(session, production, due, for_plain_dbt=False)
             _start_run(session, report)
-        results = _build_empty(sandbox, session, due) if empty else session.build(due, run_layer, full_refresh=False)
-        results = keep_failing_rows(session.db, graph, results, graph.nodes, f" --sandbox {name}")
-        declared = read_declared(session.dbt.manifest)
-        findings = _audit(sandbox, session, declared, production, results, wanted - lacking)
-        for id, result in results.items():
-            if result.status in ("failed", "warned"):
-                node, problems = graph.nodes[id], report.errors if result.status == "failed" else report.warnings
-                problems.append(Attention("error", node.kind, node.name, result.message or "", result.detail or ""))
+        results, findings = _execute(session, production, due, wanted - lacking, empty=empty)
+        errors, warnings = problems(graph, results)
+        report.errors.extend(errors)
+        report.warnings.extend(warnings)
         failed = {f.node_id for f in findings if f.is_error} | _failed(graph, results)
         for node in graph.nodes.values():
             is_shown = node.id in due or (node.id in wanted and (empty or node.id not in production.waiting))
             if node.kind in STORED and node.relation and is_shown:
-                model = _result(session, production, node, results.get(node.id), declared[node.id], report)
+                model = _result(session, production, node, results.get(node.id), report)
                 report.models.append(replace(model, status="failed") if node.id in failed else model)
-        passed = sum(graph.nodes[id].is_test and result.status == "passed" for id, result in results.items())
-        return replace(report, tests_passed=passed, findings=findings)
+        return replace(report, tests_passed=count_passed_tests(graph, results), findings=findings)
 
 
 def prepare_for_dbt(project: Project, name: str) -> DbtProject:
     """Makes the sandbox anew as a mirror of production, and builds nothing."""
     production = _read(project, is_needed=True)
-    with _opened(project, name, production, empty=False) as (_, session):
+    with _opened(project, name, production, empty=False) as session:
         mirror(session, production, (), for_plain_dbt=True)
         return session.dbt
 
@@ -94,7 +87,7 @@ def _read(project: Project, *, is_needed: bool) -> Production:
 @contextmanager
 def _opened(
     project: Project, name: str, production: Production, *, empty: bool
-) -> Iterator[tuple[Project, DbtSession]]:
+) -> Iterator[DbtSession]:
     sandboxes = open_warehouse(project).sandboxes
     sandbox = sandboxes.project(name)
     warehouse = open_warehouse(sandbox)
@@ -103,7 +96,7 @@ def _opened(
         with warehouse.write() as db, chdir(project.dbt_dir), as_one_run():
             clear(db)
             make_schema(db, project.warehouse.schema_name.lower())
-            yield sandbox, _dbt_session(sandbox, warehouse, db, empty=empty)
+            yield _dbt_session(sandbox, warehouse, db, empty=empty)
 
 
 def _dbt_session(sandbox: Project, warehouse: Warehouse, db: Session, *, empty: bool) -> DbtSession:
@@ -117,20 +110,13 @@ def _dbt_session(sandbox: Project, warehouse: Warehouse, db: Session, *, empty: 
             relation = Relation(schema_aside(WORK_PREFIX, f"{relation.database}_{relation.schema}"), relation.name)
         is_plain = node.materialized not in CANNOT_BE_COPIED
         placed.nodes[node.id] = replace(node, relation=relation, addresses=(), promotion="copy" if is_plain else "dbt")
-    graph = Graph(placed.nodes.values())
-    return replace(
-        session, graph=graph, relocation=Relocation(session.dbt.manifest, graph, warehouse.database, is_trial=True)
-    )
+    return replace(session, graph=Graph(placed.nodes.values()))
 
 
 def _start_run(session: DbtSession, report: SandboxReport) -> None:
     """Models may need what `on-run-start` sets up. `on-run-end` is for what was published."""
-    try:
-        session.fire("on-run-start", [])
-    except TransientError:
-        raise
-    except RowcallError as error:  # It may write to a table of production's.
-        report.warnings.append(Attention("error", "hook", "on-run-start", str(error), error.detail))
+    failures = fire(session, "on-run-start", [])  # It may write to a table of production's.
+    report.warnings.extend(replace(failure, severity="warning") for failure in failures)
 
 
 def _edits(graph: Graph, production: Production) -> set[str]:
@@ -155,38 +141,26 @@ def _without_table(session: DbtSession, unknown: Collection[Node]) -> set[str]:
     return graph.downstream([*(node.id for node in unknown), *unread])
 
 
-def _build_empty(sandbox: Project, session: DbtSession, due: set[str]) -> dict[str, NodeResult]:
-    """Snapshots and incremental models run twice, since they have other SQL for every build but the first."""
-    graph = session.graph
-    on_no_rows = graph.downstream(id for id, node in graph.nodes.items() if node.kind == "source" and not node.parents)
-    for id in due & on_no_rows:
-        if graph.nodes[id].kind == "test":  # Its SQL must run, but it may well ask for rows.
-            config = session.dbt.manifest.nodes[id].config
-            config.error_if = config.warn_if = "< 0"
-    results = session.build(due, run_layer, full_refresh=False)
-    if again := {id for id, result in results.items() if graph.nodes[id].is_stateful and result.status == "passed"}:
-        second = _dbt_session(sandbox, session.warehouse, session.db, empty=True).build(
-            again, run_layer, full_refresh=False
-        )
-        results |= {id: result for id, result in second.items() if result.status == "failed"}
-    return results
-
-
-def _audit(
-    sandbox: Project,
-    session: DbtSession,
-    declared: Mapping[str, Declared],
-    production: Production,
-    results: Mapping[str, NodeResult],
-    ids: Collection[str],
-) -> list[Finding]:
+def _execute(
+    session: DbtSession, production: Production, due: set[str], audited: set[str], *, empty: bool
+) -> tuple[dict[str, NodeResult], list[Finding]]:
+    """On no rows, stateful nodes run twice, since they have other SQL for every build but the first."""
     db, graph, now = session.db, session.graph, tick(session.db)
     write_baselines(db, production.baselines)
-    statuses = {id: results[id].status if id in results else "due" if id in ids else "passed" for id in graph.nodes}
-    states = {id: NodeState(id, n.name, status=statuses[id], built_at=now) for id, n in graph.nodes.items() if n.runs}
-    ran = {id: sql for result in results.values() for id, sql in result.sql.items()}
-    findings = Audit(db, graph, declared, states).run(sandbox, ran, session.compile, only=ids)
-    return [finding for finding in findings if finding.node_id in ids and graph.nodes[finding.node_id].kind != "source"]
+    if empty:  # A test's SQL must run, but it may well ask for rows.
+        on_no_rows = graph.downstream(id for id, n in graph.nodes.items() if n.kind == "source" and not n.parents)
+        pass_on_any_rows(session.dbt, [id for id in due & on_no_rows if graph.nodes[id].kind == "test"])
+    states = {
+        id: NodeState(id, node.name, status="due" if id in audited else "passed", built_at=now)
+        for id, node in graph.nodes.items()
+        if node.runs
+    }
+    done = execute(session, Work(due, states, audited=audited), run_layer)
+    results = done.results
+    if empty and (again := [id for id, r in results.items() if graph.nodes[id].is_stateful and r.status == "passed"]):
+        second = _dbt_session(session.project, session.warehouse, db, empty=True).build(again, run_layer)
+        results |= {id: result for id, result in second.items() if result.status == "failed"}
+    return results, [f for f in done.findings if f.node_id in audited and graph.nodes[f.node_id].kind != "source"]
 
 
 def _failed(graph: Graph, results: Mapping[str, NodeResult]) -> set[str]:
@@ -199,7 +173,6 @@ def _result(
     production: Production,
     node: Node,
     result: NodeResult | None,
-    declared: Declared,
     report: SandboxReport,
 ) -> ModelResult:
     assert node.relation
@@ -209,10 +182,15 @@ def _result(
     if report.is_empty or node.materialized == "table_function":
         return ModelResult(node.name, "passed", is_edited)
     try:
-        diff = compare(session.db, production.named(place) if place else None, node.relation, keys_of(node, declared))
+        diff = compare(
+            session.db,
+            production.named(place) if place else None,
+            node.relation,
+            keys_of(node, session.declared[node.id]),
+        )
     except WarehouseError as error:  # A view can fail only when it is read.
         prefix = "its rows cannot be read and compared: "
-        report.errors.append(Attention("error", node.kind, node.name, f"{prefix}{error}", f"{prefix}{error.detail}"))
+        report.errors.append(Attention.of("error", node.kind, node.name, error, prefix))
         return ModelResult(node.name, "failed", is_edited)
     status: ModelStatus = "new" if not place else "unchanged" if diff.is_empty else "changed"
     return ModelResult(node.name, status, is_edited, diff)

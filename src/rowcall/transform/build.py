@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from contextlib import chdir
+from typing import TYPE_CHECKING
 
 from rowcall.config.project import Project
 from rowcall.core.attention import Attention
 from rowcall.core.errors import SettingsError
 from rowcall.core.garbage_collection import reduce_gc
+from rowcall.dbt_project.layer import LayerRunner, run_layer
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.run_hooks import as_one_run
 from rowcall.dbt_project.selection import selected
@@ -14,17 +16,19 @@ from rowcall.enrich.table import shape_enriched_tables
 from rowcall.ledger.builds import read_nodes, read_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
+from rowcall.publishing.readers import update_readers_file
+from rowcall.publishing.state import State
 from rowcall.sources.kinds import KINDS
-from rowcall.transform.dbt_session import DbtSession
-from rowcall.transform.layer import LayerRunner, run_layer
 from rowcall.transform.lost_rows import accept_losses
 from rowcall.transform.older_code import Code
 from rowcall.transform.override import standing_failures
-from rowcall.transform.readers import update_readers_file
 from rowcall.transform.report import BuildReport, PipelineResult, standing_notes
 from rowcall.transform.takeover import is_taken_over, require_own_ledger, take_over_again
-from rowcall.transform.up_to_date import is_settled, settle, unsettle
+from rowcall.transform.up_to_date import is_up_to_date, mark_out_of_date, mark_up_to_date
 from rowcall.warehouse.interface import Session
+
+if TYPE_CHECKING:
+    from rowcall.transform.dbt_session import DbtSession
 
 
 def build(
@@ -49,24 +53,26 @@ def build(
     reduce_gc()
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.write() as db, chdir(dbt.folder):
-        warnings = _prepare(db, project, own_code := Code(db, dbt), take_over=take_over)
+        warnings = _prepare(db, project, own_code := Code.of(db, dbt), take_over=take_over)
         if not (full_refresh or select or publish or also) and (idle := _idle_report(db, project, dbt, warnings)):
             own_code.record()
             return idle
-        unsettle(db)
-        from rowcall.transform.run import Build  # With the audit, it is slow to import.
+        mark_out_of_date(db)
+        from rowcall.transform.dbt_session import DbtSession  # With sqlglot and the audit, these are slow to import.
+        from rowcall.transform.run import Build
 
         with as_one_run():
             session = DbtSession.open(project, dbt, warehouse, db)
             own_code.record()
-            code = dbt.digest()
-            wanted = _wanted(session, select) if select else set(session.graph.nodes) if full_refresh else set()
-            wanted |= session.graph.nodes.keys() & also
-            override = standing_failures(db, session.graph, read_nodes(db), publish, reason) if publish else None
-            run = Build(project, session, runner, wanted, full_refresh, override)
-            report = run.run(code, warnings, writes_readers_file=writes_readers_file)
+            graph, code = session.graph, dbt.digest()
+            wanted = _selected(session, select) if select else set(graph.nodes) if full_refresh else set()
+            wanted |= graph.nodes.keys() & also
+            override = standing_failures(db, graph, read_nodes(db), publish, reason) if publish else None
+            state = State.of(db, graph.databases)
+            run = Build(session, state, runner, wanted, full_refresh, override, writes_readers_file, warnings=warnings)
+            report, schedule = run.run(code)
         if not (report.failures or report.passed_over):
-            settle(db, project, code, dbt.manifest.env_vars, run.plan.expires_at)
+            mark_up_to_date(db, project, code, dbt.variables_read, schedule.expires_at)
         return report
 
 
@@ -74,11 +80,11 @@ def report_if_up_to_date(project: Project) -> BuildReport | None:
     """Gives the report of a build that has nothing to do, or None if one must run. It never starts dbt."""
     dbt = DbtProject.of(project)
     with open_warehouse(project).write() as db, chdir(dbt.folder):
-        warnings = _prepare(db, project, own_code := Code(db, dbt), take_over=False)
+        warnings = _prepare(db, project, own_code := Code.of(db, dbt), take_over=False)
         if idle := _idle_report(db, project, dbt, warnings):
             own_code.record()
         else:
-            unsettle(db)
+            mark_out_of_date(db)
         return idle
 
 
@@ -95,14 +101,14 @@ def _prepare(db: Session, project: Project, own_code: Code, *, take_over: bool) 
 
 
 def _idle_report(db: Session, project: Project, dbt: DbtProject, warnings: list[Attention]) -> BuildReport | None:
-    if not (is_taken_over(db) and is_settled(db, project, dbt.digest())):
+    if not (is_taken_over(db) and is_up_to_date(db, project, dbt.digest())):
         return None
     update_readers_file(db, after_build=True)
     pipelines = tuple(PipelineResult(p.name, p.status, p.reason) for p in read_pipelines(db).values())
     return BuildReport(warnings=tuple(warnings), pipelines=pipelines, notes=standing_notes(db))
 
 
-def _wanted(session: DbtSession, select: str) -> set[str]:
+def _selected(session: "DbtSession", select: str) -> set[str]:
     with session.warehouse.lend_to_dbt(session.db):
         ids = selected(session.dbt, select) & session.graph.nodes.keys()
     if not ids:

@@ -1,53 +1,59 @@
 """The dbt project, read and made ready to be built apart from where its readers are."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from unittest.mock import patch
+from functools import cached_property
 
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.names import LAYERS
 from rowcall.core.wording import counted
+from rowcall.dbt_project.declared import Declared, read_declared
 from rowcall.dbt_project.graph import Graph, Node
+from rowcall.dbt_project.layer import Layer, LayerFailed, LayerRunner, NodeResult, chosen, compile_whole, refreshing
 from rowcall.dbt_project.project import DbtProject
-from rowcall.dbt_project.reading import read_graph
+from rowcall.dbt_project.reading import parse_graph
 from rowcall.dbt_project.relocation import Relocation
 from rowcall.dbt_project.run_hooks import When, fire_hooks, has_hooks, without_run_hooks
-from rowcall.dbt_project.selection import pipeline_members
+from rowcall.dbt_project.sql_names import SqlNames
 from rowcall.transform.failures import blocked_nodes
-from rowcall.transform.layer import Layer, LayerFailed, LayerRunner, NodeResult, chosen, compile_whole
 from rowcall.warehouse.interface import Session, Warehouse
 
 _NOT_RUN = NodeResult("failed", "dbt did not run it, though it was selected")
 
 
 def parse(project: Project, dbt: DbtProject, warehouse: Warehouse) -> Graph:
-    dbt.write_profile(project, warehouse.dbt_profile())
-    dbt.install_packages()
-    return read_graph(project, dbt.manifest, pipeline_members(project, dbt), warehouse.database)
+    return parse_graph(project, dbt, warehouse.dbt_profile(), warehouse.database)
 
 
 @dataclass(frozen=True)
 class DbtSession:
+    project: Project
     warehouse: Warehouse
     db: Session
     dbt: DbtProject
     graph: Graph
-    relocation: Relocation
 
     @classmethod
     def open(cls, project: Project, dbt: DbtProject, warehouse: Warehouse, db: Session) -> "DbtSession":
         with warehouse.lend_to_dbt(db):
-            graph = parse(project, dbt, warehouse)
-        return cls(warehouse, db, dbt, graph, Relocation(dbt.manifest, graph, warehouse.database))
+            return cls(project, warehouse, db, dbt, parse(project, dbt, warehouse))
+
+    @cached_property
+    def relocation(self) -> Relocation:
+        names = SqlNames(self.db.dialect, self.warehouse.database)
+        return Relocation.of(self.dbt, self.graph, names, is_trial=bool(self.project.sandbox))
+
+    @cached_property
+    def declared(self) -> Mapping[str, Declared]:
+        return read_declared(self.dbt)
 
     def build(
-        self, due: Collection[str], runner: LayerRunner, *, full_refresh: bool, refreshed: Collection[str] = ()
+        self, due: Collection[str], runner: LayerRunner, *, full_refresh: bool = False, refreshed: Collection[str] = ()
     ) -> dict[str, NodeResult]:
         """Builds and tests working copies, a layer at a time. `refreshed` start anew, unless they forbid it."""
         results: dict[str, NodeResult] = {}
-        with self.relocation.applied(), self._refreshing(refreshed):
+        with self.relocation.applied(), refreshing(self.dbt, [self.graph.nodes[id] for id in refreshed]):
             for name in LAYERS:
                 failed = [id for id, result in results.items() if result.status == "failed"]
                 ready = set(due) - blocked_nodes(self.graph, failed)
@@ -58,7 +64,7 @@ class DbtSession:
     def run(
         self, name: str, nodes: Sequence[Node], runner: LayerRunner, *, full_refresh: bool
     ) -> dict[str, NodeResult]:
-        """One invocation, which builds the nodes wherever the parsed project now has them."""
+        """Invokes dbt once, which builds the nodes wherever the parsed project now has them."""
         tests = sum(node.is_test for node in nodes)
         progress.say(f"Building {name}: {counted(len(nodes) - tests, 'model')}, {counted(tests, 'test')}")
         with self.warehouse.lend_to_dbt(self.db), without_run_hooks(self.dbt), chosen(self.dbt, (n.id for n in nodes)):
@@ -68,21 +74,11 @@ class DbtSession:
                 results = failure.results
         return {node.id: results.get(node.id, _NOT_RUN) for node in nodes}
 
-    def fire(self, when: When, selected: Sequence[str], results: Sequence[object] = ()) -> None:
+    def fire(self, when: When, selected: Sequence[str], results: Collection[NodeResult] = ()) -> None:
         if has_hooks(self.dbt, when):
             with self.warehouse.lend_to_dbt(self.db):
                 fire_hooks(self.dbt, when, selected, results)
 
     def compile(self, nodes: Sequence[Node]) -> Mapping[str, str]:
         with self.warehouse.lend_to_dbt(self.db):
-            return compile_whole(self.dbt, self.graph, self.relocation.database, [node.id for node in nodes])
-
-    @contextmanager
-    def _refreshing(self, ids: Collection[str]) -> Iterator[None]:
-        with ExitStack() as stack:
-            for config in (
-                self.dbt.manifest.nodes[id].config for id in ids if self.graph.nodes[id].kind in ("model", "seed")
-            ):
-                if getattr(config, "full_refresh", False) is None:
-                    stack.enter_context(patch.object(config, "full_refresh", True))
-            yield
+            return compile_whole(self.dbt, self.graph, self.relocation.names, [node.id for node in nodes])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rowcall.audit.declared import Declared
 from rowcall.core.relation import Relation
+from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Node
 from rowcall.warehouse.interface import Session
 from rowcall.warehouse.row_digest import row_digest

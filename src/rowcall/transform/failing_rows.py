@@ -8,21 +8,23 @@ from dataclasses import replace
 from msgspec import json
 
 from rowcall.core.errors import unredacted
-from rowcall.dbt_project.graph import Graph, Node
+from rowcall.dbt_project.graph import Node
+from rowcall.dbt_project.layer import NodeResult
 from rowcall.ledger.failures import Failure, write_failures
-from rowcall.transform.layer import NodeResult
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.transform.dbt_session import DbtSession
+from rowcall.warehouse.interface import WarehouseError
 from rowcall.warehouse.values import plain_rows
 
 KEPT_ROWS = 100
 _MOST_BYTES = 1 << 20
-_ONE_COLUMN = re.compile(r"\bselect\s+\S+(?=\s+from\s(?:(?!\bselect\s+[^*\s]).)*\sis null\s*\Z)", re.DOTALL)
 
 
 def keep_failing_rows(
-    db: Session, graph: Graph, results: Mapping[str, NodeResult], due: Collection[str], options: str = ""
+    session: DbtSession, results: Mapping[str, NodeResult], due: Collection[str]
 ) -> dict[str, NodeResult]:
-    """Gives the results, with the model and the command in each failing test's message. `options` are the command's."""
+    """Gives the results, with the model and the command in each failing test's message."""
+    graph, sandbox = session.graph, session.project.sandbox
+    options = f" --sandbox {sandbox}" if sandbox else ""
     named, failures = dict(results), []
     for id, result in results.items():
         test = graph.nodes[id]
@@ -30,32 +32,31 @@ def keep_failing_rows(
             continue
         model = ", ".join(sorted(graph.nodes[subject].name for subject in graph.subjects(test)))
         ending = f", in {model}" if model else ""
-        if failure := _failure(db, test, model, result):
+        if failure := _failure(session, test, model, result):
             failures.append(failure)
             ending += f". `rowcall failures {shlex.quote(test.name)}{options}` shows more"
         first, *rest = (result.detail or result.message or "").split("\n", 1)
         detail = "\n".join([first + ending, *rest])
         named[id] = replace(result, message=f"{result.message}{ending}", detail=detail)
-    write_failures(db, failures, standing=graph.nodes.keys() - set(due))
+    write_failures(session.db, failures, standing=set() if sandbox else graph.nodes.keys() - set(due))
     return named
 
 
-def _failure(db: Session, test: Node, model: str, result: NodeResult) -> Failure | None:
+def _failure(session: DbtSession, test: Node, model: str, result: NodeResult) -> Failure | None:
     """None for a test that ended in an error."""
-    if not result.of_dbt or str(result.of_dbt.status) not in ("fail", "warn"):
+    if not (failed := result.failed_test):
         return None
-    if test.kind == "unit_test":
+    if failed.sql is None:
         rows = [{"difference": unredacted(result.detail or "")}]
         return Failure(test.id, test.name, model, result.status, None, None, json.encode(rows).decode())
-    found = result.of_dbt.node
-    sql = re.sub(r"\n\s*\n", "\n", found.compiled_code).strip()
-    if getattr(getattr(found, "test_metadata", None), "name", None) == "not_null":  # Its own column says nothing.
-        sql = _ONE_COLUMN.sub("select *", sql, count=1)
+    db, sql = session.db, re.sub(r"\n\s*\n", "\n", failed.sql).strip()
+    if failed.is_not_null:  # Its own column says nothing.
+        sql = session.relocation.names.with_all_columns(sql)
     try:
         count = db.value(f"select count(*) from (\n{sql}\n) as failing")
         rows = plain_rows(db.arrow(f"select * from (\n{sql}\n) as failing limit {KEPT_ROWS}"))
     except WarehouseError:  # It may need what only dbt's connection had. The SQL is still of use.
-        count, rows = result.of_dbt.failures, []
+        count, rows = failed.failures, []
     while len(text := _as_json(rows)) > _MOST_BYTES:
         rows = rows[: len(rows) // 2]
     return Failure(test.id, test.name, model, result.status, sql, count, text)

@@ -1,23 +1,23 @@
 """Makes snapshots and incremental models forget rows that their sources should never have had.
 
-Each gets a baseline that is free of those rows, and an open seal. The next build then puts it back, as after a failure.
+Each gets a baseline that is free of those rows, and the next build restores it from that, as after a failure.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.dbt_project.graph import Node
-from rowcall.ledger.publications import Version
+from rowcall.ledger.publications import PublicationLedger, Version
 from rowcall.ledger.tables import history_table, read_tables
 from rowcall.ledger.unloaded import unloaded_spans
+from rowcall.publishing.plan import NewVersion, Plan
 from rowcall.sources.unloading import Arrival
 from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.row_wise import follows_rows_since
 from rowcall.transform.snapshot_cuts import SnapshotCut, SnapshotRows
-from rowcall.transform.versions import Versions, code_of
 
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
 
@@ -34,44 +34,35 @@ class Forgetting:
     is_possible: bool = True
 
 
-def plan_forgetting(session: DbtSession, versions: Versions, arrivals: Sequence[Arrival]) -> list[Forgetting]:
-    """It writes nothing."""
-    plans = []
+def find_forgettings(session: DbtSession, ledger: PublicationLedger, arrivals: Sequence[Arrival]) -> list[Forgetting]:
+    """Says what becomes of each stateful node that has seen the rows."""
+    found = []
     for node in session.graph.nodes.values():
         tables = session.graph.source_tables(node.id) if node.is_stateful else []
         if own := [arrival for arrival in arrivals if str(arrival.table) in tables]:
-            plans.append(_Planner(session, versions, node, own).plan())
-    return list(filter(None, plans))
+            found.append(_Planner(session, ledger, node, own).plan())
+    return list(filter(None, found))
 
 
-def prepare_forgetting(versions: Versions, plans: Sequence[Forgetting]) -> None:
-    """Keeps the new baselines, and sets aside what goes. Only `forget` enters that in the ledger. Runs DDL."""
-    for plan in plans:
-        assert plan.node.relation
-        last = versions.baseline(plan.node.relation)
-        if last and plan.is_possible:
-            if plan.is_a_loss:
-                versions.keep_changed(last, "set aside")
-            baseline = versions.keep_changed(last, "built", plan.cut.apply) if plan.cut else plan.version
-            versions.set_baseline(plan.node.relation, baseline)
-
-
-def forget(versions: Versions, plans: Sequence[Forgetting], now: datetime) -> None:
-    """Call it in the transaction that takes the rows out of the raw tables, after that."""
-    for plan in plans:
-        if plan.cut and plan.node.relation and (cut := versions.baseline(plan.node.relation)):
-            versions.versions[cut.id] = replace(cut, kept_at=now)  # So it does not count as holding the rows.
-    versions.save()
-    versions.seals.open((p.node.relation for p in plans if p.node.relation and p.is_possible), is_outdated=True)
+def plan_forgetting(ledger: PublicationLedger, forgettings: Sequence[Forgetting]) -> Plan:
+    """Its intent must commit with the statements that take the rows out of the raw tables."""
+    plan = Plan()
+    for each in (each for each in forgettings if each.is_possible):
+        copy = each.node.relation
+        assert copy
+        plan.invalidate.append(copy)
+        if last := ledger.baseline(copy):
+            plan.set_aside += [NewVersion(last, "set aside")] if each.is_a_loss else []
+            plan.baselines[copy] = NewVersion(last, "built", edit=each.cut.apply) if each.cut else each.version
+    return plan
 
 
 class _Planner:
-    def __init__(self, session: DbtSession, versions: Versions, node: Node, arrivals: Sequence[Arrival]) -> None:
+    def __init__(self, session: DbtSession, ledger: PublicationLedger, node: Node, arrivals: Sequence[Arrival]) -> None:
         assert node.relation
-        self.session, self.db, self.versions, self.node, self.arrivals = session, session.db, versions, node, arrivals
-        self.config = session.dbt.manifest.nodes[node.id].config
+        self.session, self.db, self.ledger, self.node, self.arrivals = session, session.db, ledger, node, arrivals
         self.since = min(arrival.times[0] for arrival in arrivals)
-        self.last = versions.baseline(node.relation)
+        self.last = ledger.baseline(node.relation)
 
     def plan(self) -> Forgetting | None:
         """None if it has not seen the rows."""
@@ -81,7 +72,7 @@ class _Planner:
         return self._snapshot(last.rows) if self.node.kind == "snapshot" else self._model(last.rows)
 
     def _snapshot(self, rows: Relation) -> Forgetting | None:
-        node, snapshot = self.node, SnapshotRows(self.db, rows, self.config)
+        node, snapshot = self.node, SnapshotRows(self.db, rows, self.node)
         [arrival, *others] = self.arrivals
         is_narrow = arrival.came_once and not others and follows_rows_since(self.session, node, self.since)
         if is_narrow and snapshot.is_dated_by_its_runs:
@@ -108,17 +99,16 @@ class _Planner:
 
     def _model(self, rows: Relation) -> Forgetting:
         node, earlier = self.node, self._earlier()
-        may_start_anew = getattr(self.config, "full_refresh", None) is not False
-        if node.refresh_on_edit and may_start_anew:
+        if node.refresh_on_edit and node.can_be_refreshed:
             return Forgetting(node, f"The model {node.name} is built anew.", False)
-        if earlier and earlier.rows and (earlier.code == code_of(node) or self._has_columns(earlier.rows, rows)):
+        if earlier and earlier.rows and (earlier.code == node.definition or self._has_columns(earlier.rows, rows)):
             text = (
                 f"The model {node.name} goes back to before {self.since:{_TIME}}, and catches up. It loses what it "
                 "has stored since, if its sources no longer give that."
             )
             return Forgetting(node, text, True, earlier)
         why = "no copy from before the rows came is kept"
-        if may_start_anew:
+        if node.can_be_refreshed:
             text = f"The model {node.name} is built anew, since {why}. It loses all that its sources no longer give."
             return Forgetting(node, text, True)
         text = (
@@ -143,7 +133,7 @@ class _Planner:
         ]
         found = [
             version
-            for version in self.versions.versions.values()
+            for version in self.ledger.versions.values()
             if version.name in map(str, (node.relation, node.home))
             and version.rows
             and version.origin != "set aside"

@@ -18,16 +18,16 @@ class Hold:
 
 def own_holds(
     graph: Graph,
-    doubts: Mapping[str, Sequence[str]],
+    blockers: Mapping[str, Sequence[str]],
     waiting: Collection[str],
     refusals: Mapping[str, str],
     paused: Collection[str],
 ) -> dict[str, Hold]:
-    """By node. `doubts` reach all below a node, and `refusals` only its own address."""
+    """By node. `blockers` reach all below a node, and `refusals` only its own address."""
     inherited: dict[str, tuple[str, ...]] = {}
     for node in graph.nodes.values():
         above = (reason for parent in node.parents for reason in inherited[parent])
-        inherited[node.id] = tuple(dict.fromkeys((*above, *doubts.get(node.id, ()))))
+        inherited[node.id] = tuple(dict.fromkeys((*above, *blockers.get(node.id, ()))))
     holds: dict[str, Hold] = {}
     for unit in graph.units():
         hold, pipeline = _own_hold(graph, unit, inherited, waiting, refusals), unit[0].pipeline

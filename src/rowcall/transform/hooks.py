@@ -1,15 +1,22 @@
-"""A build's `on-run-start` and `on-run-end`. The second is owed until it has passed, also after a kill."""
+"""The hooks that Rowcall runs. `on-run-end` and post-hooks are owed until they have passed, also after a kill."""
 
+import json
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from rowcall.core.attention import Attention
-from rowcall.core.errors import RowcallError, TransientError
+from rowcall.core.errors import RowcallError, contained
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
+from rowcall.dbt_project.layer import NodeResult
+from rowcall.dbt_project.run_hooks import When
 from rowcall.ledger.state import get_state, set_state
+from rowcall.publishing.apply import apply
+from rowcall.publishing.plan import Plan
+from rowcall.publishing.state import State
 from rowcall.transform.dbt_session import DbtSession
-from rowcall.transform.layer import NodeResult
+from rowcall.transform.gate import entries_of
 from rowcall.warehouse.interface import Session, WarehouseError
 
 _RUN_IS_OPEN = "run_is_open"
@@ -30,12 +37,31 @@ def start_run(session: DbtSession, due: Sequence[Node], existing: Collection[Rel
     session.fire("on-run-start", [node.id for node in due])
 
 
-def end_run(session: DbtSession, due: Sequence[Node], results: Iterable[NodeResult]) -> list[Attention]:
-    try:
-        session.fire("on-run-end", [node.id for node in due], [result.of_dbt for result in results if result.of_dbt])
-    except TransientError:
-        raise
-    except RowcallError as error:
-        return [Attention("error", "hook", "on-run-end", str(error), error.detail)]
-    set_state(session.db, _RUN_IS_OPEN, "")
-    return []
+def fire(session: DbtSession, when: When, due: Sequence[Node], results: Collection[NodeResult] = ()) -> list[Attention]:
+    """Gives the hook's error, if it fails."""
+    errors: list[Attention] = []
+    with contained(lambda error: errors.append(Attention.of("error", "hook", when, error))):
+        session.fire(when, [node.id for node in due], results)
+    return errors
+
+
+def end_run(session: DbtSession, due: Sequence[Node], results: Collection[NodeResult]) -> list[Attention]:
+    if not (errors := fire(session, "on-run-end", due, results)):
+        set_state(session.db, _RUN_IS_OPEN, "")
+    return errors
+
+
+def run_post_hooks(db: Session, state: State, published: Iterable[Node]) -> list[Attention]:
+    """Runs those that waited for a publication. One that fails is tried again by the next build."""
+    errors = []
+    for node in published:
+        failures: list[RowcallError] = []
+        left = [sql for entry in entries_of(node, state) for sql in json.loads(entry.hooks or "[]")]
+        with contained(failures.append):
+            while left:
+                db.ddl(left.pop(0))
+                entry = replace(entries_of(node, state)[0], hooks=json.dumps(left) if left else None)
+                apply(db, state, Plan(entries={entry.relation: entry}))
+        prefix = "it is published, but a post-hook then failed: "
+        errors += [Attention.of("error", node.kind, node.name, failure, prefix) for failure in failures]
+    return errors

@@ -1,10 +1,11 @@
 """Keeps a checkout that is behind from replacing what newer code has built."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
+from rowcall.dbt_project.files import DbtFolder
 from rowcall.dbt_project.git import Checkout
 from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.code import BuiltCode, read_built_code, write_built_code
@@ -15,12 +16,19 @@ from rowcall.warehouse.interface import Session
 _REMEMBERED = 100
 
 
+@dataclass(frozen=True)
 class Code:
     """The dbt project's files as they are now, beside those that the warehouse was last built from."""
 
-    def __init__(self, db: Session, dbt: DbtProject) -> None:
-        self._db, self._files = db, dbt.files
-        self._digest, self._checkout, self._built = dbt.files.digest(), Checkout.of(dbt.files), read_built_code(db)
+    _db: Session
+    _files: DbtFolder
+    _digest: str
+    _checkout: Checkout | None
+    _built: BuiltCode
+
+    @classmethod
+    def of(cls, db: Session, dbt: DbtProject) -> "Code":
+        return cls(db, dbt.files, dbt.files.digest(), Checkout.of(dbt.files), read_built_code(db))
 
     def refuse_if_older(self) -> None:
         if self._digest != self._built.digest and (why := self._why_older()):
@@ -65,5 +73,5 @@ def _is_earlier(checkout: Checkout, built: BuiltCode) -> bool:
 def allow_older_code(project: Project) -> None:
     """Has the next build take the project's files as the newest."""
     with open_warehouse(project).write() as db, db.transaction():
-        Code(db, DbtProject.of(project)).record(is_meant=True)
+        Code.of(db, DbtProject.of(project)).record(is_meant=True)
         record_command(db, "build --allow-older", "Took this checkout's code as the newest.")

@@ -25,7 +25,7 @@ class Override:
     def split(
         self, graph: Graph, states: Mapping[str, NodeState], waiting: Collection[str], findings: Sequence[Finding]
     ) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-        """The doubts that it passes over, and those that remain. What first fails in this build still blocks."""
+        """The blockers that it passes over, and those that remain. What first fails in this build still blocks."""
         # dbt skips a test that comes after another one that failed.
         tests = {id: replace(states[id], status="failed") for id in self.tests if not states[id].is_good}
         ours = [finding for finding in findings if (finding.node_id, finding.check) in self.findings]

@@ -1,7 +1,7 @@
 """Records what a build has left each pipeline's readers with, and why."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 
 from rowcall.core.errors import Message, unredacted
@@ -13,35 +13,36 @@ from rowcall.dbt_project.graph import Graph
 from rowcall.ledger.builds import PipelineState, PipelineStatus, read_pipelines, write_pipelines
 from rowcall.ledger.causes import arrivals_since
 from rowcall.ledger.checksums import RecordedChecksum
-from rowcall.ledger.publications import INPUTS
-from rowcall.transform.publish import Gate
+from rowcall.ledger.publications import INPUTS, PublicationLedger
+from rowcall.publishing.state import State
+from rowcall.transform.holds import Hold
 from rowcall.transform.report import PipelineResult
-from rowcall.transform.versions import Versions, code_of
 from rowcall.warehouse.interface import Session
 
 
-def record_publications(
+def find_causes(
     db: Session,
     graph: Graph,
-    versions: Versions,
+    ledger: PublicationLedger,
     watched: Mapping[str, RecordedChecksum],
     folder: DbtFolder,
     notes: Mapping[str, str],
-) -> None:
-    """One for each pipeline whose readers now have something else. `folder` is the dbt project's.
+) -> dict[str, Mapping[str, object]]:
+    """Says, for each pipeline whose readers now have something else, what has led to it.
 
-    `notes` are causes that only the caller knows, by pipeline.
+    `folder` is the dbt project's. `notes` are causes that only the caller knows, by pipeline.
     """
+    causes: dict[str, Mapping[str, object]] = {}
     code = cache(lambda: _code(folder))
-    for name, version_ids in versions.unrecorded().items():
-        last = versions.last_publication(name)
+    for name, version_ids in ledger.unrecorded().items():
+        last = ledger.last_publication(name)
         before = last.version_ids if last else {}
-        entries = (versions.addresses[Relation.parse(a)] for a, id in version_ids.items() if before.get(a) != id)
+        entries = (ledger.addresses[Relation.parse(a)] for a, id in version_ids.items() if before.get(a) != id)
         ancestry = [graph.nodes[id] for id in graph.upstream(entry.node_id for entry in entries if entry.node_id)]
         sources = [node for node in ancestry if node.kind == "source"]
-        earlier = (json.loads(each.cause) for each in reversed(versions.publications) if each.pipeline == name)
+        earlier = (json.loads(each.cause) for each in reversed(ledger.publications) if each.pipeline == name)
         then: dict[str, str] = next((cause[INPUTS] for cause in earlier if INPUTS in cause), {})
-        now = {node.id: code_of(node) for node in ancestry if node.kind != "source"}
+        now = {node.id: node.definition for node in ancestry if node.kind != "source"}
         now |= {node.id: str(watched[node.sql_name].checksum) for node in sources if node.sql_name in watched}
         changed = [node for node in ancestry if then and node.id in now and then.get(node.id) != now[node.id]]
         cause = arrivals_since(db, {str(node.home) for node in sources}, last.published_at if last else None)
@@ -51,12 +52,12 @@ def record_publications(
             cause["note"] = note
         cause |= {"edited": sorted(node.name for node in changed if node.kind != "source"), **code()}
         if dropped := sorted(
-            a for a in before.keys() - version_ids.keys() if Relation.parse(a) not in versions.addresses
+            a for a in before.keys() - version_ids.keys() if Relation.parse(a) not in ledger.addresses
         ):
             cause["dropped"] = dropped
-        inputs = {id: state for id, state in (then | now).items() if id in graph.nodes}
-        versions.record(name, version_ids, cause | {INPUTS: inputs})
-    versions.save()
+        inputs = {id: mark for id, mark in (then | now).items() if id in graph.nodes}
+        causes[name] = cause | {INPUTS: inputs}
+    return causes
 
 
 def _code(folder: DbtFolder) -> dict[str, object]:
@@ -64,32 +65,40 @@ def _code(folder: DbtFolder) -> dict[str, object]:
     return {"commit": checkout and checkout.commit, "uncommitted_edits": bool(checkout and checkout.has_edits())}
 
 
-def record_pipelines(db: Session, graph: Graph, gate: Gate) -> tuple[PipelineResult, ...]:
-    before, versions = read_pipelines(db), gate.versions
+def record_pipelines(
+    db: Session,
+    graph: Graph,
+    state: State,
+    all_holds: Mapping[str, Hold],
+    written: Collection[Relation],
+    gone: Collection[Relation],
+) -> tuple[PipelineResult, ...]:
+    """`written` are the addresses that the build has replaced, and `gone` those that it has dropped."""
+    before, ledger = read_pipelines(db), state.ledger
     results, after = [], []
     for name, nodes in graph.pipelines().items():
-        last, publication = before.get(name), versions.last_publication(name)
+        last, publication = before.get(name), ledger.last_publication(name)
         holds = {
-            node: gate.holds[node.id] for node in nodes if node.id in gate.holds and gate.holds[node.id].paused != name
+            node: all_holds[node.id] for node in nodes if node.id in all_holds and all_holds[node.id].paused != name
         }
         # What readers already use must not go stale in silence.
         is_used = bool(last and last.published_at) or bool(publication)
         held = {
             node: hold
             for node, hold in holds.items()
-            if not hold.is_waiting or (node.address in gate.seals.catalog if node.is_published_alone else is_used)
+            if not hold.is_waiting or (node.address in state.catalog if node.is_published_alone else is_used)
         }
         status: PipelineStatus = "held back" if held else "skipped" if len(holds) == len(nodes) else "published"
         reasons = list(dict.fromkeys(reason for hold in (held or holds).values() for reason in hold.reasons))
         reason = Message(listed(reasons), listed([unredacted(each) for each in reasons])) if reasons else None
         copied = [
-            (str(address) if address.schema != name else address.name, versions.addresses[address].row_count)
-            for address in sorted(gate.delivered)
-            if versions.addresses[address].pipeline == name
+            (str(address) if address.schema != name else address.name, ledger.addresses[address].row_count)
+            for address in sorted(written)
+            if ledger.addresses[address].pipeline == name
         ]
         is_news = last is None or (last.status, last.reason) != (status, reason)
         alone = tuple(node.name for node in held if node.is_published_alone)
-        dropped = tuple(str(address) for address in gate.dropped if address.schema == name)
+        dropped = tuple(str(address) for address in gone if address.schema == name)
         results.append(PipelineResult(name, status, reason, tuple(copied), is_news, alone, dropped))
         published_at = publication.published_at if publication else last.published_at if last else None
         ancestry = (graph.nodes[id] for id in graph.upstream(node.id for node in nodes))

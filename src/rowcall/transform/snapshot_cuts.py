@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from rowcall.core.names import SYNCED
 from rowcall.core.relation import Relation
+from rowcall.dbt_project.graph import Node
 from rowcall.warehouse.interface import Session
-
-_META = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 
 
 @dataclass(frozen=True)
@@ -20,24 +18,20 @@ class SnapshotCut:
 
 
 class SnapshotRows:
-    def __init__(self, db: Session, rows: Relation, config: Any) -> None:
-        """`config` is dbt's."""
-        self._db, self._rows, self._config = db, rows, config
-        names = config.snapshot_meta_column_names
-        self._meta = {name: str(getattr(names, name, None) or name).strip('"').lower() for name in _META}
+    def __init__(self, db: Session, rows: Relation, node: Node) -> None:
+        assert node.snapshot
+        self._db, self._rows, self._settings, self._key = db, rows, node.snapshot, ", ".join(node.unique_key)
+        self._meta = dict(node.snapshot.meta_columns)
         self._id, self._from, self._to = (
             db.column(rows, self._meta[name]) for name in ("dbt_scd_id", "dbt_valid_from", "dbt_valid_to")
         )
-        self._open = config.dbt_valid_to_current or "null"
-
-    @property
-    def is_dated_by_its_runs(self) -> bool:
-        return self._config.strategy == "check" and not self._config.updated_at
+        self._open = node.snapshot.valid_to_current or "null"
+        self.is_dated_by_its_runs = node.snapshot.is_dated_by_its_runs
 
     @property
     def is_dated_by_arrival(self) -> bool:
         """Whether a version that came after a moment is dated after it."""
-        return self.is_dated_by_its_runs or str(self._config.updated_at).lower() == SYNCED
+        return self.is_dated_by_its_runs or str(self._settings.updated_at).lower() == SYNCED
 
     def as_before(self, moment: datetime) -> SnapshotCut:
         db, is_later = self._db, self._is_since(self._from, moment)
@@ -91,17 +85,12 @@ class SnapshotRows:
         db.execute(f"delete from {copy} as t where exists (select 1 from ({covered}) as n where {its})")
 
     @property
-    def _key(self) -> str:
-        key = self._config.unique_key
-        return key if isinstance(key, str) else ", ".join(key)
-
-    @property
     def _compared(self) -> list[str]:
         """The columns in which a change makes a new version."""
-        columns, given = self._db.columns(self._rows), self._config.check_cols
+        columns, given = self._db.columns(self._rows), self._settings.check_cols
         own = [self._db.column(self._rows, name) for name in columns if name not in self._meta.values()]
         is_deleted = [self._db.column(self._rows, name) for name in columns if name == self._meta["dbt_is_deleted"]]
-        return [*(own if given == "all" else given), *is_deleted]
+        return [*(own if given is None else given), *is_deleted]
 
     def _is_since(self, column: str, moment: datetime) -> str:
         """A run's time is in the zone in which dbt works."""

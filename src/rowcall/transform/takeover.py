@@ -1,11 +1,11 @@
 """Takes over what dbt had built before Rowcall's first build, with the history in it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rowcall.config.project import Project
-from rowcall.core import progress
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import LEDGER
 from rowcall.core.relation import Relation
@@ -15,8 +15,13 @@ from rowcall.ledger.publications import Address
 from rowcall.ledger.recovery import forget_builds
 from rowcall.ledger.state import get_state, set_state
 from rowcall.ledger.tables import read_tables
-from rowcall.transform.versions import Versions
+from rowcall.publishing.apply import apply
+from rowcall.publishing.plan import AnyVersion, NewVersion, Plan, Promotion
+from rowcall.publishing.state import State
 from rowcall.warehouse.interface import Session
+
+if TYPE_CHECKING:
+    from rowcall.transform.dbt_session import DbtSession
 
 _TAKEN_OVER = "taken_over"
 """In the ledger: the tables that were there at the first build, and that no model has claimed yet."""
@@ -52,61 +57,76 @@ def _target(project: Project) -> str:
     return f"the target {project.target} (schema {project.warehouse.schema_name.lower()})"
 
 
-def take_over(db: Session, project: Project, graph: Graph, versions: Versions, states: Mapping[str, NodeState]) -> None:
-    """At the first build, and later for a model whose table was there by then, such as one that was disabled.
+def take_over(session: "DbtSession", state: State, nodes_before: Mapping[str, NodeState]) -> None:
+    """Runs at the first build, and later for a model whose table was there by then, such as one that was disabled.
 
     It changes no table of the user's, and is recorded at once or not at all.
     """
-    seals, raw_tables, noted = versions.seals, read_tables(db), get_state(db, _TAKEN_OVER)
-    found = {r for r in seals.catalog.keys() - raw_tables.keys() if not r.schema.startswith(LEDGER)}
+    db, graph = session.db, session.graph
+    raw_tables, noted = read_tables(db), get_state(db, _TAKEN_OVER)
+    found = {r for r in state.catalog.keys() - raw_tables.keys() if not r.schema.startswith(LEDGER)}
     unclaimed = set(map(Relation.parse, json.loads(noted))) if noted else found
     nodes = [node for node in graph.built.values() if not noted or node.home in unclaimed]
-    if noted and not nodes:
-        return
-    is_adopted = not project.has_rowcall_layout
-    taken: list[Relation] = []
-    outdated: list[Relation] = []
+
+    def note() -> None:
+        set_state(db, _TARGET, _target(session.project))
+        set_state(db, _TAKEN_OVER, json.dumps(sorted(map(str, unclaimed - {node.home for node in nodes}))))
+
+    if nodes or not noted:
+        is_adopted = not session.project.has_rowcall_layout
+        plan = plan_takeover(graph, nodes, state, nodes_before, raw_tables, is_adopted=is_adopted)
+        apply(db, state, plan, with_intent=note)
+
+
+def plan_takeover(
+    graph: Graph,
+    nodes: Iterable[Node],
+    state: State,
+    nodes_before: Mapping[str, NodeState],
+    raw_tables: Collection[Relation],
+    *,
+    is_adopted: bool,
+) -> Plan:
+    """What stands at each node's address becomes its published version, and the baseline of a stateful node."""
+    ledger, plan = state.ledger, Plan()
     for node in nodes:
         assert node.relation
         for address in node.addresses:
-            entry = versions.addresses.get(address)
+            entry, exists = ledger.addresses.get(address), address in state.catalog
             if not entry and (address != node.home or address in raw_tables):
                 continue  # What stands there is not dbt's.
-            exists = address in seals.catalog
-            entry = entry or Address(str(address), str(node.pipeline), is_adopted=is_adopted or exists)
-            if node.promotion != "dbt" and not (seals.is_intact(address) and versions.at(address)):
-                progress.say(f"Taking over {address}")
-                version = versions.keep(address, "taken over") if exists else None
-                entry = entry.holding(version)
-                taken.append(address)
-                if node.is_stateful and address == node.home:
-                    versions.set_baseline(node.relation, version if version and version.rows else None)
-                    outdated.append(node.relation)
-            reads = ",".join(parent.id for parent in graph.inputs(node)) if node.promotion != "copy" else None
-            versions.addresses[address] = replace(entry, node_id=node.id, pipeline=str(node.pipeline), reads=reads)
-        if node.is_stateful and node.relation == node.home and not seals.is_intact(node.relation):
-            (taken if _take_over_in_place(node, versions, states.get(node.id)) else outdated).append(node.relation)
-    for pipeline, version_ids in versions.unrecorded().items():
-        versions.record(pipeline, version_ids, {"note": "taken over as it stood"})
-    with db.transaction():
-        versions.save()
-        seals.close(taken)
-        seals.open(outdated, is_outdated=True)
-        set_state(db, _TARGET, _target(project))
-        set_state(db, _TAKEN_OVER, json.dumps(sorted(map(str, unclaimed - {node.home for node in nodes}))))
+            entry = entry or Address(str(address), "", is_adopted=is_adopted or exists)
+            entry = replace(entry, node_id=node.id, pipeline=str(node.pipeline), reads=graph.shown_by(node))
+            if node.promotion == "dbt" or (state.checksums.is_intact(address) and ledger.at(address)):
+                plan.entries[address] = entry
+                continue
+            plan.entries[address], version = entry.holding(None), NewVersion(address, "taken over")
+            plan.accept.append(address)
+            if exists:
+                plan.publish[address] = Promotion(entry, version)
+            if node.is_stateful and address == node.home:
+                plan.baselines[node.relation] = version if state.is_table(address) else None
+                plan.invalidate.append(node.relation)
+        if node.is_stateful and node.relation == node.home and not state.checksums.is_intact(node.relation):
+            _take_over_in_place(node, state, nodes_before.get(node.id), plan)
+    pipelines = {entry.pipeline for entry in (ledger.addresses | plan.entries).values()}
+    plan.causes = {pipeline: {"note": "taken over as it stood"} for pipeline in pipelines}
+    return plan
 
 
-def _take_over_in_place(node: Node, versions: Versions, state: NodeState | None) -> bool:
-    """False if the working copy must first be put back, since it holds rows of a build that failed."""
-    relation, seals = node.relation, versions.seals
-    assert relation
-    if seals.is_open(relation) and versions.baseline(relation):
-        return False
-    is_table = relation in seals.catalog and not seals.catalog[relation].is_view
-    published = node.address and versions.at(node.address)
-    if is_table and published and state and not state.is_sound and not seals.checksum(relation):
-        versions.keep(relation, "set aside")
-        versions.set_baseline(relation, published)
-        return False
-    versions.set_baseline(relation, versions.keep(relation, "taken over") if is_table else None)
-    return True
+def _take_over_in_place(node: Node, state: State, last: NodeState | None, plan: Plan) -> None:
+    """Plans for a working copy that is where dbt has always built it. It may hold rows of a build that failed."""
+    copy, checksums = node.relation, state.checksums
+    assert copy
+    published: AnyVersion | None = state.ledger.at(node.address) if node.address else None
+    if node.address and node.address in plan.accept:
+        published = plan.publish[node.address].version if node.address in plan.publish else None
+    if checksums.is_open(copy) and state.ledger.baseline(copy):
+        plan.invalidate.append(copy)
+    elif state.is_table(copy) and published and last and not last.is_sound and not checksums.recorded(copy):
+        plan.set_aside.append(NewVersion(copy, "set aside"))
+        plan.baselines[copy] = published
+        plan.invalidate.append(copy)
+    else:
+        plan.baselines[copy] = NewVersion(copy, "taken over") if state.is_table(copy) else None
+        plan.accept.append(copy)

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterable
 from datetime import datetime
 
 from rowcall import __version__
@@ -12,36 +11,30 @@ from rowcall.core.names import LEDGER
 from rowcall.ledger.checksums import write_checksums
 from rowcall.ledger.state import get_state, set_state, utc_now
 from rowcall.ledger.tables import read_tables
+from rowcall.publishing.apply import confirm_intact
 from rowcall.sources.watched_tables import look_at_watched
-from rowcall.transform.seals import Seals
 from rowcall.warehouse.interface import Session
 
 
-def is_settled(db: Session, project: Project, code: str) -> bool:
+def is_up_to_date(db: Session, project: Project, code: str) -> bool:
     """`code` is the digest of the dbt folder. Tables that had to be read to tell need not be read again."""
     variables, situation, *expiry = json.loads(get_state(db, "settled") or "[[], null]")
     if situation != _situation(db, project, code, variables) or any(at <= utc_now().isoformat() for at in expiry):
         return False
     checksums, changed = look_at_watched(db)
     if changed:
-        unsettle(db)
+        mark_out_of_date(db)
     write_checksums(db, "source", checksums)
-    if changed:
-        return False
-    seals = Seals(db)
-    are_intact = seals.are_all_intact()
-    seals.save()
-    return are_intact
+    return not changed and confirm_intact(db)
 
 
-def settle(db: Session, project: Project, code: str, variables: Iterable[str], until: datetime | None) -> None:
+def mark_up_to_date(db: Session, project: Project, code: str, variables: list[str], until: datetime | None) -> None:
     """`variables` are the names that the dbt project reads from the environment."""
-    names = sorted(variables)
     expiry = [until.isoformat()] if until else []
-    set_state(db, "settled", json.dumps([names, _situation(db, project, code, names), *expiry]))
+    set_state(db, "settled", json.dumps([variables, _situation(db, project, code, variables), *expiry]))
 
 
-def unsettle(db: Session) -> None:
+def mark_out_of_date(db: Session) -> None:
     set_state(db, "settled", "")
 
 

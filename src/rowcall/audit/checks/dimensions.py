@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from rowcall.audit.declared import Declared
 from rowcall.audit.names import KEY_ENDING, singular
 from rowcall.audit.wording import how_to_allow
 from rowcall.core.relation import Relation
+from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.findings import Finding
 from rowcall.warehouse.interface import Session

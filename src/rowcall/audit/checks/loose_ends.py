@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from rowcall.audit.declared import Declared
 from rowcall.audit.wording import how_to_allow
 from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
+from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Graph
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.tables import read_tables

@@ -20,7 +20,7 @@ def migrate(db: Session) -> None:
     if get_state(db, "format") == "12":
         return
     with db.transaction():
-        ledger = PublicationLedger(db)
+        ledger = PublicationLedger.of(db)
         _note_commit(db, ledger)
         _forget_numbers_used_twice(db, ledger)
         check_by_value(db, ledger)

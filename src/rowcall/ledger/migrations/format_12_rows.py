@@ -41,7 +41,7 @@ def check_by_value(db: Session, ledger: PublicationLedger) -> None:
     )
     check.republish_unnoticed_changes()
     check.report()
-    ledger.save()
+    ledger.save(db)
     db.execute("update rowcall.stamps set write_mark = null where kind <> 'own'")
     db.execute("update rowcall.lakehouse set mark = null")
     set_state(db, "settled", "")
@@ -95,7 +95,7 @@ class _Check:
 
     def _copied(self, version: Version, table: Relation) -> Version:
         assert version.rows
-        copy = replace(version.rows, name=f"{table.name[:200]}_{self._ledger.next_number('version')}")
+        copy = replace(version.rows, name=f"{table.name[:200]}_{self._ledger.next_number(self._db, 'version')}")
         self._db.execute(f"create or replace table {self._db.name(copy)} as from {self._db.name(table)}")
         found = self._now[copy] = self._look(table)
         assert found
@@ -132,7 +132,7 @@ class _Check:
         if not address and (checksum.checksum == self._old[version.id].checksum or version.id in self._damaged):
             # It has a change that the hash did not show. Readers get that only through the gate.
             ledger.versions[version.id] = replace(version, baseline_of=None)
-            later = replace(self._copied(version, table), id=ledger.next_number("version"), kept_at=utc_now())
+            later = replace(self._copied(version, table), id=ledger.next_number(self._db, "version"), kept_at=utc_now())
             ledger.versions[later.id] = later
             return closed
         self._repaired.append(str(table))

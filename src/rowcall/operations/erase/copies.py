@@ -1,14 +1,13 @@
 """The stored tables that a raw table has reached, and how rows leave them without upsetting the gate."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from functools import partial
 
 from rowcall.config.project import Project
-from rowcall.core import progress
 from rowcall.core.column_types import ColumnType
-from rowcall.core.errors import RowcallError, TransientError
+from rowcall.core.errors import contained
 from rowcall.core.names import ENRICHED, VERSION_SCHEMA
 from rowcall.core.relation import Relation
 from rowcall.ledger.audit import ModelEntry
@@ -17,10 +16,13 @@ from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.operations.erase.reach import Reach
 from rowcall.operations.erase.trails import Trails
-from rowcall.transform.seals import Seals
-from rowcall.transform.versions import Versions, placement
-from rowcall.warehouse.damage import WarehouseDamaged
-from rowcall.warehouse.interface import Placement, Session
+from rowcall.publishing.apply import apply
+from rowcall.publishing.plan import Edit, Plan, Promotion
+from rowcall.publishing.state import State
+from rowcall.publishing.versions import unshare_versions
+from rowcall.warehouse.interface import Session
+
+_NOT_CLEARED = "{} could not be cleared. {}"
 
 
 @dataclass
@@ -78,27 +80,9 @@ class Family:
         return bool(self.model and self.model.materialized not in ("table", "view", "external"))
 
 
-@contextmanager
-def noting_failure(left: list[str], what: object) -> Iterator[None]:
+def noting_failure(left: list[str], what: object) -> AbstractContextManager[None]:
     """What goes wrong with one table must not keep the rows in all others."""
-    try:
-        yield
-    except (TransientError, WarehouseDamaged):
-        raise
-    except RowcallError as error:
-        left.append(f"{what} could not be cleared. {error}")
-
-
-def _place(put: Callable[[list[Placement]], None], placements: list[Placement], left: list[str]) -> None:
-    failures: list[str] = []
-    if placements:
-        with noting_failure(failures, placements[0].target):
-            put(placements)
-    if len(placements) == 1:
-        left += failures
-    elif failures:
-        for each in placements:
-            _place(put, [each], left)
+    return contained(lambda error: left.append(_NOT_CLEARED.format(what, error)))
 
 
 class Copies:
@@ -109,8 +93,7 @@ class Copies:
         self._homes: dict[Relation, ModelEntry | None] = {Relation(ENRICHED, n): None for n in project.enrichments}
         self._homes |= {model.table: model for model in models.values() if model.table and model.kind != "source"}
         self._sources = {model.table for model in models.values() if model.table and model.kind == "source"}
-        self.seals = Seals(db, {home.database for home in self._homes})
-        self.versions = Versions(db, self.seals, {})
+        self.state = State.of(db, {home.database for home in self._homes})
         self.families = [
             Family(
                 model.name if model else str(home), home, model, reach, self._tables(home), db.required_columns(home)
@@ -132,73 +115,33 @@ class Copies:
                 codes = [version.code for table, version in own.items() if version and table.schema != VERSION_SCHEMA]
                 for table, version in own.items():
                     if home in reached or not version or version.code in codes:
-                        found |= {table, *self.versions.parts.get(table, ())}
+                        found |= {table, *self.state.shared_storage.get(table, ())}
         return found
 
     def version_in(self, table: Relation) -> Version | None:
         """The version that is kept as that table, or that the address or working copy holds."""
-        kept = (version for version in self.versions.versions.values() if version.rows == table)
-        return self.versions.at(table) or self.versions.baseline(table) or next(kept, None)
-
-    def part_versions(self, tables: Collection[Relation]) -> bool:
-        """Gives the versions that share storage with these a table each, so that one can go alone. False if none do."""
-        parts = self.versions.parts
-        if shared := [version for version, storage in parts.items() if not {version, *storage}.isdisjoint(tables)]:
-            self.versions.make_whole(shared)
-        return bool(shared)
+        kept = (version for version in self.state.ledger.versions.values() if version.rows == table)
+        return self.state.ledger.version_for(table) or next(kept, None)
 
     def _tables(self, home: Relation) -> tuple[Relation, ...]:
-        catalog, versions, model = self.seals.catalog, self.versions, self._homes[home]
-        addresses = (at for at, entry in versions.addresses.items() if model and entry.node_id == model.node_id)
+        ledger, model = self.state.ledger, self._homes[home]
+        addresses = (at for at, entry in ledger.addresses.items() if model and entry.node_id == model.node_id)
         places = list(dict.fromkeys([home, *addresses]))
-        kept = [v.rows for v in versions.versions.values() if v.rows and Relation.parse(v.name) in places]
-        return (*kept, *(table for table in places if table in catalog and not catalog[table].is_view))
+        kept = [v.rows for v in ledger.versions.values() if v.rows and Relation.parse(v.name) in places]
+        return (*kept, *filter(self.state.is_table, places))
 
     def clear(self, cleanings: Mapping[Relation, Cleaning], left: list[str]) -> None:
-        """Versions are changed first, and then the tables that hold them. So a build finishes what a kill cuts off."""
-        db, seals, versions = self.db, self.seals, self.versions
-        versions.drop_unused()
-        seals.refresh()
-        kept, edited = {version.rows for version in versions.versions.values()}, set[Relation]()
-        sealed = [table for table in cleanings if seals.is_intact(table) or seals.is_open(table)]
-        copied = [table for table in sealed if versions.at(table) or versions.baseline(table)]
-        # Without policies, a table that equals its version does so again after the same change.
-        alike = [table for table in copied if db.capabilities.exact_copies and self._equals_its_version(table)]
-        seals.open(copied, is_outdated=True)
-        for table in reversed(list(cleanings)):  # A foreign key holds on to its parent.
-            if table in copied or table in edited:
-                continue
-            progress.say(f"Clearing {table}")
-            with noting_failure(left, table):
-                if table in kept:
-                    with db.transaction():
-                        self._restamp(checksums := db.edit_version(table, partial(cleanings[table].apply, db)))
-                    edited |= checksums.keys()
-                    continue
-                if table.schema == ENRICHED:
-                    mark_changed(db, table, tick(db))
-                cleanings[table].apply(db, table)
-        holding = {table: version for table in copied if (version := self.version_in(table))}
-        in_place = [t for t in reversed(alike) if holding[t].rows in edited and self._try_in_place(t, cleanings[t])]
-        placements = [placement(table, version) for table, version in holding.items() if table not in in_place]
-        _place(partial(db.publish, together=False), [each for each in placements if versions.at(each.target)], left)
-        _place(db.restore, [each for each in placements if not versions.at(each.target)], left)
-        seals.refresh()
-        for table in (*edited, *in_place):
-            if version := self.version_in(table):
-                seals.know(table, version.row_count, version.checksum)
-        seals.close(table for table, version in holding.items() if versions.is_held_by(table, version))
+        db, state = self.db, self.state
 
-    def _equals_its_version(self, table: Relation) -> bool:
-        version = self.version_in(table)
-        return bool(version and self.seals.is_intact(table) and version.checksum == self.seals.checksum(table))
+        def mark_answers_changed() -> None:
+            for table in (table for table in cleanings if table.schema == ENRICHED):
+                mark_changed(db, table, tick(db))
 
-    def _try_in_place(self, table: Relation, cleaning: Cleaning) -> bool:
-        """False if a constraint stands in the way."""
-        failures: list[str] = []
-        with noting_failure(failures, table), self.db.transaction():
-            cleaning.apply(self.db, table)
-        return not failures
+        apply(db, state, Plan(prune=True))  # What a kill has left may have the rows too.
+        state.checksums.refresh(db)
+        plan = plan_clearing(state, {table: partial(cleaning.apply, db) for table, cleaning in cleanings.items()})
+        errors = apply(db, state, plan, with_intent=mark_answers_changed).errors
+        left += [_NOT_CLEARED.format(table, error) for table, error in errors.items()]
 
     def to_clear(self, cleanings: Mapping[Relation, Cleaning]) -> dict[Relation, int]:
         """How many rows each table loses, if any. Storage that versions share counts for the first of them."""
@@ -211,32 +154,33 @@ class Copies:
 
     def storage(self, table: Relation) -> set[Relation]:
         """The tables that hold its rows. Those of a version may hold other versions' too."""
-        return self.versions.parts.get(table) or {table}
-
-    def _restamp(self, checksums: Mapping[Relation, tuple[int, str]]) -> None:
-        versions = self.versions
-        for id, version in list(versions.versions.items()):
-            if version.rows and version.rows in checksums:
-                count, checksum = checksums[version.rows]
-                versions.versions[id] = version = replace(version, checksum=checksum, row_count=count)
-                versions.addresses |= {
-                    a: e.holding(version) for a, e in versions.addresses.items() if e.version_id == id
-                }
-        versions.save()
+        return self.state.shared_storage.get(table) or {table}
 
     def drop_old_version(self, table: Relation) -> list[int] | None:
         """Gives the publications that go with it. None, and nothing is dropped, if its rows are still needed."""
-        versions = self.versions
-        version = next((version for version in versions.versions.values() if version.rows == table), None)
+        ledger = self.state.ledger
+        version = next((version for version in ledger.versions.values() if version.rows == table), None)
         if not version or version.baseline_of or version.origin == "set aside":
             return None
-        if any(entry.version_id == version.id for entry in versions.addresses.values()):
+        if any(entry.version_id == version.id for entry in ledger.addresses.values()):
             return None
-        gone = [each.id for each in versions.publications if version.id in each.version_ids.values()]
-        versions.publications = [each for each in versions.publications if each.id not in gone]
-        self.part_versions([table])
-        del versions.versions[version.id]
-        versions.save()
-        self.db.ddl(f"drop table {self.db.name(table)}")
-        self.seals.refresh()
+        gone = [each.id for each in ledger.publications if version.id in each.version_ids.values()]
+        unshare_versions(self.db, self.state, [table])
+        apply(self.db, self.state, Plan(discard_versions=[version.id], discard_publications=gone, prune=True))
+        self.state.checksums.refresh(self.db)
         return gone
+
+
+def plan_clearing(state: State, edits: Mapping[Relation, Edit]) -> Plan:
+    """Versions are edited, and the tables that hold them get them again. So a build finishes what a kill cuts off.
+
+    `edits` has parents before their children. A table that was changed by hand is edited as it stands.
+    """
+    ledger, checksums = state.ledger, state.checksums
+    plan = Plan(edit=dict(reversed([*edits.items()])))  # A foreign key holds on to its parent.
+    for table in (table for table in edits if checksums.is_intact(table) or checksums.is_open(table)):
+        if version := ledger.at(table):
+            plan.publish[table] = Promotion(ledger.addresses[table], version)
+        elif ledger.baseline(table):
+            plan.restore.append(table)
+    return plan

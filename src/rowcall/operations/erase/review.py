@@ -15,6 +15,7 @@ from rowcall.ledger.unloaded import unloaded_spans
 from rowcall.operations.erase.copies import Copies, Family, noting_failure
 from rowcall.operations.erase.request import Request
 from rowcall.operations.erase.texts import as_rows, fingerprint, mentioning
+from rowcall.publishing.versions import unshare_versions
 from rowcall.raw.erased import text_sql
 from rowcall.raw.overruled import overruled_table
 from rowcall.warehouse.interface import Session, WarehouseError
@@ -51,14 +52,14 @@ class Review:
                 doubted.add(family.home)
             columns = {t: self.uncovered(family, t, since, str(family.home) in unsure) for t in family.tables}
             if any(columns[table] for table in family.tables if table.schema == VERSION_SCHEMA):
-                copies.part_versions(family.tables)
+                unshare_versions(self._db, copies.state, family.tables)
             differing = [
                 table for table in family.tables if columns[table] and self._differs(table, columns[table], new)
             ]
             doubted.update(differing)
             if kept := [table for table in differing if not self._drop_if_old(table)]:
                 self._left += _why_in_doubt(copies, family, {table: columns[table] for table in kept})
-            for entry in copies.versions.addresses.values() if since and model.materialized == "external" else ():
+            for entry in copies.state.ledger.addresses.values() if since and model.materialized == "external" else ():
                 if entry.node_id == model.node_id and entry.built_at and since and entry.built_at < since:
                     self._left.append(f"The files of {model.name} have the rows until a build publishes it again.")
 
@@ -136,7 +137,7 @@ class Review:
         found: dict[Relation, Sequence[str]] = {}
         with ExitStack() as stack:
             wanted = as_rows(db, stack, texts) if texts else None
-            for table, entry in sorted(copies.seals.catalog.items()) if wanted else ():
+            for table, entry in sorted(copies.state.catalog.items()) if wanted else ():
                 is_skipped = entry.is_view or table in but or table in self._dealt_with
                 if wanted and not is_skipped and (table.schema != LEDGER or table in HOLD_VALUES):
                     progress.say(f"Searching {table}")
@@ -144,7 +145,7 @@ class Review:
                         found[table] = mentioning(db, table, wanted)
         found = {table: columns for table, columns in found.items() if columns}
         # Storage that versions share does not tell which of them has the text.
-        return self._mentioning(texts, but) if copies.part_versions(found) else found
+        return self._mentioning(texts, but) if unshare_versions(db, copies.state, found) else found
 
     def _drop_if_old(self, table: Relation) -> bool:
         self._dealt_with.add(table)

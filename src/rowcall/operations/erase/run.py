@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from rowcall.config.project import Project
-from rowcall.core.errors import RowcallError, SettingsError, TransientError
+from rowcall.core.errors import SettingsError, contained
 from rowcall.core.wording import counted, listed
 from rowcall.enrich.run import enrichment_lock
 from rowcall.ledger import erasures
@@ -27,7 +27,6 @@ from rowcall.operations.erase.traces import clear_files, files_with, renew_reade
 from rowcall.sources.kinds import open_source
 from rowcall.transform.build import build
 from rowcall.transform.report import BuildReport
-from rowcall.warehouse.damage import WarehouseDamaged
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ def _erase(project: Project, request: Request) -> Record:
         answers += prune_answers(db, project, copies) if erasure.since else 0
         review = Review(db, copies, request, record.done, record.left)
         review.compare_with_new_builds(erasure.since, erasure.unsure)
-        tables = set(map(str, copies.seals.catalog))
+        tables = set(map(str, copies.state.catalog))
         standing = {table: line for table, line in erasure.unverifiable.items() if table in tables}
         erasure = replace(erasure, unverifiable=standing | review.search(value, texts))
         with db.transaction():
@@ -133,12 +132,8 @@ def _erase(project: Project, request: Request) -> Record:
 
 def _build(project: Project, record: Record, ids: list[str]) -> None:
     """Aggregates lose the rows only by it. If it cannot run, the review names what it would have cleared."""
-    try:
+    with contained(lambda error: record.done.append(f"No model could be built anew: {error}")):
         record.build = build(project, also=ids, writes_readers_file=False)
-    except (TransientError, WarehouseDamaged):
-        raise
-    except RowcallError as error:
-        record.done.append(f"No model could be built anew: {error}")
 
 
 def unfinished(project: Project, name: str) -> dict[str, str]:

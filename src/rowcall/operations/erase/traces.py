@@ -14,8 +14,8 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.erasures import forget_samples
 from rowcall.operations.erase.copies import Copies, noting_failure
 from rowcall.operations.report.page import write_report
+from rowcall.publishing.readers import update_readers_file
 from rowcall.raw.erased import WORD_END, WORD_START
-from rowcall.transform.readers import update_readers_file
 from rowcall.warehouse.interface import Session, Warehouse
 
 _STORED_FAILURES = "dbt_test__audit"
@@ -31,7 +31,7 @@ def clear_samples(db: Session, nodes: Mapping[str, ModelEntry], copies: Copies, 
     below = reach((id for id, node in nodes.items() if node.table in homes), lambda id: children.get(id, ()))
     forget_samples(db, below)
     tests = {node.name.lower(): id in below for id, node in nodes.items() if node.kind in TESTS}
-    for relation, entry in copies.seals.catalog.items():
+    for relation, entry in copies.state.catalog.items():
         # dbt shortens a long name, so one that is no test's may be any test's.
         if relation.schema.endswith(_STORED_FAILURES) and not entry.is_view and tests.get(relation.name, True):
             with noting_failure(left, relation):

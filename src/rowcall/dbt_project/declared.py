@@ -5,15 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
 from rowcall.config.audit import Allowance
 from rowcall.core.errors import RowcallError
-
-if TYPE_CHECKING:
-    from dbt.contracts.graph.manifest import Manifest
+from rowcall.dbt_project.project import DbtProject
 
 # Tests of a key, in dbt itself, in Rowcall's template and in the usual packages, with the argument that holds it.
 _KEY_TESTS = {
@@ -51,12 +49,14 @@ class Declared:
     """By its relationships tests: a column, and the node that it refers to."""
     unique_key: tuple[str, ...] = ()
     """By which dbt matches a snapshot's or an incremental model's new rows to its stored ones."""
-    can_be_refreshed: bool = True
     has_writing_hook: bool = False
     has_contract: bool = False
+    column_types: tuple[tuple[str, str | None], ...] = ()
+    """The columns that its YAML lists, each with its `data_type`."""
 
 
-def read_declared(manifest: "Manifest") -> Mapping[str, Declared]:
+def read_declared(dbt: DbtProject) -> Mapping[str, Declared]:
+    manifest = dbt.manifest
     keys, references, foreign_keys = defaultdict(list), defaultdict(set), defaultdict(set)
     for test in manifest.nodes.values():
         if not (metadata := getattr(test, "test_metadata", None)) or not test.config.enabled:
@@ -85,8 +85,8 @@ def read_declared(manifest: "Manifest") -> Mapping[str, Declared]:
             is_of_a_package=node.package_name != manifest.metadata.project_name,
             foreign_keys=frozenset(foreign_keys[id]),
             unique_key=_unique_key(node.config),
-            can_be_refreshed=node.config.get("full_refresh") is not False,
             has_contract=bool(getattr(getattr(node.config, "contract", None), "enforced", False)),
+            column_types=tuple((c.name.strip('"').lower(), c.data_type) for c in node.columns.values()),
             has_writing_hook=any(
                 _WRITING.search(hook.sql)
                 for kind in ("pre_hook", "post_hook")

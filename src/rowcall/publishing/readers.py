@@ -1,11 +1,10 @@
 """Tells the warehouse what is published, for the file that readers can hold open."""
 
 from collections.abc import Collection
-from graphlib import CycleError, TopologicalSorter
 
 from rowcall.core.digest import digest
 from rowcall.ledger.builds import read_nodes
-from rowcall.ledger.publications import Address, PublicationLedger
+from rowcall.ledger.publications import Address, PublicationLedger, inputs_first
 from rowcall.ledger.tables import read_tables
 from rowcall.sources.watched_tables import look_at_watched
 from rowcall.warehouse.interface import Published, Session
@@ -21,22 +20,16 @@ def update_readers_file(
     """
     if not db.capabilities.readers_file:
         return []
-    return db.update_readers_file(_published(db, ledger or PublicationLedger(db), after_build), anew=anew)
+    return db.update_readers_file(_published(db, ledger or PublicationLedger.of(db), after_build), anew=anew)
 
 
 def _published(db: Session, ledger: PublicationLedger, after_build: bool) -> list[Published]:
     """A view comes after what it reads, and its checksum covers theirs."""
-    existing, entries = db.relations(), list(ledger.addresses.values())
-    of_node = {entry.node_id: entry for entry in entries}
-    inputs = {entry: [of_node[id] for id in entry.read_ids if id in of_node] for entry in entries}
-    try:
-        entries = list(TopologicalSorter(inputs).static_order())
-    except CycleError:  # Views of two publications read each other.
-        entries.sort(key=lambda entry: bool(entry.reads))
-    live = [entry for entry in entries if entry.ungated or _is_a_view_of_no_node(entry, ledger)]
+    existing, inputs = db.relations(), inputs_first(list(ledger.addresses.values()))
+    live = [entry for entry in inputs if entry.ungated or _is_a_view_of_no_node(entry, ledger)]
     unchecked = _unchecked(db, live, after_build) if live else set()
     published: dict[Address, Published] = {}
-    for entry in entries:
+    for entry in inputs:
         version = ledger.versions.get(entry.version_id or 0)
         if version and version.rows in existing:
             published[entry] = Published(

@@ -4,7 +4,6 @@ A node's fingerprint covers its own code and its parents' fingerprints, and a so
 changed table or an edited model makes due exactly what lies downstream.
 """
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,21 +13,20 @@ from rowcall.core.digest import digest
 from rowcall.core.names import ENRICHED, raw_schema
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
-from rowcall.dbt_project.sql_names import NAME
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.checksums import RecordedChecksum
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import TableState, read_tables
+from rowcall.publishing.checksums import Checksums
 from rowcall.sources.kinds import open_sources
 from rowcall.sources.watched_tables import take_checksums
-from rowcall.transform.seals import Seals
 from rowcall.warehouse.interface import Session
 
 _EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True)
-class BuildPlan:
+class Schedule:
     fingerprints: Mapping[str, str]
     due: set[str]
     waiting: set[str]
@@ -39,24 +37,24 @@ class BuildPlan:
     """When the clock alone will make a node due."""
 
 
-def make_plan(
+def find_due(
     db: Session,
     project: Project,
     graph: Graph,
     states: Mapping[str, NodeState],
-    seals: Seals,
+    checksums: Checksums,
     wanted: Collection[str],
     *,
     arriving: Collection[Relation] = (),
-) -> BuildPlan:
-    """`wanted` are due whatever their state. `arriving` are taken to have just got rows. It writes nothing."""
+) -> Schedule:
+    """`wanted` are due whatever their state. `arriving` are taken to have just got rows."""
     now, tables, loaders = utc_now(), read_tables(db), open_sources(project)
     for table in arriving:
         owner = next((name for name, source in loaders.items() if source.may_own(table)), "")
         tables[table] = TableState(tables[table].source if table in tables else owner, now, now)
     # A first load makes all of its source's declared tables.
     loading = {tables[table].source for table in arriving} & loaders.keys()
-    existing = {*seals.catalog, *arriving, *(table for name in loading for table in loaders[name].declared_tables)}
+    existing = {*checksums.catalog, *arriving, *(table for name in loading for table in loaders[name].declared_tables)}
     existing |= {Relation(ENRICHED, name) for name in project.enrichments}
     loaded = {table for table, state in tables.items() if state.source in project.sources or table.schema == ENRICHED}
     others = [
@@ -64,9 +62,7 @@ def make_plan(
         for node in graph.nodes.values()
         if node.kind == "source" and node.home not in loaded and not node.parents and graph.children[node.id]
     ]
-    watched = take_checksums(
-        db, "source", {n.sql_name: n.home if re.fullmatch(NAME, n.sql_name) else None for n in others}
-    )
+    watched = take_checksums(db, "source", {n.sql_name: n.home if n.is_named else None for n in others})
     changes: dict[str, object] = {node.id: watched[node.sql_name].checksum or now for node in others}
     ends = {id: _period_end(now, n.rebuild_every) for id, n in graph.nodes.items() if n.rebuild_every is not None}
     fingerprints: dict[str, str] = {}
@@ -80,14 +76,14 @@ def make_plan(
         state = states.get(node.id)
         if node.id in wanted or not (state and state.is_good and state.fingerprint == fingerprints[node.id]):
             return True
-        return bool(node.relation and node.materialized != "table_function" and not seals.is_intact(node.relation))
+        return bool(node.relation and node.materialized != "table_function" and not checksums.is_intact(node.relation))
 
     runnable = {id for id, node in graph.nodes.items() if node.runs}
     waiting = find_waiting(project, graph, tables, existing)
     stale = {id for id in runnable - waiting if is_stale(graph.nodes[id])}
     due = graph.downstream(stale | {id for id in wanted if id in graph.nodes}) & runnable
     expires_at = min((end for id, end in ends.items() if id not in waiting), default=None)
-    return BuildPlan(fingerprints, due - waiting, waiting, watched, expires_at)
+    return Schedule(fingerprints, due - waiting, waiting, watched, expires_at)
 
 
 def _period_end(now: datetime, period: timedelta) -> datetime:
@@ -114,7 +110,7 @@ def find_waiting(
     sources = {
         id: node.home
         for id, node in graph.nodes.items()
-        if node.kind == "source" and node.home and not node.parents and re.fullmatch(NAME, node.sql_name)
+        if node.kind == "source" and node.home and not node.parents and node.is_named
     }
     waiting = graph.downstream(id for id, table in sources.items() if has_no_data(table))
     if not waiting:

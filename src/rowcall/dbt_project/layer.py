@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
+from unittest.mock import patch
 
 from rowcall.core.errors import Message, RowcallError
 from rowcall.core.redact import HIDDEN, with_detail
-from rowcall.dbt_project.graph import Graph
+from rowcall.dbt_project.graph import TESTS, Graph, Node, NodeStatus
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.relocation import Relocation
-from rowcall.ledger.builds import NodeStatus
+from rowcall.dbt_project.sql_names import SqlNames
 
 _CHOSEN = "rowcall_due"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -32,7 +33,7 @@ class Layer:
 
     @property
     def arguments(self) -> list[str]:
-        """For dbt, inside `chosen`."""
+        """The arguments with which dbt builds the nodes that are `chosen`."""
         return ["build", *_selection(self.dbt), *(["--full-refresh"] if self.full_refresh else [])]
 
 
@@ -58,6 +59,38 @@ def chosen(dbt: DbtProject, ids: Iterable[str]) -> Iterator[None]:
             holder.tags = tags
 
 
+@contextmanager
+def refreshing(dbt: DbtProject, nodes: Iterable[Node]) -> Iterator[None]:
+    """Has dbt build these models and seeds anew, unless they forbid it."""
+    with ExitStack() as stack:
+        for config in (dbt.manifest.nodes[node.id].config for node in nodes if node.kind in ("model", "seed")):
+            if getattr(config, "full_refresh", False) is None:
+                stack.enter_context(patch.object(config, "full_refresh", True))
+        yield
+
+
+def forget_compiled_sql(dbt: DbtProject, ids: Iterable[str]) -> None:
+    """Keeps dbt from using again the SQL that it has compiled for the working copies."""
+    for found in filter(None, map(dbt.manifest.nodes.get, ids)):
+        found.compiled, found.extra_ctes_injected, found.extra_ctes = False, False, []
+
+
+def pass_on_any_rows(dbt: DbtProject, tests: Iterable[str]) -> None:
+    """Lets these data tests fail only if their SQL cannot run."""
+    for config in (dbt.manifest.nodes[id].config for id in tests):
+        config.error_if = config.warn_if = "< 0"
+
+
+@dataclass(frozen=True)
+class FailedTest:
+    """A test that ran, and failed or warned."""
+
+    sql: str | None
+    """Selects the rows that fail it. None for a unit test."""
+    failures: int | None
+    is_not_null: bool
+
+
 @dataclass(frozen=True)
 class NodeResult:
     status: NodeStatus
@@ -67,6 +100,7 @@ class NodeResult:
     """dbt's whole message, which can quote a row."""
     sql: Mapping[str, str] = field(default_factory=dict)
     """Compiled, by node id: its own, and that of the ephemeral models that it reads."""
+    failed_test: FailedTest | None = None
     of_dbt: Any = field(default=None, repr=False, compare=False)
     """dbt's own result, for `on-run-end`."""
 
@@ -84,17 +118,27 @@ class LayerFailed(RowcallError):
 
 
 def results_of(result: Any) -> NodeResults:
-    """From what `dbt build` returns, by node id."""
+    """Reads what `dbt build` returns."""
     results = {}
     for item in result.results:
         status = _STATUSES.get(str(item.status), "failed")
         message, detail = (None, None) if status in ("passed", "due") else (str(why := _why(item)), why.detail)
-        results[item.node.unique_id] = NodeResult(status, message, detail, compiled_sql(item.node), item)
+        results[item.node.unique_id] = NodeResult(
+            status, message, detail, compiled_sql(item.node), _failed_test(item), item
+        )
     return results
 
 
+def _failed_test(item: Any) -> FailedTest | None:
+    if str(item.status) not in ("fail", "warn") or item.node.resource_type not in TESTS:
+        return None
+    name = getattr(getattr(item.node, "test_metadata", None), "name", None)
+    sql = item.node.compiled_code if item.node.resource_type == "test" else None
+    return FailedTest(sql, item.failures, name == "not_null")
+
+
 def _why(item: Any) -> Message:
-    """Of a node that failed or warned."""
+    """Says why a node failed or warned."""
     kind, text = item.node.resource_type, _COLOUR.sub("", str(item.message)).strip()
     if kind == "unit_test" and str(item.status) == "fail":
         return Message(f"its rows are not the expected ones {HIDDEN}", f"its rows are not the expected ones\n{text}")
@@ -116,11 +160,11 @@ def compiled_sql(node: Any) -> dict[str, str]:
     return found
 
 
-def compile_whole(dbt: DbtProject, graph: Graph, database: str, ids: Iterable[str]) -> dict[str, str]:
+def compile_whole(dbt: DbtProject, graph: Graph, names: SqlNames, ids: Iterable[str]) -> dict[str, str]:
     """The SQL of a full refresh, without running it. Empty if dbt cannot compile it."""
     anew = replace(dbt)  # The build's manifest holds what it has compiled.
     try:
-        with Relocation(anew.manifest, graph, database).applied(), chosen(anew, ids):
+        with Relocation.of(anew, graph, names).applied(), chosen(anew, ids):
             for node in anew.manifest.nodes.values():
                 if node.resource_type == "model":
                     node.config.full_refresh = True

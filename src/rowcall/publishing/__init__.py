@@ -1,0 +1,1 @@
+"""Versions and published tables: their stored state, plans that change it, and the one function that applies a plan."""
