@@ -258,7 +258,7 @@ def crash(*_):
 
 
 @pytest.mark.parametrize(
-    "broken", ["rowcall.audit.reading.qualify", "rowcall.audit.model.steps_of", "rowcall.audit.probe.Probe.rows"]
+    "broken", ["rowcall.lineage.reading.qualify", "rowcall.audit.model.steps_of", "rowcall.audit.probe.Probe.rows"]
 )
 def test_a_crash_is_an_error_wherever_it_could_hide_one(audit, monkeypatch, broken):
     monkeypatch.setattr(broken, crash)

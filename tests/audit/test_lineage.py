@@ -2,8 +2,8 @@
 
 import pytest
 
-from rowcall.audit.lineage import Lineage
 from rowcall.core.errors import SettingsError
+from rowcall.lineage.columns import Lineage
 
 
 def test_a_column_is_traced_through_stars_and_an_ephemeral_model_to_its_file(desk):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from rowcall.audit.lineage import Lineage
 from rowcall.demo.support import write_samples
+from rowcall.lineage.columns import Lineage
 from rowcall.operations.report.page import write_report
 from tests.support.examples import example
 from tests.support.faults import PLANTED, plant

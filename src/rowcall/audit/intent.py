@@ -16,7 +16,7 @@ from rowcall.audit.keys import Equality, Side, is_tested_key, refers_to, side_of
 from rowcall.audit.names import is_table_of, thing_of
 from rowcall.audit.probe import Probe
 from rowcall.audit.steps import Join
-from rowcall.audit.tree import aliases, free_columns, has_filter, spans_rows, trace, unfiltered
+from rowcall.lineage.tree import aliases, free_columns, has_filter, spans_rows, trace, unfiltered
 
 Intent: TypeAlias = Literal["looks up", "may look up", "unknown", "chooses"]
 """`may look up` has a lookup's shape and no other sign of one."""

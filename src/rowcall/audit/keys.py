@@ -1,15 +1,15 @@
 """Follows a join's column back through CTEs and stored models, to tell whose key it is."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sqlglot import exp
 
 from rowcall.audit.names import is_table_of, thing_of
 from rowcall.audit.probe import Probe
-from rowcall.audit.tree import conjuncts, definitions, free_columns, sources, spans_rows, stored_table
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
+from rowcall.lineage.tree import conjuncts, free_columns, walk_back
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,17 @@ class Equality:
 
 
 def side_of(probe: Probe, column: exp.Column, select: exp.Select) -> Side:
-    source = sources(select).get(column.table)
-    return Side(column, tuple(dict.fromkeys(_origins(probe, source, column.name, False, ()))) if source else ())
+    """It goes only through driving tables: a key that is merely joined in says nothing of the rows."""
+
+    def query_of(table: Relation) -> exp.Query | None:
+        return probe.query_of(probe.stored[table]) if table in probe.stored else None
+
+    origins = (
+        Origin(probe.stored[hop.table], hop.expression.name, any(map(_narrows, hop.selects)))
+        for hop in walk_back(column, select, only_driving=True, query_of=query_of)
+        if hop.table and hop.table in probe.stored
+    )
+    return Side(column, tuple(dict.fromkeys(origins)))
 
 
 def refers_to(probe: Probe, one: Side, other: Side) -> bool:
@@ -86,24 +95,6 @@ def is_tested_key(probe: Probe, side: Side) -> bool:
         if (declared := probe.declared.get(origin.node.id))
         for key in declared.keys
     )
-
-
-def _origins(probe: Probe, source: exp.Expr, name: str, is_narrowed: bool, path: tuple[str, ...]) -> Iterator[Origin]:
-    """Only through the driving table of each SELECT: a key that is merely joined in says nothing of the rows."""
-    if isinstance(source, exp.Table):
-        node = stored_table(source, probe.stored)
-        if not node or node.id in path:
-            return
-        yield Origin(node, name.lower(), is_narrowed)
-        if query := probe.query_of(node):
-            for output in (output for output in query.named_selects if output.lower() == name.lower()):
-                yield from _origins(probe, query, output, is_narrowed, (*path, node.id))
-        return
-    for select, meaning in definitions(source, name):
-        columns = set(free_columns(meaning))
-        for alias, first in list(sources(select).items())[:1]:
-            if len(columns) == 1 and not spans_rows(meaning) and (column := columns.pop()).table == alias:
-                yield from _origins(probe, first, column.name, is_narrowed or _narrows(select), path)
 
 
 def _narrows(select: exp.Select) -> bool:

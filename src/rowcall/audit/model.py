@@ -20,12 +20,12 @@ from rowcall.audit.checks import (
     unique_keys,
 )
 from rowcall.audit.probe import Probe
-from rowcall.audit.reading import SURPRISES, Columns, ReadingCrashed, Unreadable, parse, resolve
 from rowcall.audit.steps import Key, Step, steps_of
-from rowcall.audit.tree import EPHEMERAL, sources
 from rowcall.core.names import WORK_PREFIX
 from rowcall.dbt_project.declared import Declared
 from rowcall.ledger.findings import BLOCKING, Finding, in_order
+from rowcall.lineage.reading import SURPRISES, Columns, ReadingCrashed, Unreadable, parse, resolve
+from rowcall.lineage.tree import EPHEMERAL, sources
 from rowcall.warehouse.interface import Session, WarehouseError
 
 _CHECKS: dict[str, Callable[[Probe, Step], Iterator[Finding]]] = {

@@ -6,14 +6,14 @@ from typing import Any
 
 from sqlglot import exp
 
-from rowcall.audit.reading import Columns
 from rowcall.audit.steps import Join
-from rowcall.audit.tree import branches, label, sources, spans_rows, stored_table
 from rowcall.audit.wording import how_to_allow
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.findings import Finding
+from rowcall.lineage.reading import Columns
+from rowcall.lineage.tree import branches, label, sources, spans_rows, stored_table
 from rowcall.warehouse.interface import Session
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from rowcall.audit.tree import (
+from rowcall.lineage.tree import (
     EPHEMERAL,
     aliases,
     branches,

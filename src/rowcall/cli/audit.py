@@ -11,8 +11,8 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.wording import counted
 
 if TYPE_CHECKING:
-    from rowcall.audit.lineage import Trace
     from rowcall.ledger.findings import Finding
+    from rowcall.lineage.columns import Trace
 
 
 def audit(
@@ -88,7 +88,7 @@ def lineage(
     what: Annotated[str, typer.Argument(metavar="MODEL[.COLUMN]")], as_json: Json = False, target: Target = None
 ) -> None:
     """Trace a column, or each column of a model, back to raw columns and their source."""
-    from rowcall.audit.lineage import Lineage
+    from rowcall.lineage.columns import Lineage
 
     project = project_for(target)
     with reading(project) as db:

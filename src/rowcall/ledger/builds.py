@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Literal
 
 from rowcall.core.relation import Relation
-from rowcall.ledger.records import add_records, read_records
 from rowcall.dbt_project.graph import NodeStatus
+from rowcall.ledger.records import add_records, read_records
 from rowcall.ledger.state import tick
 from rowcall.warehouse.interface import Session
 

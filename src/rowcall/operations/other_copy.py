@@ -10,7 +10,7 @@ from rowcall.core.names import ACTIVE, DELETED, START, SYSTEM_COLUMNS
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.connect import open_warehouse
-from rowcall.raw.compare import PLACE, Comparison, Differences
+from rowcall.raw.compare import Comparison
 from rowcall.raw.erased import is_erased_sql
 from rowcall.sources.kinds import AnySource
 from rowcall.sources.verification import TableVerification, VerifyReport
@@ -90,15 +90,10 @@ def _compare(db: Session, source: str, key: tuple[str, ...], other: Relation, fo
     expected = f"(select {its} from {their_rows} as given where not ({erased}))"
     found.rows = db.value(f"select count(*) from {expected} as s")
     key_sql = ", ".join(map(db.quote, key))
-    if (
-        key
-        and names.keys() >= {*key}
-        and not db.value(f"select 1 from {expected} as s group by {key_sql} having count(*) > 1 limit 1")
-    ):
-        numbered = f"(select *, row_number() over (order by {key_sql}) as {db.quote(PLACE)} from {expected} as s)"
-        found.differences = Comparison(db, Change(source, found.table, types, Spool(), key), numbered, stored).count()
-    else:
-        found.differences = _count_without_key(db, ", ".join(map(db.quote, names)), expected, stored)
+    is_keyed = key and names.keys() >= {*key}
+    if not is_keyed or db.value(f"select 1 from {expected} as s group by {key_sql} having count(*) > 1 limit 1"):
+        key = ()
+    found.differences = Comparison(db, Change(source, found.table, types, Spool(), key), expected, stored).count()
 
 
 def _comparable(db: Session, value: str, one: ColumnType, other: ColumnType) -> tuple[str, str]:
@@ -125,11 +120,3 @@ def _as_text(db: Session, value: str, kind: ColumnType, other: ColumnType) -> st
             f"coalesce(case when {is_exact} then {db.as_text(db.cast(value, other, or_null=True), other)} end, {value})"
         )
     return text
-
-
-def _count_without_key(db: Session, columns: str, expected: str, stored: str) -> Differences:
-    """A row that is different counts as one missing and one extra."""
-    both = f"select *, 1 as __side from {expected} as s union all select *, -1 from {stored} as t"
-    balance = f"select sum(__side) as n from ({both}) as both_sides group by {columns}"
-    [(missing, extra)] = db.rows(f"select sum(greatest(n, 0)), sum(greatest(-n, 0)) from ({balance}) as balance")
-    return Differences(int(missing or 0), int(extra or 0))

@@ -22,6 +22,7 @@ from rowcall.warehouse.change import Change
 from rowcall.warehouse.interface import Session
 from rowcall.warehouse.local import local_session
 from rowcall.warehouse.spool import Spool
+from rowcall.warehouse.table_diff import TableDiff
 
 PLACE = "__place"
 """Numbers the expected rows."""
@@ -86,43 +87,35 @@ def expected_rows(db: Session, change: Change) -> Iterator[str]:
 
 
 class Comparison:
-    """`expected` and `stored` are SQL for rows with the columns of `change`, whose key matches them.
+    """`expected` and `stored` are SQL for rows with the columns of `change`, whose key matches them, if it has one.
 
-    The expected ones have distinct keys, and a `PLACE`. Rowcall's own columns are not compared. Every row is different
-    in the columns that are `unfit`.
+    Rowcall's own columns are not compared. Every row is different in the columns that are `unfit`. For `repair`, the
+    expected rows have distinct keys, and a `PLACE`.
     """
 
     def __init__(self, db: Session, change: Change, expected: str, stored: str, unfit: Collection[str] = ()) -> None:
-        self._db, self._change = db, change
-        stored = f"(select *, 1 as __found from {stored} as live)"
-        on = same_key(db, change.key)
-        self._differs = {
-            name: "true" if name in unfit else f"t.{db.quote(name)} is distinct from s.{db.quote(name)}"
-            for name in change.columns
-            if name not in change.key and name not in SYSTEM_COLUMNS
-        }
-        is_equal = f"t.__found = 1 and not ({' or '.join(self._differs.values()) or 'false'})"
-        self._pairs = f"{expected} as s join {stored} as t on {on}"
-        self._wrong = (
-            f"(select * from (select s.{db.quote(PLACE)} as place, count(t.__found) as found,"
-            f" count(case when {is_equal} then 1 end) as equal from {expected} as s left join {stored} as t on {on}"
-            " group by 1) as matches where found <> 1 or equal <> 1)"
-        )
-        self._extra = f"{stored} as t where not exists (select 1 from {expected} as s where {on})"
+        self._db, self._change, self._expected, self._stored, self._unfit = db, change, expected, stored, unfit
+        self._compared = [name for name in change.columns if name not in change.key and name not in SYSTEM_COLUMNS]
+        key, columns = list(map(db.quote, change.key)), list(map(db.quote, self._compared))
+
+        def side(rows: str, if_unfit: int) -> str:
+            values = (f"{if_unfit} as {db.quote(name)}" if name in unfit else db.quote(name) for name in self._compared)
+            return f"select {', '.join([*key, *values])} from {rows} as side"
+
+        # A load writes a row only if `=` finds it changed, so no repair could end a difference that only a digest sees.
+        self._diff = TableDiff(db, side(stored, 0), side(expected, 1), columns, key, by_digest=False)
 
     def count(self) -> Differences:
-        """A key that is stored twice has one extra row."""
-        [(missing, different, repeated)] = self._db.rows(
-            "select count(case when found = 0 then 1 end), count(case when found > 0 and equal = 0 then 1 end),"
-            f" sum(greatest(found - 1, 0)) from {self._wrong} as wrong"
-        )
-        extra = self._db.value(f"select count(*) from {self._extra}") + int(repeated or 0)
-        columns: tuple[str, ...] = ()
-        if different:
-            counts = ", ".join(f"count(case when {differs} then 1 end)" for differs in self._differs.values())
-            [found] = self._db.rows(f"select {counts} from {self._pairs}")
-            columns = tuple(name for name, count in zip(self._differs, found, strict=True) if count)
-        return Differences(missing, extra, different, columns)
+        """A key that is stored twice has one extra row. Without a key, a different row is one missing and one extra."""
+        db, (missing, extra, different) = self._db, self._diff.counts()
+        if not different:
+            return Differences(missing, extra)
+        names = [name for name in self._compared if name not in self._unfit]
+        counts = "".join(f", count(case when t.{c} is distinct from s.{c} then 1 end)" for c in map(db.quote, names))
+        pairs = f"{self._expected} as s join {self._stored} as t on {same_key(db, self._change.key)}"
+        [(_, *found)] = db.rows(f"select count(*){counts} from {pairs}")
+        equal = {name for name, count in zip(names, found, strict=True) if not count}
+        return Differences(missing, extra, different, tuple(name for name in self._compared if name not in equal))
 
     def repair(self, differences: Differences, dating: Dating | None) -> None:
         """Writes the rows that are missing or different, and marks the extra ones deleted, in one transaction."""
@@ -142,16 +135,20 @@ class Comparison:
 
     def _corrections(self) -> Spool:
         db, change, rows = self._db, self._change, Spool()
-        places = db.arrow(f"select place from {self._wrong} as wrong")
         key = [f"t.{db.quote(name)}" for name in change.key]
-        has_key = " and ".join(f"{name} is not null" for name in key)
-        keys = db.arrow(f"select distinct {', '.join(key)} from {self._extra} and {has_key}")
+        wrong_keys = db.arrow(
+            f"select distinct {', '.join(key)}, s.{db.quote(PLACE)} as {db.quote(PLACE)}"
+            f" from {self._diff.differing()} as t left join {self._expected} as s on {same_key(db, change.key)}"
+            f" where {' and '.join(f'{name} is not null' for name in key)}"
+        ).rename_columns([*change.key, PLACE])
+        places = wrong_keys.select([PLACE]).drop_null()
+        keys = wrong_keys.filter(wrong_keys[PLACE].is_null()).select(list(change.key))
         with (
             local_session() as local,
             local.temp_table(change.rows, {**change.columns, PLACE: "integer"}) as expected,
             Spool(places) as wrong_places,
-            local.temp_table(wrong_places, {"place": "integer"}) as wrong,
-            Spool(keys.rename_columns(list(change.key))) as extra_keys,
+            local.temp_table(wrong_places, {PLACE: "integer"}) as wrong,
+            Spool(keys) as extra_keys,
             local.temp_table(extra_keys, change.columns) as extra,
         ):
             upserts = f"select * exclude ({PLACE}), false as {DELETED} from {expected} where {PLACE} in (from {wrong})"

@@ -85,9 +85,7 @@ def _read(project: Project, *, is_needed: bool) -> Production:
 
 
 @contextmanager
-def _opened(
-    project: Project, name: str, production: Production, *, empty: bool
-) -> Iterator[DbtSession]:
+def _opened(project: Project, name: str, production: Production, *, empty: bool) -> Iterator[DbtSession]:
     sandboxes = open_warehouse(project).sandboxes
     sandbox = sandboxes.project(name)
     warehouse = open_warehouse(sandbox)

@@ -8,7 +8,7 @@ from rowcall.core.relation import Relation
 from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Node
 from rowcall.warehouse.interface import Session
-from rowcall.warehouse.row_digest import row_digest
+from rowcall.warehouse.table_diff import GAIN, GAINED, LOST, TableDiff
 from rowcall.warehouse.values import plain_rows
 
 _EXAMPLES = 3
@@ -75,7 +75,7 @@ def compare(db: Session, old: Relation | None, new: Relation, keys: Sequence[Seq
         return Diff(added, removed, examples=Examples(rows), **columns)
     aliases = {name: f"c{place}" for place, name in enumerate(shared)}
 
-    def side(table: Relation, sign: int) -> str:
+    def side(table: Relation) -> str:
         kinds, values = db.columns(table), []
         for name, alias in aliases.items():
             value = db.column(table, name)
@@ -83,34 +83,23 @@ def compare(db: Session, old: Relation | None, new: Relation, keys: Sequence[Seq
                 are_numbers = all(map(_is_number, (before[name], after[name])))
                 value = db.cast(value, "float") if are_numbers else db.as_text(value, kinds[name])
             values.append(f"{value} as {alias}")
-        return f"select {', '.join(values)}, {sign} as side from {db.name(table)}"
+        return f"select {', '.join(values)} from {db.name(table)}"
 
     key = next((tuple(key) for key in keys if key and aliases.keys() >= {*key}), None) or _id(db, old, new, shared[0])
-    every, by = ", ".join(aliases.values()), ", ".join(aliases[name] for name in key or shared)
-    sides = f"({side(new, 1)} union all {side(old, -1)}) as sides"
-    # GROUP BY alone would take 'a' and 'A' as one under a collation.
-    exactly = row_digest(db, db.query_types(f"(select {every} from {sides}) as compared"))
-    differing = (
-        f"with counted as (select {every}, sum(side) as n from {sides}"
-        f" group by {every}, {exactly} having sum(side) <> 0), differing as (select *,"
-        f" sum(greatest(n, 0)) over (partition by {by}) as gained,"
-        f" sum(greatest(-n, 0)) over (partition by {by}) as lost,"
-        f" dense_rank() over (order by {by}) as place from counted)"
-    )
-    [(gained, lost, changed)] = db.rows(
-        f"{differing} select sum(gained), sum(lost), sum(least(gained, lost))"
-        " from (select distinct place, gained, lost from differing) as each_key"
-    )
-    if gained is None:
+    every, by = list(aliases.values()), [aliases[name] for name in key or shared]
+    diff = TableDiff(db, side(old), side(new), every, by)
+    if not any(counts := diff.counts()):
         return Diff(key=key, **columns)
-    kind = "case when lost = 0 then 'added' when gained = 0 then 'removed' else 'changed' end"
-    found = db.arrow(
-        f"{differing} select {kind} as kind, place, n, {every} from differing"
-        f" qualify dense_rank() over (partition by {kind} order by place) <= {_EXAMPLES}"
-        " and row_number() over (partition by place, sign(n) order by n) = 1 order by place, n"
+    kind = f"case when {LOST} = 0 then 'added' when {GAINED} = 0 then 'removed' else 'changed' end"
+    placed = (
+        f"select *, dense_rank() over (order by {', '.join(by)}) as place from {diff.differing(every)} as differing"
     )
-    examples = _examples(plain_rows(found), aliases)
-    return Diff(int(gained - changed), int(lost - changed), int(changed), key, examples=examples, **columns)
+    found = db.arrow(
+        f"select {kind} as kind, * from ({placed}) as placed"
+        f" qualify dense_rank() over (partition by {kind} order by place) <= {_EXAMPLES}"
+        f" and row_number() over (partition by place, sign({GAIN}) order by {GAIN}) = 1 order by place, {GAIN}"
+    )
+    return Diff(*counts, key, examples=_examples(plain_rows(found), aliases), **columns)
 
 
 def _is_number(kind: str) -> bool:

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable
 from datetime import datetime
 
-import sqlglot
 from sqlglot import exp
 
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.state import get_state, set_state, utc_now
+from rowcall.lineage.reading import Unreadable, parse
 from rowcall.transform.dbt_session import DbtSession
 from rowcall.warehouse.interface import Session
 
@@ -41,8 +41,8 @@ def follows_rows_since(session: DbtSession, node: Node, moment: datetime) -> boo
 
 def _is_row_wise(sql: str | None, dialect: str) -> bool:
     try:
-        tree = sqlglot.parse_one(sql or "", read=dialect)
-    except sqlglot.errors.SqlglotError:
+        tree = parse(sql or "", dialect)
+    except Unreadable:
         return False
     holders = (select.find_ancestor(exp.From, exp.CTE, exp.Select) for select in tree.find_all(exp.Select))
     return not tree.find(*_MIXES_ROWS) and not any(isinstance(holder, exp.Select) for holder in holders)

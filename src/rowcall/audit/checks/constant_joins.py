@@ -12,10 +12,10 @@ from sqlglot import exp
 
 from rowcall.audit.probe import Probe
 from rowcall.audit.steps import Join, Step
-from rowcall.audit.tree import aliases, driving_tables, free_columns, spans_rows, stored_columns, trace
 from rowcall.audit.wording import SAMPLES, show_samples
 from rowcall.core.relation import Relation
 from rowcall.ledger.findings import Finding
+from rowcall.lineage.tree import aliases, driving_tables, free_columns, spans_rows, stored_columns, trace
 
 _IDENTIFIER = re.compile(r"(^|_)(id|key|code|number|sku|currency|date|day|month)$")
 _FLAGS = {"0", "1", "y", "n", "t", "f", "yes", "no", "true", "false"}

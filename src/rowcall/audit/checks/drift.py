@@ -12,13 +12,13 @@ import pyarrow as pa
 from sqlglot import exp
 
 from rowcall.audit.probe import Probe
-from rowcall.audit.tree import definitions, trace
 from rowcall.core.wording import counted
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.state import utc_now
+from rowcall.lineage.tree import definitions, trace
 from rowcall.warehouse.interface import WarehouseError
-from rowcall.warehouse.row_digest import row_digest
+from rowcall.warehouse.table_diff import TableDiff
 
 NAME = "incremental_drift"
 _SAMPLED = 1000
@@ -78,20 +78,11 @@ def _compare(probe: Probe, whole: str, key: Sequence[str], columns: Sequence[str
     names = [f"value_{place}" for place in range(len(values))]
     key_names = [f"key_{place}" for place in range(len(key))]
     selected = ", ".join(f"{part} as {name}" for part, name in zip([*values, *key], [*names, *key_names], strict=True))
-    sides = f"select {selected}, 1 as is_stored from {db.name(table)} union all select {selected}, 0 from {whole}"
-    row = row_digest(db, db.query_types(f"(select {', '.join(names)} from ({sides}) as both_sides) as compared"))
-    [counts] = db.rows(
-        f"""select sum(stored), sum(given), sum(greatest(given - stored, 0)), sum(greatest(stored - given, 0)),
-            sum(case when stored = given and stored_digest <> given_digest then stored else 0 end)
-        from (
-            select sum(is_stored) as stored, sum(1 - is_stored) as given,
-                sum(case when is_stored = 1 then digest end) as stored_digest,
-                sum(case when is_stored = 0 then digest end) as given_digest
-            from (select *, {row} as digest from ({sides}) as both_sides) as each_row
-            group by {", ".join(key_names) or "digest"}
-        ) as by_key"""
+    diff = TableDiff(
+        db, f"select {selected} from {db.name(table)}", f"select {selected} from {whole}", names, key_names
     )
-    return tuple(int(count or 0) for count in counts)
+    (missing, extra, changed), count = diff.counts(), db.value(f"select count(*) from {db.name(table)}")
+    return count, count + missing - extra, missing, extra, changed
 
 
 def _is_stamp(values: pa.ChunkedArray) -> bool:

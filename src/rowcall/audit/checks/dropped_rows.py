@@ -13,11 +13,11 @@ from rowcall.audit.intent import Intent, Purpose
 from rowcall.audit.keys import Equality
 from rowcall.audit.probe import Probe, grouped
 from rowcall.audit.steps import Join, Step
-from rowcall.audit.tree import aliases, driving_tables, has_filter, unfiltered
 from rowcall.audit.wording import SAMPLES, show_samples
 from rowcall.core.names import DELETED
 from rowcall.core.wording import counted
 from rowcall.ledger.findings import Finding
+from rowcall.lineage.tree import aliases, driving_tables, has_filter, unfiltered
 from rowcall.warehouse.interface import WarehouseError
 
 _FILTERED = "It also sets a condition on their partners, so that may be meant."

@@ -6,9 +6,9 @@ from sqlglot import exp
 
 from rowcall.audit.probe import Probe
 from rowcall.audit.steps import Join, Step
-from rowcall.audit.tree import aliases, driving_tables
 from rowcall.audit.wording import SAMPLES, show_samples
 from rowcall.ledger.findings import Finding
+from rowcall.lineage.tree import aliases, driving_tables
 
 
 def check(probe: Probe, step: Step) -> Iterator[Finding]:

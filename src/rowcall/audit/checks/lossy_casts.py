@@ -6,10 +6,10 @@ from sqlglot import exp
 
 from rowcall.audit.probe import Probe, grouped, named
 from rowcall.audit.steps import Step
-from rowcall.audit.tree import spans_rows
 from rowcall.audit.wording import SAMPLES, show_samples
 from rowcall.core.wording import counted
 from rowcall.ledger.findings import Finding
+from rowcall.lineage.tree import spans_rows
 
 
 def is_defensive(node: exp.Expr, dialect: str) -> bool:

@@ -6,10 +6,10 @@ from sqlglot import exp
 
 from rowcall.audit.probe import Probe, grouped
 from rowcall.audit.steps import Key, Step
-from rowcall.audit.tree import aliases
 from rowcall.audit.wording import SAMPLES, show_samples
 from rowcall.core.wording import counted
 from rowcall.ledger.findings import Finding
+from rowcall.lineage.tree import aliases
 
 
 def check(probe: Probe, step: Step) -> Iterator[Finding]:

@@ -30,7 +30,7 @@ def prune_answers(db: Session, project: Project, copies: Copies) -> int:
     needed: list[Input] = []
     for name in project.enrichments:
         table = Relation(ENRICHED, name)
-        for relation in copies.trails.inputs(table):
+        for relation in copies.lineage.models.inputs(table):
             if input := _readable(db, project, name, relation):
                 needed.append(input)
                 if table in reached and str(relation) not in unsound and db.columns(table):

@@ -13,12 +13,12 @@ from rowcall.ledger.audit import read_models
 from rowcall.ledger.erasures import Unfinished
 from rowcall.ledger.state import tick, utc_now
 from rowcall.ledger.tables import mark_changed
+from rowcall.lineage.forward import ForwardLineage, followed_columns
 from rowcall.operations.erase.copies import Copies
 from rowcall.operations.erase.matching import Matcher
 from rowcall.operations.erase.request import Request
 from rowcall.operations.erase.subject import HAS_VALUE, Subject
 from rowcall.operations.erase.traces import clear_samples
-from rowcall.operations.erase.trails import Trails, followed_columns
 from rowcall.raw.erased import ErasedRecords
 from rowcall.raw.history import mark_history_edited
 from rowcall.sources.kinds import open_source
@@ -26,9 +26,8 @@ from rowcall.warehouse.interface import Session
 
 
 def read_copies(db: Session, project: Project, subject: Subject) -> Copies:
-    models = read_models(db)
-    trails = Trails(db, project, models, subject.table, followed_columns(subject.columns), subject.keys)
-    return Copies(db, project, models, trails)
+    columns = followed_columns(subject.columns)
+    return Copies(ForwardLineage.of(db, project, subject.table, columns, subject.keys))
 
 
 class Clearing:
@@ -49,7 +48,7 @@ class Clearing:
                 label = f"kept versions of {family.name}" if table.schema == VERSION_SCHEMA else str(table)
                 self.counts[label] = self.counts.get(label, 0) + counts.get(table, 0)
         self.counts = {label: count for label, count in self.counts.items() if count}
-        self.joined = [f.name for f in copies.families if self.counts and f.reach.is_joined and f.tables]
+        self.joined = [f.name for f in copies.families if self.counts and f.lineage.is_joined and f.tables]
 
     def _by_key(self, store: Relation) -> bool:
         """Rows that theirs have overruled could come back only by an `unload`, and must not, whoever they belong to."""

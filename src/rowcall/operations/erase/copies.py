@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 
-from rowcall.config.project import Project
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import contained
 from rowcall.core.names import ENRICHED, VERSION_SCHEMA
@@ -14,8 +13,8 @@ from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.publications import Version
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
-from rowcall.operations.erase.reach import Reach
-from rowcall.operations.erase.trails import Trails
+from rowcall.lineage.forward import ForwardLineage
+from rowcall.lineage.rows import TableLineage
 from rowcall.publishing.apply import apply
 from rowcall.publishing.plan import Edit, Plan, Promotion
 from rowcall.publishing.state import State
@@ -66,7 +65,7 @@ class Family:
     home: Relation
     """Its working copy, or the enriched table."""
     model: ModelEntry | None
-    reach: Reach
+    lineage: TableLineage
     tables: tuple[Relation, ...]
     required: Mapping[str, ColumnType]
     """The columns that a constraint keeps from being NULL."""
@@ -88,18 +87,19 @@ def noting_failure(left: list[str], what: object) -> AbstractContextManager[None
 class Copies:
     """`families` has parents before their children."""
 
-    def __init__(self, db: Session, project: Project, models: Mapping[str, ModelEntry], trails: Trails) -> None:
-        self.db, self.trails = db, trails
+    def __init__(self, forward: ForwardLineage) -> None:
+        db, project, models = forward.models.db, forward.models.project, forward.models.entries
+        self.db, self.lineage = db, forward
         self._homes: dict[Relation, ModelEntry | None] = {Relation(ENRICHED, n): None for n in project.enrichments}
         self._homes |= {model.table: model for model in models.values() if model.table and model.kind != "source"}
         self._sources = {model.table for model in models.values() if model.table and model.kind == "source"}
         self.state = State.of(db, {home.database for home in self._homes})
         self.families = [
             Family(
-                model.name if model else str(home), home, model, reach, self._tables(home), db.required_columns(home)
+                model.name if model else str(home), home, model, lineage, self._tables(home), db.required_columns(home)
             )
-            for home, reach in trails.reached(self._homes).items()
-            if (model := self._homes[home]) or reach.has_values
+            for home, lineage in forward.reached(self._homes).items()
+            if (model := self._homes[home]) or lineage.has_values
         ]
 
     @property

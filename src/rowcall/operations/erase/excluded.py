@@ -44,21 +44,20 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
 def _blank(
     db: Session, project: Project, table: Relation, names: list[str], done: list[str], left: list[str]
 ) -> list[Relation]:
+    from rowcall.lineage.forward import ForwardLineage
     from rowcall.operations.erase.answers import prune_answers  # sqlglot is slow to import.
     from rowcall.operations.erase.copies import Cleaning, Copies
     from rowcall.operations.erase.traces import clear_samples
-    from rowcall.operations.erase.trails import Trails
 
-    models = read_models(db)
-    copies = Copies(db, project, models, Trails(db, project, models, table, names))
+    copies = Copies(ForwardLineage.of(db, project, table, names))
     cleanings = {}
     for family in copies.families:
-        is_beyond_reach = family.reach.is_unknown or family.reach.columns & family.cannot_be_blanked
+        is_beyond_reach = family.lineage.is_unknown or family.lineage.columns & family.cannot_be_blanked
         for stored in family.tables:
             if not family.model:
                 cleanings[stored] = Cleaning(["true"])
             elif not is_beyond_reach:
-                columns = family.reach.columns & db.columns(stored).keys()
+                columns = family.lineage.columns & db.columns(stored).keys()
                 cleanings[stored] = Cleaning([], [("true", columns)], family.required)
             elif copies.drop_old_version(stored) is None:
                 left.append(

@@ -14,21 +14,21 @@ from sqlglot import exp
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.names import ROW_ID
 from rowcall.core.relation import Relation
+from rowcall.lineage.forward import followed_columns, raw_path
+from rowcall.lineage.rows import RowPath, raw_columns
 from rowcall.operations.erase.copies import Cleaning, Copies, Family, any_of
-from rowcall.operations.erase.reach import Trail, raw_columns
 from rowcall.operations.erase.subject import HAS_KEY, HAS_VALUE, Subject
 from rowcall.operations.erase.texts import as_rows, fingerprint, joined
-from rowcall.operations.erase.trails import followed_columns, raw_trail
 from rowcall.raw.erased import text_sql
 from rowcall.warehouse.interface import Session, WarehouseError
 
 
 @dataclass(frozen=True)
 class _Match:
-    """Conditions on the rows that came into one table by one trail. Each is false or NULL for all other rows."""
+    """Conditions on the rows that came into one table by one path. Each is false or NULL for all other rows."""
 
     table: Relation
-    trail: Trail
+    path: RowPath
     by_value: list[str]
     by_key: list[str]
     unclear: list[str]
@@ -46,10 +46,10 @@ class Matcher:
         self._as_rows = cache(lambda texts: as_rows(db, stack, texts))
         self._failed: set[Relation] = set()
         """The tables for which an expression of their model could not be worked out on the raw rows."""
-        raw = raw_trail(followed_columns(subject.columns))
+        raw = raw_path(followed_columns(subject.columns))
         self._matches = {store: self._match_all(store, [raw]) for store in subject.stores}
         for family in copies.families if subject.stores else ():
-            self._matches |= {table: self._match_all(table, family.reach.trails) for table in family.tables}
+            self._matches |= {table: self._match_all(table, family.lineage.paths) for table in family.tables}
         every = [match for matches in self._matches.values() for match in matches]
         self.is_key_theirs = not (subject.key and self._has_strangers(every))
         """False if a row under their key has another value, and nothing shows that it is the same person's."""
@@ -61,8 +61,8 @@ class Matcher:
         for match in self._matches.get(table, ()):
             conditions = [*self._shown(match), *(() if family.is_stateful else self._by_other_values(match))]
             # An answer of a language model is of no use without its whole input.
-            if conditions and match.trail.is_optional and family.model:
-                cleaning.blanks.append((any_of(conditions), match.trail.held))
+            if conditions and match.path.is_optional and family.model:
+                cleaning.blanks.append((any_of(conditions), match.path.held))
             else:
                 cleaning.deletes += conditions
         return cleaning
@@ -82,13 +82,13 @@ class Matcher:
 
         Somebody else may once have had those values, so this is not for a table that is the only place of a row.
         """
-        trail, subject = match.trail, self._subject
-        names = sorted(trail.held & trail.values.keys())
-        if names and all(trail.marks) and not trail.identifiers(subject.keys):
+        path, subject = match.path, self._subject
+        names = sorted(path.held & path.values.keys())
+        if names and all(path.marks) and not path.identifiers(subject.keys):
             with self._noting_failure(match.table):
-                stored, raw = self._both_sides(match.table, trail, names, is_folded=False)
-                own, _ = subject.values(raw, _used(trail, names), "true" if self.is_key_theirs else HAS_VALUE)
-                return self._in_branch(match.table, trail, self._among(stored, own))
+                stored, raw = self._both_sides(match.table, path, names, is_folded=False)
+                own, _ = subject.values(raw, _used(path, names), "true" if self.is_key_theirs else HAS_VALUE)
+                return self._in_branch(match.table, path, self._among(stored, own))
         return []
 
     def _is_unsure(self, match: _Match) -> bool:
@@ -99,7 +99,7 @@ class Matcher:
 
     def _has_value_elsewhere(self, match: _Match) -> bool:
         """Under a key that no raw row of theirs has now."""
-        can_tell = not self._subject.has_rows or bool(match.trail.identifiers([self._subject.key]))
+        can_tell = not self._subject.has_rows or bool(match.path.identifiers([self._subject.key]))
         return can_tell and self._has_any(match.table, match.by_value, but=[*match.by_key, *match.unclear])
 
     def _has_any(self, table: Relation, conditions: list[str], *, but: list[str]) -> bool:
@@ -115,10 +115,10 @@ class Matcher:
         """Another value under their key, or none, was theirs if, in any table, the rest of its row is theirs."""
         others, theirs = set(), set()
         for match in matches:
-            for name in match.trail.copies_of(self._subject.column)[:1] if match.by_key else ():
+            for name in match.path.copies_of(self._subject.column)[:1] if match.by_key else ():
                 value = f"coalesce(lower({self._text(match.table, name)}), '')"
                 where = f"({any_of(match.by_key)}) and not coalesce({any_of(match.by_value)}, false)"
-                where += f" and {value} <> ''" if match.trail.is_optional else ""  # The join found no row at the time.
+                where += f" and {value} <> ''" if match.path.is_optional else ""  # The join found no row at the time.
                 found = self._select(f"distinct {value}, {self._is_same_person(match)}", match.table, where)
                 others |= {other for other, _ in found}
                 theirs |= {other for other, is_theirs in found if is_theirs}
@@ -126,12 +126,12 @@ class Matcher:
 
     def _is_same_person(self, match: _Match) -> str:
         """A condition: a row has the name, or whatever other texts, that their raw row has and no other key's."""
-        trail, personal = match.trail, self._subject.personal_columns
-        names = sorted(name for column in personal for name in trail.copies_of(column))
+        path, personal = match.path, self._subject.personal_columns
+        names = sorted(name for column in personal for name in path.copies_of(column))
         if not names:
             return "false"
-        raw = joined([self._raw_text(trail.values[name], "text") for name in names])
-        own, _ = self._subject.values(raw, _used(trail, names), f"{HAS_VALUE} and {HAS_KEY}", apart_from=HAS_KEY)
+        raw = joined([self._raw_text(path.values[name], "text") for name in names])
+        own, _ = self._subject.values(raw, _used(path, names), f"{HAS_VALUE} and {HAS_KEY}", apart_from=HAS_KEY)
         text = joined([self._text(match.table, name) for name in names])
         return any_of(self._among(text, filter(self._subject.tells_them_apart, own)))
 
@@ -142,41 +142,41 @@ class Matcher:
         except WarehouseError:
             self._failed.add(table)
 
-    def _match_all(self, table: Relation, trails: Sequence[Trail]) -> list[_Match]:
+    def _match_all(self, table: Relation, paths: Sequence[RowPath]) -> list[_Match]:
         with self._noting_failure(table):
-            return [self._match(table, trail.within(self._columns(table))) for trail in trails]
+            return [self._match(table, path.within(self._columns(table))) for path in paths]
         return []
 
-    def _match(self, table: Relation, trail: Trail) -> _Match:
+    def _match(self, table: Relation, path: RowPath) -> _Match:
         subject, by_value, by_key, unclear = self._subject, [], [], []
-        of_value = trail.identifiers([(subject.column,)])
-        for names in [*of_value, *trail.identifiers([(ROW_ID,)])]:
-            stored, raw = self._both_sides(table, trail, names, is_folded=subject.is_folded)
-            own, shared = subject.values(raw, _used(trail, names), HAS_VALUE)
-            earlier = subject.found(raw, _used(trail, names), f"not {HAS_VALUE}") - own if names in of_value else set()
+        of_value = path.identifiers([(subject.column,)])
+        for names in [*of_value, *path.identifiers([(ROW_ID,)])]:
+            stored, raw = self._both_sides(table, path, names, is_folded=subject.is_folded)
+            own, shared = subject.values(raw, _used(path, names), HAS_VALUE)
+            earlier = subject.found(raw, _used(path, names), f"not {HAS_VALUE}") - own if names in of_value else set()
             by_value += self._having(table, names, stored, own)
             unclear += self._among(stored, shared)
             # Another value that their key once had. Where the key stands beside it, that decides.
-            unclear += [] if trail.identifiers([subject.key]) else self._among(stored, earlier)
-        for names in trail.identifiers([subject.key]):
-            stored, raw = self._both_sides(table, trail, names, is_folded=False)
-            own, shared = subject.values(raw, _used(trail, names), HAS_KEY)
+            unclear += [] if path.identifiers([subject.key]) else self._among(stored, earlier)
+        for names in path.identifiers([subject.key]):
+            stored, raw = self._both_sides(table, path, names, is_folded=False)
+            own, shared = subject.values(raw, _used(path, names), HAS_KEY)
             by_key += self._having(table, names, stored, own)
             unclear += self._among(stored, shared)
-        by_value, by_key, unclear = (self._in_branch(table, trail, each) for each in (by_value, by_key, unclear))
-        return _Match(table, trail, by_value, by_key, unclear, bool(of_value))
+        by_value, by_key, unclear = (self._in_branch(table, path, each) for each in (by_value, by_key, unclear))
+        return _Match(table, path, by_value, by_key, unclear, bool(of_value))
 
-    def _in_branch(self, table: Relation, trail: Trail, conditions: list[str]) -> list[str]:
-        """Narrows them to the rows of the trail's own branch of each union."""
-        db, marks = self._db, (item for each in trail.marks for item in each.items())
+    def _in_branch(self, table: Relation, path: RowPath, conditions: list[str]) -> list[str]:
+        """Narrows them to the rows of the path's own branch of each union."""
+        db, marks = self._db, (item for each in path.marks for item in each.items())
         branch = "".join(f" and {db.column(table, name)} = {value.sql(db.dialect)}" for name, value in marks)
         return [f"{condition}{branch}" for condition in conditions]
 
-    def _both_sides(self, table: Relation, trail: Trail, names: Sequence[str], *, is_folded: bool) -> tuple[str, str]:
+    def _both_sides(self, table: Relation, path: RowPath, names: Sequence[str], *, is_folded: bool) -> tuple[str, str]:
         """SQL for these columns as one text: over a stored row, and over a raw one."""
         kinds: Mapping[str, ColumnType] = self._columns(table)
         stored = fingerprint([self._text(table, name) for name in names])
-        raw = fingerprint([self._raw_text(trail.values[name], kinds[name]) for name in names])
+        raw = fingerprint([self._raw_text(path.values[name], kinds[name]) for name in names])
         return (f"lower({stored})", f"lower({raw})") if is_folded else (stored, raw)
 
     def _having(self, table: Relation, names: Sequence[str], text: str, values: Collection[str]) -> list[str]:
@@ -201,6 +201,6 @@ class Matcher:
         return text_sql(db, db.cast(db.cast(sql, "text"), kind, or_null=True) if is_number(kind) else sql, kind)
 
 
-def _used(trail: Trail, names: Collection[str]) -> frozenset[str]:
+def _used(path: RowPath, names: Collection[str]) -> frozenset[str]:
     """The raw columns that these are made of."""
-    return frozenset(column for name in names for column in raw_columns(trail.values[name]))
+    return frozenset(column for name in names for column in raw_columns(path.values[name]))

@@ -19,6 +19,7 @@ from rowcall.publishing.versions import unshare_versions
 from rowcall.raw.erased import text_sql
 from rowcall.raw.overruled import overruled_table
 from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.table_diff import TableDiff
 
 _SNAPSHOT_COLUMNS = "dbt_"
 
@@ -44,10 +45,10 @@ class Review:
             state, new = states.get(model.node_id), f"(\n{model.sql_text}\n)" if model.sql_text else None
             is_rebuilt = bool(state and state.is_good and state.built_at and since and state.built_at > since)
             # dbt may have built it before a model that it names outright.
-            is_in_order = copies.trails.undeclared_inputs(family.home) <= copies.trails.origins or not new
+            is_in_order = copies.lineage.models.undeclared_inputs(family.home) <= copies.lineage.origins or not new
             if is_rebuilt and is_in_order and not family.is_stateful:
                 new = self._db.name(family.home)
-            if not doubted.isdisjoint(copies.trails.inputs(family.home)):
+            if not doubted.isdisjoint(copies.lineage.models.inputs(family.home)):
                 new = None
                 doubted.add(family.home)
             columns = {t: self.uncovered(family, t, since, str(family.home) in unsure) for t in family.tables}
@@ -65,19 +66,19 @@ class Review:
 
     def uncovered(self, family: Family, table: Relation, since: datetime | None, is_unsure: bool) -> list[str]:
         """The columns in which something of theirs may be left, once the rows with their key or value are gone."""
-        reach, stored, keys = family.reach, self._db.columns(table), self._copies.trails.keys
+        lineage, stored, keys = family.lineage, self._db.columns(table), self._copies.lineage.keys
         if has_unloaded_rows := self._has_unloaded_rows(family, table):
             keys = [(self._request.column,)]  # The raw table cannot tell whose their keys were.
         elif not since:
             return []
-        trails = [trail.within(stored) for trail in reach.trails]
-        names = set(stored) if reach.is_unknown else reach.columns if is_unsure else set(reach.mixed)
-        names |= {name for trail in trails if not trail.identifiers(keys) for name in trail.held}
-        names |= family.cannot_be_blanked & {name for trail in trails if trail.is_optional for name in trail.held}
-        if not any(trail.identifiers(keys) and not trail.is_optional for trail in trails):
+        paths = [path.within(stored) for path in lineage.paths]
+        names = set(stored) if lineage.is_unknown else lineage.columns if is_unsure else set(lineage.mixed)
+        names |= {name for path in paths if not path.identifiers(keys) for name in path.held}
+        names |= family.cannot_be_blanked & {name for path in paths if path.is_optional for name in path.held}
+        if not any(path.identifiers(keys) and not path.is_optional for path in paths):
             names |= stored.keys() - self._db.columns(family.home).keys()  # An earlier form of the model had them.
         if family.is_stateful and table == family.home and not has_unloaded_rows:
-            names |= reach.totals  # No build corrects these. Old publications keep theirs.
+            names |= lineage.totals  # No build corrects these. Old publications keep theirs.
         return [name for name in stored if name in names and not name.startswith(_SNAPSHOT_COLUMNS)]
 
     def _has_unloaded_rows(self, family: Family, table: Relation) -> bool:
@@ -95,12 +96,11 @@ class Review:
         # A sum of floats depends on the order of its terms.
         texts = [text_sql(db, f"round({v}, 6)" if kind == "float" else v, kind) for v, kind in values.items()]
         row = fingerprint([f"nullif({db.uncollated(text)}, '')" for text in texts])
-        sides = f"select {row} as v, 1 as n from {db.name(table)}"
-        sides += f" union all select {row}, -1 from {new} as anew" if new else ""
+        stored = f"select {row} as v from {db.name(table)} where {row} is not null"
+        anew = f"select {row} as v from {new} as anew" if new else f"{stored} and false"
         progress.say(f"Comparing {table} with a build without the rows")
         try:
-            query = f"select 1 from ({sides}) as sides where v is not null group by v having sum(n) > 0 limit 1"
-            return bool(db.rows(query))
+            return TableDiff(db, stored, anew, ["v"], by_digest=False).counts().removed > 0
         except WarehouseError:
             return True
 

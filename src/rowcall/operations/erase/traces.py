@@ -23,7 +23,7 @@ _STORED_FAILURES = "dbt_test__audit"
 
 def clear_samples(db: Session, nodes: Mapping[str, ModelEntry], copies: Copies, left: list[str]) -> None:
     """The failing rows of each test below the table, also in `store_failures` tables, and the audit's samples."""
-    homes = {*copies.trails.origins, *(family.home for family in copies.families)}
+    homes = {*copies.lineage.origins, *(family.home for family in copies.families)}
     children: dict[str, list[str]] = {}
     for node in nodes.values():
         for parent in node.parent_ids:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from rowcall.audit.tree import branches, conjuncts, free_columns, relation_of, sources
-from rowcall.operations.erase.reach import Reach, Trail
+from rowcall.lineage.rows import RowPath, TableLineage
+from rowcall.lineage.tree import branches, conjuncts, free_columns, relation_of, sources
 
 _CANNOT_BE_REPEATED = (exp.Anonymous, exp.Rand, exp.Uuid, exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp)
 _SPANNING = (exp.AggFunc, exp.Window, exp.Filter, exp.WithinGroup, exp.Query)
@@ -16,23 +16,23 @@ _ONLY_COUNT = (
 )
 
 
-class SelectReach:
+class SelectLineage:
     """What the sources of one SELECT have of the raw table. Their columns go by `alias.name`."""
 
     def __init__(
-        self, select: exp.Select, keys: Sequence[Sequence[str]], of_source: Callable[[exp.Expr], Reach | None]
+        self, select: exp.Select, keys: Sequence[Sequence[str]], of_source: Callable[[exp.Expr], TableLineage | None]
     ) -> None:
         self._select, self._keys, self._of_source = select, keys, of_source
         laterals = {lateral.alias_or_name: lateral for lateral in select.args.get("laterals") or ()}
         every = sources(select) | laterals
-        self._reached = {alias: reach for alias, source in every.items() if (reach := of_source(source))}
+        self._reached = {alias: lineage for alias, source in every.items() if (lineage := of_source(source))}
         self._unnested = {alias: set(map(_place, free_columns(s))) for alias, s in every.items() if not branches(s)}
         """The columns that each function in FROM is given."""
         reached = self._reached.items()
-        self._trails = [self._joined(alias, trail) for alias, reach in reached for trail in reach.trails]
-        self._mixed = {f"{alias}.{name}" for alias, reach in reached for name in reach.mixed}
-        self._totals = {f"{alias}.{name}" for alias, reach in reached for name in reach.totals}
-        self._unknown = {alias for alias, reach in reached if reach.is_unknown}
+        self._paths = [self._joined(alias, path) for alias, lineage in reached for path in lineage.paths]
+        self._mixed = {f"{alias}.{name}" for alias, lineage in reached for name in lineage.mixed}
+        self._totals = {f"{alias}.{name}" for alias, lineage in reached for name in lineage.totals}
+        self._unknown = {alias for alias, lineage in reached if lineage.is_unknown}
 
     def _is_outer(self, alias: str) -> bool:
         """Whether the SELECT keeps rows that have no partner in that source."""
@@ -41,20 +41,20 @@ class SelectReach:
         is_left = 0 < place <= len(joins) and joins[place - 1].side in ("LEFT", "FULL")
         return is_left or any(join.side in ("RIGHT", "FULL") for join in joins[place:])
 
-    def _joined(self, alias: str, trail: Trail) -> Trail:
+    def _joined(self, alias: str, path: RowPath) -> RowPath:
         joins, place = self._select.args.get("joins") or [], list(sources(self._select)).index(alias)
-        values = {f"{alias}.{name}": value for name, value in trail.values.items()}
+        values = {f"{alias}.{name}": value for name, value in path.values.items()}
         holding = [join for at, join in enumerate(joins, 1) if not join.side or (at == place and join.side == "LEFT")]
         for clause in (*(join.args.get("on") for join in holding), self._select.args.get("where")):
             for equal in (part for part in conjuncts(clause) if isinstance(part, exp.EQ)):
                 for one, other in ((equal.left, equal.right), (equal.right, equal.left)):
                     if isinstance(one, exp.Column) and (value := _over_raw_row(other, values)):
                         values.setdefault(_place(one), value)
-        return Trail(
+        return RowPath(
             values,
-            frozenset(f"{alias}.{name}" for name in trail.held),
-            trail.is_optional or self._is_outer(alias),
-            tuple({f"{alias}.{name}": value for name, value in marks.items()} for marks in trail.marks),
+            frozenset(f"{alias}.{name}" for name in path.held),
+            path.is_optional or self._is_outer(alias),
+            tuple({f"{alias}.{name}": value for name, value in marks.items()} for marks in path.marks),
         )
 
     def _is_joined(self) -> bool:
@@ -63,23 +63,23 @@ class SelectReach:
         inner = {alias for alias in tables if not self._is_outer(alias)}
         where = self._select.args.get("where")
         return (
-            any(reach.is_joined for reach in self._reached.values())
+            any(lineage.is_joined for lineage in self._reached.values())
             or (len(inner) > 1 and not inner.isdisjoint(self._reached))
             or any(map(self._of_source, where.find_all(exp.Table) if where else ()))
         )
 
-    def project(self, outputs: Mapping[str, exp.Expr]) -> Reach:
+    def project(self, outputs: Mapping[str, exp.Expr]) -> TableLineage:
         """Call it for a SELECT that reads the raw table, in FROM or in a subquery."""
         is_hidden = not outputs or self._select.is_star or (self._unknown and len(sources(self._select)) == 1)
         if is_hidden:
-            return Reach(is_unknown=True, is_joined=self._is_joined())
+            return TableLineage(is_unknown=True, is_joined=self._is_joined())
         group = self._select.args.get("group")
         parts = {name: self._split(value, group) for name, value in outputs.items()}
         grouped_by = [] if not group else group.expressions or [outputs[n] for n, (_, s) in parts.items() if not s]
         if group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets):
             grouped_by = []
         mixed, totals = set(), set()
-        held = [{name for name, (plain, _) in parts.items() if plain & trail.held} for trail in self._trails]
+        held = [{name for name, (plain, _) in parts.items() if plain & path.held} for path in self._paths]
         for name, (plain, spanning) in parts.items():
             if self._has_mixed(plain) or any(map(self._hides_values, spanning)):
                 mixed.add(name)
@@ -87,15 +87,15 @@ class SelectReach:
                 totals.add(name)
             for part in spanning:
                 within = part.args.get("partition_by") or [] if isinstance(part, exp.Window) else grouped_by
-                are_of_one = [self._is_of_one(trail, within) for trail in self._trails]
+                are_of_one = [self._is_of_one(path, within) for path in self._paths]
                 if not (are_of_one and all(are_of_one)) or self._given(part) & self._totals:
                     totals.add(name)
-                for trail, own, is_of_one in zip(self._trails, held, are_of_one, strict=True):
-                    if self._given(part) & trail.held and (is_of_one or not isinstance(_function(part), _ONLY_COUNT)):
+                for path, own, is_of_one in zip(self._paths, held, are_of_one, strict=True):
+                    if self._given(part) & path.held and (is_of_one or not isinstance(_function(part), _ONLY_COUNT)):
                         (own if is_of_one else mixed).add(name)
         plain_outputs = {name: outputs[name] for name, (_, spanning) in parts.items() if not spanning}
-        trails = [_projected(t, plain_outputs, own) for t, own in zip(self._trails, held, strict=True) if own]
-        return Reach(tuple(trails), frozenset(mixed), frozenset(totals), self._is_joined())
+        paths = [_projected(t, plain_outputs, own) for t, own in zip(self._paths, held, strict=True) if own]
+        return TableLineage(tuple(paths), frozenset(mixed), frozenset(totals), self._is_joined())
 
     def _split(self, value: exp.Expr, group: exp.Group | None) -> tuple[set[str], list[exp.Expr]]:
         """The columns that it reads in its own row, and its parts that read other rows."""
@@ -125,21 +125,21 @@ class SelectReach:
 
     def _hides_values(self, part: exp.Expr) -> bool:
         if isinstance(part, exp.Query):
-            reach = None if isinstance(part.parent, exp.Exists | exp.In) else self._of_source(part)
-            return bool(reach and reach.has_values)
+            lineage = None if isinstance(part.parent, exp.Exists | exp.In) else self._of_source(part)
+            return bool(lineage and lineage.has_values)
         return not isinstance(_function(part), _ONLY_COUNT) and self._has_mixed(self._given(part))
 
-    def _is_of_one(self, trail: Trail, within: Sequence[exp.Expr]) -> bool:
+    def _is_of_one(self, path: RowPath, within: Sequence[exp.Expr]) -> bool:
         """Whether all rows that share these values are erased together."""
-        values = {str(at): value for at, each in enumerate(within) if (value := _over_raw_row(each, trail.values))}
-        return not trail.marks and bool(replace(trail, values=values).identifiers(self._keys))
+        values = {str(at): value for at, each in enumerate(within) if (value := _over_raw_row(each, path.values))}
+        return not path.marks and bool(replace(path, values=values).identifiers(self._keys))
 
 
-def _projected(trail: Trail, outputs: Mapping[str, exp.Expr], held: set[str]) -> Trail:
-    values = {name: value for name, output in outputs.items() if (value := _over_raw_row(output, trail.values))}
+def _projected(path: RowPath, outputs: Mapping[str, exp.Expr], held: set[str]) -> RowPath:
+    values = {name: value for name, output in outputs.items() if (value := _over_raw_row(output, path.values))}
     copies = {name: _place(output) for name, output in outputs.items() if isinstance(output, exp.Column)}
-    marks = tuple({name: each[at] for name, at in copies.items() if at in each} for each in trail.marks)
-    return Trail(values, frozenset(held), trail.is_optional, marks)
+    marks = tuple({name: each[at] for name, at in copies.items() if at in each} for each in path.marks)
+    return RowPath(values, frozenset(held), path.is_optional, marks)
 
 
 def _place(column: exp.Column) -> str:

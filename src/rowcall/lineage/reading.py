@@ -12,8 +12,8 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.qualify import qualify
 
-from rowcall.audit.tree import conjuncts, relation_of, sources
 from rowcall.core.relation import Relation
+from rowcall.lineage.tree import conjuncts, relation_of, sources
 from rowcall.warehouse.interface import Session
 
 Columns = Callable[[Relation], Iterable[str]]

@@ -1,6 +1,7 @@
 """Finds the way around the tree that `reading` makes: sources, columns, and what each stands for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
 from sqlglot import exp
 
@@ -92,33 +93,72 @@ def push_down(expression: exp.Expr, source: exp.Expr, branch: exp.Select) -> exp
     return inner
 
 
-def trace(expression: exp.Expr, select: exp.Select, seen: set[int] | None = None) -> Iterator[exp.Expr]:
-    """The expression, and all that its columns stand for, down to the columns of stored tables."""
-    seen = set() if seen is None else seen
-    if id(expression) in seen:
-        return
-    seen.add(id(expression))
-    yield expression
-    for column in free_columns(expression):
-        source = sources(select).get(column.table)
-        if source is None:
-            continue
-        if relation := relation_of(source):
-            yield exp.column(column.name.lower(), relation.name, relation.schema, relation.database or None)
-        elif branches(source):
-            for branch, meaning in definitions(source, column.name):
-                yield from trace(meaning, branch, seen)
-        else:  # A function of other tables, such as UNNEST.
-            yield from trace(source, select, seen)
-    for inner in expression.walk(prune=lambda node: isinstance(node, exp.Select)):
-        for value in inner.selects if isinstance(inner, exp.Select) else ():
-            yield from trace(value, inner, seen)  # type: ignore[arg-type]
+@dataclass(frozen=True)
+class Hop:
+    """What a value stands for at one place on its way back."""
+
+    expression: exp.Expr
+    selects: tuple[exp.Select, ...]
+    """Those that lie between here and where the walk began."""
+    table: Relation | None = None
+    """Set where the expression is a column of this stored table."""
+
+
+def walk_back(
+    expression: exp.Expr,
+    select: exp.Select,
+    *,
+    only_driving: bool = False,
+    query_of: Callable[[Relation], exp.Query | None] = lambda _: None,
+) -> Iterator[Hop]:
+    """Gives an expression of a SELECT and all that its columns stand for, down to the columns of stored tables.
+
+    With `only_driving` it follows just a value that is made of one column of its SELECT's driving table. It goes on
+    into a stored table if `query_of` gives the query that made it.
+    """
+    seen: set[int] = set()
+
+    def of_value(value: exp.Expr, select: exp.Select, passed: tuple[exp.Select, ...]) -> Iterator[Hop]:
+        if id(value) in seen:
+            return
+        seen.add(id(value))
+        yield Hop(value, passed)
+        for column in free_columns(value):
+            source, name = sources(select).get(column.table), column.name
+            if source and (table := relation_of(source)):
+                yield Hop(exp.column(name.lower()), passed, table)
+                if query := query_of(table):
+                    outputs = (output for output in query.named_selects if output.lower() == name.lower())
+                    yield from (hop for output in outputs for hop in of_output(query, output, passed))
+            elif source and branches(source):
+                yield from of_output(source, name, passed)
+            elif source and not only_driving:  # A function of other tables, such as UNNEST.
+                yield from of_value(source, select, passed)
+        for inner in value.walk(prune=lambda node: isinstance(node, exp.Select)):
+            if isinstance(inner, exp.Select) and not only_driving:
+                yield from (hop for each in inner.selects for hop in of_value(each, inner, (*passed, inner)))
+
+    def of_output(source: exp.Expr, name: str, passed: tuple[exp.Select, ...]) -> Iterator[Hop]:
+        for branch, meaning in definitions(source, name):
+            if not only_driving or _is_of_driving_table(meaning, branch):
+                yield from of_value(meaning, branch, (*passed, branch))
+
+    return of_value(expression, select, ())
+
+
+def _is_of_driving_table(value: exp.Expr, select: exp.Select) -> bool:
+    columns = set(free_columns(value))
+    return len(columns) == 1 and not spans_rows(value) and [columns.pop().table] == list(sources(select))[:1]
+
+
+def trace(expression: exp.Expr, select: exp.Select) -> Iterator[exp.Expr]:
+    """The expression, and all that its columns stand for within its model."""
+    return (hop.expression for hop in walk_back(expression, select))
 
 
 def stored_columns(expression: exp.Expr, select: exp.Select) -> list[tuple[Relation, str]]:
     """The columns of stored tables that an expression's value comes from."""
-    found = (part for part in trace(expression, select) if isinstance(part, exp.Column) and part.db)
-    return list(dict.fromkeys((Relation(column.db, column.table, column.catalog), column.name) for column in found))
+    return list(dict.fromkeys((hop.table, hop.expression.name) for hop in walk_back(expression, select) if hop.table))
 
 
 def driving_tables(source: exp.Expr) -> set[Relation]:

@@ -16,7 +16,7 @@ _KEEP_VALUES_APART = (
 
 
 @dataclass(frozen=True)
-class Trail:
+class RowPath:
     """One way by which a raw row becomes a row of a table, or a part of one."""
 
     values: Mapping[str, exp.Expr]
@@ -46,9 +46,9 @@ class Trail:
         own = (name for name, value in self.values.items() if raw_columns(value) == {column})
         return [name for name in own if name in self.held and _is_made_of(self.values[name], _KEEP_THE_TEXT)]
 
-    def within(self, stored: Mapping[str, object]) -> "Trail":
+    def within(self, stored: Mapping[str, object]) -> "RowPath":
         """As it is in a table with these columns. An older version may lack some."""
-        return Trail(
+        return RowPath(
             {name: value for name, value in self.values.items() if name in stored},
             self.held.intersection(stored),
             self.is_optional,
@@ -57,10 +57,10 @@ class Trail:
 
 
 @dataclass(frozen=True)
-class Reach:
+class TableLineage:
     """What a table or a subquery has of the raw table, from which it is made."""
 
-    trails: tuple[Trail, ...] = ()
+    paths: tuple[RowPath, ...] = ()
     mixed: frozenset[str] = frozenset()
     """The columns that take values from many raw rows, as `max` and `string_agg` do, or in a way that is not known."""
     totals: frozenset[str] = frozenset()
@@ -73,7 +73,7 @@ class Reach:
     @property
     def columns(self) -> set[str]:
         """Those that can hold a raw row's values."""
-        return {*self.mixed, *(name for trail in self.trails for name in trail.held)}
+        return {*self.mixed, *(name for path in self.paths for name in path.held)}
 
     @property
     def has_values(self) -> bool:

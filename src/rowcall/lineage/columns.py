@@ -2,19 +2,17 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
+from functools import cached_property
 
-from sqlglot import exp
-
-from rowcall.audit.reading import Unreadable, parse, resolve
-from rowcall.audit.tree import definitions, stored_columns
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError, SettingsError
-from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
 from rowcall.enrich.task import input_columns
-from rowcall.ledger.audit import ModelEntry, read_models
-from rowcall.ledger.tables import read_tables
+from rowcall.ledger.audit import ModelEntry
+from rowcall.ledger.tables import TableState, read_tables
+from rowcall.lineage.models import Models
+from rowcall.lineage.reading import Unreadable
+from rowcall.lineage.tree import definitions, stored_columns
 from rowcall.sources.kinds import origin_of
 from rowcall.warehouse.interface import Session
 
@@ -34,24 +32,21 @@ class Trace:
 
 class Lineage:
     def __init__(self, db: Session, project: Project) -> None:
-        self.db, self.project = db, project
-        self.models = {model.name: model for model in read_models(db).values() if model.kind != "source"}
-        self.stored = {model.table: model for model in self.models.values() if model.table}
-        self.tables = read_tables(db)
-        self.columns, self._query = cache(db.columns), cache(self._read_query)
+        self.db, self.project, self.models = db, project, Models(db, project)
 
     def of(self, name: str) -> list[Trace]:
         """`name` is MODEL or MODEL.COLUMN, with or without a schema in front."""
-        if not self.models:
+        known = {model.name.lower(): model for model in self.models.entries.values() if model.kind != "source"}
+        if not known:
             raise RowcallError("Nothing has been built yet. Run `rowcall build` first.")
-        known, parts = {name.lower(): model for name, model in self.models.items()}, name.lower().split(".")
+        parts = name.lower().split(".")
         if len(parts) > 1 and parts[1] in known and (parts[0] not in known or len(parts) > 2):
             del parts[0]
         if not (model := known.get(parts[0])):
             close = get_close_matches(parts[0], known)
             raise SettingsError(f"The last build knew no model {parts[0]}.{f' Is it {close[0]}?' if close else ''}")
         try:
-            columns = list(self.columns(model.table)) if model.table else self._outputs(model)
+            columns = list(self.db.columns(model.table)) if model.table else self._outputs(model)
         except Unreadable as error:
             raise RowcallError(f"{model.name} cannot be traced: {error}. {error.quoted}".strip()) from None
         if not columns:
@@ -61,18 +56,13 @@ class Lineage:
         return [self._of_model(model, column, ()) for column in ([wanted] if wanted else columns)]
 
     def _outputs(self, model: ModelEntry) -> list[str]:
-        return [name.lower() for name in self._query(model).named_selects]
-
-    def _read_query(self, model: ModelEntry) -> exp.Query:
-        if not model.sql_text:
-            raise Unreadable("no SQL of it has been built")
-        return resolve(parse(model.sql_text, self.db.dialect), self.db, self.columns)
+        return [name.lower() for name in self.models.query(model).named_selects]
 
     def _of_model(self, model: ModelEntry, column: str, path: tuple[str, ...]) -> Trace:
         if model.kind == "seed":
             return Trace(model.name, column, "a dbt seed")
         try:
-            query = self._query(model)
+            query = self.models.query(model)
         except Unreadable as error:
             return Trace(model.name, column, f"not traced: {error}{error.quoted and f'. {error.quoted}'}")
         name = next((name for name in query.named_selects if name.lower() == column), None)
@@ -87,14 +77,16 @@ class Lineage:
         return Trace(model.name, column, None if parents else "made here, from no column", parents)
 
     def _of_table(self, table: Relation, column: str, path: tuple[str, ...]) -> Trace:
-        if (model := self.stored.get(table)) and model.name not in path:
+        if (model := self.models.stored.get(table)) and model.name not in path:
             return self._of_model(model, column, path)
-        enrichment = self.project.enrichments.get(table.name) if table.schema == ENRICHED else None
-        if not enrichment or str(table) in path:
-            origin = origin_of(self.project, table, self.tables.get(table))
+        if not self.models.is_enriched(table) or str(table) in path:
+            origin = origin_of(self.project, table, self._raw_tables.get(table))
             return Trace(str(table), column, str(origin) if origin else "not loaded by Rowcall")
-        inputs, model = input_columns(enrichment), self.models.get(enrichment.input)
-        source = model.table if model else Relation(*enrichment.input.split(".")) if "." in enrichment.input else None
-        used = [column] if column in inputs else inputs
-        parents = tuple(self._of_table(source, name, (*path, str(table))) for name in used) if source else ()
-        return Trace(str(table), column, None if column in inputs else "a language model's answer", parents)
+        given, path = input_columns(self.project.enrichments[table.name]), (*path, str(table))
+        used = [column] if column in given else given
+        parents = tuple(self._of_table(source, name, path) for source in self.models.inputs(table) for name in used)
+        return Trace(str(table), column, None if column in given else "a language model's answer", parents)
+
+    @cached_property
+    def _raw_tables(self) -> dict[Relation, TableState]:
+        return read_tables(self.db)
