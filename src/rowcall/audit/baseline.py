@@ -1,11 +1,11 @@
 """What is found in a model when it is adopted is shown, and blocks only if it gets worse."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from rowcall.core.wording import counted
 from rowcall.dbt_project.graph import Graph, reach
-from rowcall.ledger.baselines import Baseline, Extent, read_baselines, write_baselines
+from rowcall.ledger.baselines import Baseline, Extent, write_baselines
 from rowcall.ledger.findings import BLOCKING, Finding
 from rowcall.warehouse.interface import Session
 
@@ -15,11 +15,11 @@ _MARGIN = 0.05
 
 
 class Baselines:
-    def __init__(self, db: Session, graph: Graph, adopted: Collection[str], *, may_tighten: bool) -> None:
+    def __init__(
+        self, stored: Mapping[str, Baseline], graph: Graph, adopted: Collection[str], *, may_tighten: bool
+    ) -> None:
         """A build in which something failed may have seen only a part of the data, and so may not tighten them."""
-        self._db, self._may_tighten = db, may_tighten
-        self._stored = read_baselines(db)
-        self._baselines = dict(self._stored)
+        self._stored, self._baselines, self._may_tighten = stored, dict(stored), may_tighten
 
         def ephemeral_parents(id: str) -> list[str]:
             return [parent for parent in graph.nodes[id].parents if graph.nodes[parent].materialized == "ephemeral"]
@@ -44,9 +44,9 @@ class Baselines:
             self._baselines[id] = {place: now[place] if now[place].share < then.share else then for place, then in kept}
         return judged
 
-    def save(self) -> None:
+    def save(self, db: Session) -> None:
         if self._baselines != self._stored:
-            write_baselines(self._db, self._baselines)
+            write_baselines(db, self._baselines)
 
 
 def _against(baseline: Baseline, finding: Finding) -> Finding:

@@ -1,11 +1,11 @@
 """The audit's part in a build. A model is checked when it, or something that it reads, was built anew.
 
-Findings stay in the ledger until then, so an error holds its pipeline back until it is mended.
+Findings stay in the ledger until then, so an error holds its pipeline back until it is fixed.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.digest import digest
 from rowcall.core.names import ENRICHED
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Graph, Node
@@ -31,10 +32,11 @@ from rowcall.ledger.audit import (
     read_models,
     write_audit,
 )
+from rowcall.ledger.baselines import read_baselines
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.findings import Finding, in_order
 from rowcall.ledger.state import get_state, set_state
-from rowcall.ledger.tables import read_tables
+from rowcall.ledger.tables import TableState, read_tables
 from rowcall.warehouse.interface import Session, WarehouseError
 
 if TYPE_CHECKING:
@@ -48,28 +50,44 @@ _OF_THE_PROJECT = ("unused_model", "source_not_loaded", "unreachable_dimension")
 _DRIFT = "incremental_drift"
 
 
+@dataclass
 class Audit:
-    def __init__(
-        self, db: Session, graph: Graph, declared: Mapping[str, Declared], states: Mapping[str, NodeState]
-    ) -> None:
-        self.db, self.graph, self.declared, self.states = db, graph, dict(declared), states
-        self.nodes = [node for node in graph.nodes.values() if not node.is_test and node.id in declared]
-        self.columns, self.query_of = cache(db.columns), cache(self._read_query)
-        self.existing = set(db.catalog(graph.databases))
-        self.tables = read_tables(db)
+    db: Session
+    graph: Graph
+    declared: dict[str, Declared]
+    states: Mapping[str, NodeState]
+    compile: Compiler
+    existing: set[Relation]
+    tables: Mapping[Relation, TableState]
+    before: dict[str, ModelEntry]
+    known: list[Finding]
+    """The findings of the last audit."""
+    entries: dict[str, ModelEntry] = field(default_factory=dict)
+    tried: set[str] = field(default_factory=set)
+    """The nodes that dbt has been asked to compile in this build."""
+
+    @classmethod
+    def of(
+        cls,
+        db: Session,
+        graph: Graph,
+        declared: Mapping[str, Declared],
+        states: Mapping[str, NodeState],
+        compile: Compiler,
+    ) -> "Audit":
+        stored = set(db.catalog(graph.databases)), read_tables(db), read_models(db, with_tests=True), read_findings(db)
+        return cls(db, graph, dict(declared), states, compile, *stored)
+
+    def __post_init__(self) -> None:
+        self.nodes = [node for node in self.graph.nodes.values() if not node.is_test and node.id in self.declared]
+        self.columns, self.query_of = cache(self.db.columns), cache(self._read_query)
         self.stored = {node.relation: node for node in self.nodes if node.relation and node.relation in self.existing}
         self.answers = {
             table
             for table, node in self.stored.items()
-            if {source.partition(".")[0] for source in graph.source_tables(node.id)} == {ENRICHED}
+            if {source.partition(".")[0] for source in self.graph.source_tables(node.id)} == {ENRICHED}
         }
-        self.before = read_models(db, with_tests=True)
-        self.entries: dict[str, ModelEntry] = {}
-        self.compile: Compiler = lambda _: {}
-        self.tried: set[str] = set()
-        """The nodes that dbt has been asked to compile in this build."""
         self.found: dict[str, list[Finding]] = defaultdict(list)
-        self.known = read_findings(db)
         for finding in self.known:
             if finding.check not in _OF_THE_PROJECT:
                 self.found[finding.node_id].append(finding)
@@ -78,7 +96,6 @@ class Audit:
         self,
         project: Project,
         compiled: Mapping[str, str],
-        compile: Compiler,
         *,
         adopted: Collection[str] = (),
         only: Collection[str] | None = None,
@@ -88,12 +105,11 @@ class Audit:
         `adopted` are the nodes whose tables were taken over from plain dbt, and that Rowcall has not published since.
         `only` limits the models that are checked.
         """
-        self.compile = compile
         for node in self.nodes:
             own, more = self.declared[node.id], [a for a in project.audit.allow if is_for(a, node)]
             self.declared[node.id] = replace(own, allowances=(*own.allowances, *more))
         self.entries = {node.id: self._entry(node, compiled.get(node.id)) for node in self.nodes}
-        baselines = Baselines(self.db, self.graph, adopted, may_tighten=self._has_all_passed())
+        baselines = Baselines(read_baselines(self.db), self.graph, adopted, may_tighten=self._has_all_passed())
         built = [node for node in self.nodes if node.kind in ("model", "snapshot") and self._is_built(node)]
         built = [node for node in built if only is None or node.id in only]
         due = [node for node in built if self._is_due(node)]
@@ -115,7 +131,7 @@ class Audit:
             if node.materialized == "incremental" and is_covered:
                 self.entries[node.id] = replace(self.entries[node.id], compared=self.entries[node.id].audited)
         findings = in_order([*(f for node in self.nodes for f in self.found[node.id]), *self._check_project(project)])
-        baselines.save()
+        baselines.save(self.db)
         write_audit(
             self.db, self.before, self.entries | self._test_entries(), None if findings == self.known else findings
         )
@@ -225,9 +241,9 @@ class Audit:
         is_changed = request == CHANGED_MODELS and entry.compared != self._mark(node)
         is_asked = request == EVERY_MODEL or is_changed or node.id in (request or "").split()
         # When a dropped row's partner comes, the increment may have passed that row by.
-        is_mended = found is not None and "join_drops_rows" in errors - {finding.check for finding in found}
+        is_fixed = found is not None and "join_drops_rows" in errors - {finding.check for finding in found}
         is_new = found is not None and baselines.is_first_look(node.id)
-        if node.can_be_refreshed and (is_asked or is_mended or is_new or _DRIFT in errors):
+        if node.can_be_refreshed and (is_asked or is_fixed or is_new or _DRIFT in errors):
             return True
         if found is None:
             return False

@@ -14,14 +14,13 @@ from rowcall.ledger.checksums import read_checksums
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import read_pauses
 from rowcall.ledger.publications import read_addresses
-from rowcall.ledger.tables import read_tables
+from rowcall.ledger.tables import TableState, read_tables
 from rowcall.publishing.checksums import Checksums
 from rowcall.sources.interface import DueLoad
 from rowcall.sources.kinds import open_sources
 from rowcall.transform.dbt_session import parse
 from rowcall.transform.schedule import find_due
 from rowcall.transform.takeover import require_own_ledger
-from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def plan_run(project: Project) -> RunPlan:
             if node.home and (now := plan.watched.get(node.sql_name))
             if not now.checksum or node.sql_name not in last or last[node.sql_name].checksum != now.checksum
         }
-        reasons = _Reasons(db, graph, states, checksums, plan.due, watched | changing)
+        reasons = _Reasons(graph, states, checksums, read_tables(db), plan.due, watched | changing)
         nodes = [node for node in graph.nodes.values() if node.id in plan.due]
         shown = [n for n in nodes if not (n.is_test and any(p.id in plan.due for p in graph.inputs(n)))]
         published = (a for a, entry in read_addresses(db).items() if entry.node_id and entry.version_id)
@@ -86,18 +85,14 @@ def plan_run(project: Project) -> RunPlan:
         )
 
 
+@dataclass(frozen=True)
 class _Reasons:
-    def __init__(
-        self,
-        db: Session,
-        graph: Graph,
-        states: dict[str, NodeState],
-        checksums: Checksums,
-        due: set[str],
-        changes: dict[Relation, str],
-    ) -> None:
-        self.graph, self.states, self.checksums, self.due, self.changes = graph, states, checksums, due, changes
-        self.tables = read_tables(db)
+    graph: Graph
+    states: dict[str, NodeState]
+    checksums: Checksums
+    tables: dict[Relation, TableState]
+    due: set[str]
+    changes: dict[Relation, str]
 
     def of(self, node: Node) -> str:
         state, graph = self.states.get(node.id), self.graph

@@ -9,7 +9,7 @@ from rowcall.core.names import DELETED, ENRICHED, FILE, LEDGER, MODIFIED, SYNCED
 from rowcall.core.relation import Relation
 from rowcall.core.wording import counted, listed
 from rowcall.ledger import recovery
-from rowcall.ledger.audit import read_models
+from rowcall.ledger.audit import ModelEntry, read_models
 from rowcall.ledger.commands import last_run_of, record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.files import FileEntry, add_entries
@@ -69,7 +69,8 @@ def repair(project: Project) -> RepairReport | None:
 
     def reconcile(db: Session, found: Salvage) -> None:
         open_ledger(db)
-        _Reconciliation(db, project, found, report).run()
+        models = {model.table: model for model in read_models(db).values() if model.kind != "source"}
+        _Reconciliation(db, project, found, report, State.of(db), models).run()
         record_command(db, _COMMAND, "\n".join([*report.done, *report.doubts]))
 
     return report if open_warehouse(project).salvage(reconcile) else None
@@ -90,16 +91,22 @@ def shortfalls(project: Project, report: RepairReport) -> Iterator[str]:
                 yield f"{table} had {counted(had, 'row')}, deleted ones included. Its source gave back {has:,}."
 
 
+@dataclass
 class _Reconciliation:
     """Brings the ledger in line with the tables that are left."""
 
-    def __init__(self, db: Session, project: Project, found: Salvage, report: RepairReport) -> None:
-        self.db, self.project, self.found, self.report = db, project, found, report
-        self.tables = db.relations() | found.lost.keys()
-        self.loaded_sources = {name: source for name, source in open_sources(project).items() if source.flow}
-        self.touched = found.lost.keys() | found.unverified
-        self.models = {model.table: model for model in read_models(db).values() if model.kind != "source"}
-        self.state, self.plan = State.of(db), Plan()
+    db: Session
+    project: Project
+    found: Salvage
+    report: RepairReport
+    state: State
+    models: dict[Relation | None, ModelEntry]
+    plan: Plan = field(default_factory=Plan)
+
+    def __post_init__(self) -> None:
+        self.tables = {table for table in self.state.catalog if not table.database} | self.found.lost.keys()
+        self.loaded_sources = {name: source for name, source in open_sources(self.project).items() if source.flow}
+        self.touched = self.found.lost.keys() | self.found.unverified
 
     def run(self) -> None:
         found, report = self.found, self.report

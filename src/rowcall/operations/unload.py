@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rowcall.config.project import Project
 from rowcall.core.errors import TransientError
+from rowcall.core.retries import attempts
 from rowcall.core.wording import counted
 from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.builds import read_nodes
@@ -21,6 +22,10 @@ from rowcall.transform.takeover import require_own_ledger, take_over
 from rowcall.warehouse.interface import Session
 
 _ATTEMPTS = 5
+
+
+class _Outdated(TransientError):
+    """A load or a build has changed what the unload would cost."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,8 @@ def unload(
     build changes the cost in the meantime, both are called again.
     """
     agreed = None
-    for _ in range(_ATTEMPTS):
-        with open_source(project, source).plan_unload(files) as plan, ExitStack() as stack:
+    for attempt in attempts(_Outdated, _ATTEMPTS):
+        with attempt, open_source(project, source).plan_unload(files) as plan, ExitStack() as stack:
             if not plan.tables:
                 show(report := UnloadReport(notes=tuple(plan.notes)))
                 return report
@@ -71,7 +76,10 @@ def unload(
                         return report
                 ask()
                 agreed = report
-    raise TransientError(f"Loads kept changing {source}, and nothing was unloaded. Run `rowcall pause {source}` first.")
+            raise _Outdated(
+                f"Loads kept changing {source}, and nothing was unloaded. Run `rowcall pause {source}` first."
+            )
+    raise AssertionError("The last attempt returns or raises.")
 
 
 @contextmanager

@@ -2,26 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import DELETED
-from rowcall.core.relation import Relation
 from rowcall.dbt_project.project import DbtProject
+from rowcall.dbt_project.sources import DeclaredTable, read_sources
 from rowcall.ledger.connect import open_warehouse
-
-
-@dataclass(frozen=True)
-class DeclaredTable:
-    source: str
-    name: str
-    relation: Relation
-    file: Path | None
-    """None in a package."""
-    readers: tuple[str, ...]
-    """Models and snapshots."""
-    readers_of_deleted_rows: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -46,26 +32,7 @@ def read_declared(project: Project, words: list[str]) -> Declared:
     dbt.write_profile(project, warehouse.dbt_profile())
     try:
         dbt.install_packages()
-        manifest = dbt.manifest
+        return Declared(*read_sources(dbt, warehouse.database))
     except RowcallError as error:
         prefix = "Nothing was added, since what the dbt project already has cannot be read. "
         raise RowcallError(f"{prefix}{error}", f"{prefix}{error.detail}") from None
-    models = [node for node in manifest.nodes.values() if node.resource_type in ("model", "snapshot")]
-    tables = []
-    for id, source in manifest.sources.items():
-        readers = [model for model in models if id in model.depends_on_nodes]
-        database = str(source.database or "").strip('"').lower()
-        is_own = source.package_name == manifest.metadata.project_name
-        tables.append(
-            DeclaredTable(
-                source.source_name,
-                source.name,
-                Relation(
-                    source.schema.lower(), source.identifier.lower(), "" if database == warehouse.database else database
-                ),
-                dbt.folder / source.original_file_path if is_own else None,
-                tuple(model.name for model in readers),
-                tuple(model.name for model in readers if DELETED not in model.raw_code.lower()),
-            )
-        )
-    return Declared(tables, {model.name for model in models})

@@ -61,8 +61,8 @@ def execute(session: DbtSession, work: Work, runner: LayerRunner) -> Execution:
     states = {**work.states, **{id: _state(graph, work, id, result, now) for id, result in results.items()}}
     ran = {id: sql for result in results.values() for id, sql in result.sql.items()}
     whole = {id: sql for id, sql in ran.items() if work.is_built_whole(graph.nodes[id])}
-    audit = Audit(db, graph, session.declared, states)
-    findings = audit.run(session.project, whole, session.compile, adopted=work.adopted, only=work.audited)
+    audit = Audit.of(db, graph, session.declared, states, session.compile)
+    findings = audit.run(session.project, whole, adopted=work.adopted, only=work.audited)
     return Execution(results, states, findings, [finding for finding in findings if finding not in audit.known])
 
 

@@ -1,7 +1,7 @@
 """Finds the rows that can be shown to be the person's, in the raw table and all that it reached, and deletes them."""
 
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from rowcall.config.project import Project
@@ -14,7 +14,7 @@ from rowcall.ledger.erasures import Unfinished
 from rowcall.ledger.state import tick, utc_now
 from rowcall.ledger.tables import mark_changed
 from rowcall.lineage.forward import ForwardLineage, followed_columns
-from rowcall.operations.erase.copies import Copies
+from rowcall.operations.erase.copies import Cleaning, Copies, Family
 from rowcall.operations.erase.matching import Matcher
 from rowcall.operations.erase.request import Request
 from rowcall.operations.erase.subject import HAS_VALUE, Subject
@@ -27,28 +27,45 @@ from rowcall.warehouse.interface import Session
 
 def read_copies(db: Session, project: Project, subject: Subject) -> Copies:
     columns = followed_columns(subject.columns)
-    return Copies(ForwardLineage.of(db, project, subject.table, columns, subject.keys))
+    return Copies.find(ForwardLineage.of(db, project, subject.table, columns, subject.keys))
 
 
+@dataclass
 class Clearing:
     """Only `clear` changes anything."""
 
-    def __init__(self, db: Session, stack: ExitStack, project: Project, request: Request) -> None:
-        self._db, self._project, self._request = db, project, request
-        self.subject = subject = Subject(db, stack, request)
-        self.copies = copies = read_copies(db, project, subject)
-        matcher = Matcher(db, stack, subject, copies)
-        self._is_key_theirs, self.unsure = matcher.is_key_theirs, list(matcher.unsure())
+    _db: Session
+    _project: Project
+    _request: Request
+    subject: Subject
+    copies: Copies
+    _is_key_theirs: bool
+    unsure: list[Family]
+    cleanings: dict[Relation, Cleaning]
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many rows go, by a label for where they are."""
+
+    @classmethod
+    def find(cls, db: Session, stack: ExitStack, project: Project, request: Request) -> "Clearing":
+        subject = Subject.find(db, stack, request)
+        copies = read_copies(db, project, subject)
+        matcher = Matcher.match(db, stack, subject, copies)
+        unsure = list(matcher.unsure())
         cleanings = {table: matcher.cleaning(family, table) for family in copies.families for table in family.tables}
-        counts = copies.to_clear(cleanings)
-        self.cleanings = {table: cleanings[table] for table in counts}
-        self.counts = {str(s): subject.count(s, "true" if self._by_key(s) else HAS_VALUE) for s in subject.stores}
+        to_clear = copies.to_clear(cleanings)
+        cleanings = {table: cleanings[table] for table in to_clear}
+        found = cls(db, project, request, subject, copies, matcher.is_key_theirs, unsure, cleanings)
+        counts = {str(s): subject.count(s, "true" if found._by_key(s) else HAS_VALUE) for s in subject.stores}
         for family in copies.families:
             for table in family.tables:
                 label = f"kept versions of {family.name}" if table.schema == VERSION_SCHEMA else str(table)
-                self.counts[label] = self.counts.get(label, 0) + counts.get(table, 0)
-        self.counts = {label: count for label, count in self.counts.items() if count}
-        self.joined = [f.name for f in copies.families if self.counts and f.lineage.is_joined and f.tables]
+                counts[label] = counts.get(label, 0) + to_clear.get(table, 0)
+        return replace(found, counts={label: count for label, count in counts.items() if count})
+
+    @property
+    def joined(self) -> list[str]:
+        """The models that also lose other tables' rows, which an inner join finds no partner for any more."""
+        return [f.name for f in self.copies.families if self.counts and f.lineage.is_joined and f.tables]
 
     def _by_key(self, store: Relation) -> bool:
         """Rows that theirs have overruled could come back only by an `unload`, and must not, whoever they belong to."""

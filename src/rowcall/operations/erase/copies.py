@@ -84,23 +84,26 @@ def noting_failure(left: list[str], what: object) -> AbstractContextManager[None
     return contained(lambda error: left.append(_NOT_CLEARED.format(what, error)))
 
 
+@dataclass
 class Copies:
-    """`families` has parents before their children."""
+    db: Session
+    lineage: ForwardLineage
+    state: State
+    _homes: Mapping[Relation, ModelEntry | None]
+    """Each working copy with its model, and each enriched table."""
+    families: list[Family] = field(default_factory=list)
+    """Parents come before their children."""
 
-    def __init__(self, forward: ForwardLineage) -> None:
-        db, project, models = forward.models.db, forward.models.project, forward.models.entries
-        self.db, self.lineage = db, forward
-        self._homes: dict[Relation, ModelEntry | None] = {Relation(ENRICHED, n): None for n in project.enrichments}
-        self._homes |= {model.table: model for model in models.values() if model.table and model.kind != "source"}
-        self._sources = {model.table for model in models.values() if model.table and model.kind == "source"}
-        self.state = State.of(db, {home.database for home in self._homes})
-        self.families = [
-            Family(
-                model.name if model else str(home), home, model, lineage, self._tables(home), db.required_columns(home)
-            )
-            for home, lineage in forward.reached(self._homes).items()
-            if (model := self._homes[home]) or lineage.has_values
-        ]
+    @classmethod
+    def find(cls, forward: ForwardLineage) -> "Copies":
+        db, enrichments = forward.models.db, forward.models.project.enrichments
+        homes = {**{Relation(ENRICHED, name): None for name in enrichments}, **forward.models.stored}
+        copies = cls(db, forward, State.of(db, {home.database for home in homes}), homes)
+        for home, lineage in forward.reached(homes).items():
+            if (model := homes[home]) or lineage.has_values:
+                name, tables = model.name if model else str(home), copies._tables(home)
+                copies.families.append(Family(name, home, model, lineage, tables, db.required_columns(home)))
+        return copies
 
     @property
     def followed(self) -> set[Relation]:
@@ -108,7 +111,8 @@ class Copies:
 
         It does not know that of a Python model, nor of a version that an earlier form of its model built.
         """
-        reached, found = {family.home for family in self.families}, set(self._sources)
+        reached, entries = {family.home for family in self.families}, self.lineage.models.entries.values()
+        found = {entry.table for entry in entries if entry.table and entry.kind == "source"}
         for home, model in self._homes.items():
             if home in reached or not model or model.kind == "seed" or model.sql_text:
                 own = {table: self.version_in(table) for table in self._tables(home)}

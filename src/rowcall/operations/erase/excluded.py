@@ -49,7 +49,7 @@ def _blank(
     from rowcall.operations.erase.copies import Cleaning, Copies
     from rowcall.operations.erase.traces import clear_samples
 
-    copies = Copies(ForwardLineage.of(db, project, table, names))
+    copies = Copies.find(ForwardLineage.of(db, project, table, names))
     cleanings = {}
     for family in copies.families:
         is_beyond_reach = family.lineage.is_unknown or family.lineage.columns & family.cannot_be_blanked

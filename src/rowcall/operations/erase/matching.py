@@ -46,15 +46,24 @@ class Matcher:
         self._as_rows = cache(lambda texts: as_rows(db, stack, texts))
         self._failed: set[Relation] = set()
         """The tables for which an expression of their model could not be worked out on the raw rows."""
-        raw = raw_path(followed_columns(subject.columns))
-        self._matches = {store: self._match_all(store, [raw]) for store in subject.stores}
-        for family in copies.families if subject.stores else ():
-            self._matches |= {table: self._match_all(table, family.lineage.paths) for table in family.tables}
-        every = [match for matches in self._matches.values() for match in matches]
-        self.is_key_theirs = not (subject.key and self._has_strangers(every))
+        self._matches: dict[Relation, list[_Match]] = {}
+        self.is_key_theirs = True
         """False if a row under their key has another value, and nothing shows that it is the same person's."""
-        self._has_unknown_keys = bool(subject.key) and any(map(self._has_value_elsewhere, every))
+        self._has_unknown_keys = False
         """Whether the raw table no longer tells under which keys their rows are, as after an `unload`."""
+
+    @classmethod
+    def match(cls, db: Session, stack: ExitStack, subject: Subject, copies: Copies) -> "Matcher":
+        """Works out the conditions for every table that the raw table has reached."""
+        matcher, raw = cls(db, stack, subject, copies), raw_path(followed_columns(subject.columns))
+        matcher._matches = {store: matcher._match_all(store, [raw]) for store in subject.stores}
+        for family in copies.families if subject.stores else ():
+            matcher._matches |= {table: matcher._match_all(table, family.lineage.paths) for table in family.tables}
+        if subject.key:
+            every = [match for matches in matcher._matches.values() for match in matches]
+            matcher.is_key_theirs = not matcher._has_strangers(every)
+            matcher._has_unknown_keys = any(map(matcher._has_value_elsewhere, every))
+        return matcher
 
     def cleaning(self, family: Family, table: Relation) -> Cleaning:
         cleaning = Cleaning(required=family.required)

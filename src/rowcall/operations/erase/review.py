@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from rowcall.core import progress
 from rowcall.core.names import ENRICHED, LEDGER, VERSION_SCHEMA
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
-from rowcall.ledger.builds import read_nodes
+from rowcall.ledger.builds import NodeState, read_nodes
 from rowcall.ledger.erasures import HOLD_VALUES
 from rowcall.ledger.tables import history_table, read_tables
 from rowcall.ledger.unloaded import unloaded_spans
@@ -24,15 +26,26 @@ from rowcall.warehouse.table_diff import TableDiff
 _SNAPSHOT_COLUMNS = "dbt_"
 
 
+@dataclass
 class Review:
     """An old version that is in doubt is dropped, since it only serves `rollback`. Anything else is named in `left`."""
 
-    def __init__(self, db: Session, copies: Copies, request: Request, done: list[str], left: list[str]) -> None:
-        self._db, self._copies, self._request, self._done, self._left = db, copies, request, done, left
-        self._dealt_with: set[Relation] = set()
-        self._states = read_nodes(db)
-        own = (request.source, request.table.name)
-        self._unloaded = [(start, end) for *table, start, end in unloaded_spans(db) if tuple(table) == own]
+    _db: Session
+    _copies: Copies
+    _request: Request
+    _done: list[str]
+    _left: list[str]
+    _dealt_with: set[Relation] = field(default_factory=set)
+
+    @cached_property
+    def _states(self) -> dict[str, NodeState]:
+        return read_nodes(self._db)
+
+    @cached_property
+    def _unloaded(self) -> list[tuple[datetime, datetime]]:
+        """When the raw table had files that were then unloaded."""
+        own = (self._request.source, self._request.table.name)
+        return [(start, end) for *table, start, end in unloaded_spans(self._db) if tuple(table) == own]
 
     def compare_with_new_builds(self, since: datetime | None, unsure: Collection[str]) -> None:
         """What no key or value has cleared is clear if a build without the erased rows gives each of its rows.

@@ -68,7 +68,7 @@ def prepare(project: Project, name: str, where: str) -> Request:
 def preview(project: Project, request: Request) -> Preview:
     warehouse = open_warehouse(project)
     with warehouse.read() as db, ExitStack() as stack:
-        found = Clearing(db, stack, project, request)
+        found = Clearing.find(db, stack, project, request)
         review, since = Review(db, found.copies, request, [], []), utc_now() if found.counts else None
         doubted = [
             family
@@ -91,7 +91,7 @@ def erase(project: Project, request: Request) -> Record:
 def _erase(project: Project, request: Request) -> Record:
     warehouse, record = open_warehouse(project), Record(*clear_excluded_columns(project))
     with warehouse.write() as db, ExitStack() as stack:
-        found = Clearing(db, stack, project, request)
+        found = Clearing.find(db, stack, project, request)
         texts = found.subject.texts()
         id, erasure = found.clear(record.done, record.left)
         answers = prune_answers(db, project, found.copies) if erasure.since else 0

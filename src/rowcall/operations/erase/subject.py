@@ -1,11 +1,11 @@
 """The rows that a command names: where they lie as they were loaded, and how they are remembered."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal, InvalidOperation
-from functools import cache
+from functools import cache, cached_property
 
-from rowcall.core.column_types import is_number
+from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import MODIFIED, ROW_ID, SYSTEM_COLUMNS
 from rowcall.core.relation import Relation
@@ -26,36 +26,59 @@ _MOST_TEXTS = 50
 class Subject:
     """Good as long as the stack. Its `stores` are the raw table and the tables beside it that have its rows."""
 
-    def __init__(self, db: Session, stack: ExitStack, request: Request) -> None:
-        self._db, self._stack = db, stack
+    def __init__(
+        self,
+        db: Session,
+        stack: ExitStack,
+        request: Request,
+        history: Relation | None,
+        stored: Mapping[Relation, Mapping[str, ColumnType]],
+    ) -> None:
+        self._db, self._stack, self._stored, self.stores = db, stack, stored, list(stored)
         self.table, self.column, self.value = request.table, request.column, request.value
-        self.columns = db.columns(self.table)
-        self.history, self.overruled = stored_history(db, self.table), overruled_table(request.source, self.table.name)
-        stores = (self.table, self.overruled, self.history, loading_table(self.table))
-        self._stored = {table: columns for table in stores if table and (columns := db.columns(table))}
-        self.stores = list(self._stored)
+        self.columns = stored.get(self.table, {})
+        self.history, self.overruled = history, overruled_table(request.source, self.table.name)
         self._kind = kind = self.columns.get(self.column, "text")
         is_other = self.columns.keys() >= set(request.key) and request.key != (self.column,)
         self.key = request.key if is_other else ()
-        """The table's, unless the rows are named by it."""
+        """The table's key, unless the rows are named by it."""
         self.keys = [key for key in ((self.column,), self.key, (ROW_ID,)) if key and self.columns.keys() >= set(key)]
         self.is_telling = kind in ("text", "integer") and is_telling(self.value)
         self.is_folded = kind == "text" and is_folded(self.value)
-        typed = "v" if kind == "text" else db.cast("v", kind, or_null=True)
-        self._row = f"(select {typed} as {db.quote(self.column)} from {as_rows(db, stack, [self.value])}) as given"
-        if kind in ("json", "binary"):
-            raise SettingsError(f"{self.column} is {kind}, which has many spellings. Name the rows by another column.")
-        read = db.value(f"select {self._text(self.column)} from {self._row}")
-        if not _is_same(read, self.value, is_a_number=is_number(kind)):
-            raise SettingsError(f"The value is not a valid {kind}, as {self.column} of {self.table} is.")
-        self._keys = None
-        if self.key:
-            raw = db.name(self.table)
-            self._keys = self._scratch(f"select {self._key()} as v from {raw} where {self._has_value(self.table)}")
-        self._copies = {store: self._copy(store) for store in self.stores}
-        """The rows of each store that have the value or the key."""
-        self.has_rows = self.count(self.table, HAS_VALUE) > 0 if self.columns else False
         self.values = cache(self._values)
+        self._copies: dict[Relation, str] = {}
+        """The rows of each store that have the value or the key."""
+
+    @classmethod
+    def find(cls, db: Session, stack: ExitStack, request: Request) -> "Subject":
+        """Checks the value, and copies their rows to scratch tables, which outlast the deletion."""
+        table, history = request.table, stored_history(db, request.table)
+        stores = (table, overruled_table(request.source, table.name), history, loading_table(table))
+        subject = cls(db, stack, request, history, {s: columns for s in stores if s and (columns := db.columns(s))})
+        column, kind = request.column, subject._kind
+        if kind in ("json", "binary"):
+            raise SettingsError(f"{column} is {kind}, which has many spellings. Name the rows by another column.")
+        read = db.value(f"select {subject._text(column)} from {subject._row}")
+        if not _is_same(read, request.value, is_a_number=is_number(kind)):
+            raise SettingsError(f"The value is not a valid {kind}, as {column} of {table} is.")
+        subject._copies = {store: subject._copy(store) for store in subject.stores}
+        return subject
+
+    @cached_property
+    def has_rows(self) -> bool:
+        return bool(self.columns) and self.count(self.table, HAS_VALUE) > 0
+
+    @cached_property
+    def _row(self) -> str:
+        """SQL for one row that has the value in its column."""
+        db, typed = self._db, "v" if self._kind == "text" else self._db.cast("v", self._kind, or_null=True)
+        return f"(select {typed} as {db.quote(self.column)} from {as_rows(db, self._stack, [self.value])}) as given"
+
+    @cached_property
+    def _keys(self) -> str:
+        """A scratch table with the keys of the raw rows that have the value."""
+        raw = self._db.name(self.table)
+        return self._scratch(f"select {self._key()} as v from {raw} where {self._has_value(self.table)}")
 
     @property
     def personal_columns(self) -> list[str]:
@@ -155,7 +178,7 @@ class Subject:
         return self._stack.enter_context(self._db.scratch_table(f"as {select}"))
 
     def _has_key(self, store: Relation) -> str:
-        if not (self._keys and store in self._having(self.key)):
+        if not (self.key and store in self._having(self.key)):
             return "false"
         return f"coalesce({self._key()} in (select v from {self._keys}), false)"
 
