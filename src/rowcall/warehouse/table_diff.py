@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rowcall.warehouse.interface import Session
-from rowcall.warehouse.row_digest import row_digest
+from rowcall.warehouse.interface import Sql
 
 GAIN, GAINED, LOST = "rowcall_gain", "rowcall_gained", "rowcall_lost"
 
@@ -23,7 +22,7 @@ class TableDiff:
     Without a key, a changed row is one that is removed and one that is added.
     """
 
-    db: Session
+    db: Sql
     old: str
     new: str
     """Both are queries, with the same columns in the same order."""
@@ -54,7 +53,7 @@ class TableDiff:
         kept, identity = list(dict.fromkeys([*self.key, *shown])), self.columns
         if self.by_digest and self.columns:
             compared = f"(select {', '.join(self.columns)} from ({sides}) as sides) as compared"
-            identity = [row_digest(self.db, self.db.query_types(compared))]
+            identity = [self.db.row_digest(self.db.query_types(compared))]
         groups = ", ".join(dict.fromkeys([*kept, *identity]))
         counted = (
             f"select {', '.join([*kept, f'sum({GAIN}) as rowcall_sum'])} from ({sides}) as sides"
