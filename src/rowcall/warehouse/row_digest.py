@@ -29,7 +29,3 @@ def summarise(db: Sql, rows: str) -> Summary:
     columns = db.query_types(rows)
     [(count, total)] = db.rows(f"select count(*), sum({db.row_digest(columns)}) from {rows}")
     return Summary(columns, count, int(total or 0))
-
-
-def row_digest(db: Sql, columns: Columns) -> str:
-    return db.row_digest(columns)
