@@ -38,7 +38,7 @@ class DbtFolder:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """Of dbt_project.yml, as written."""
+        """The settings of dbt_project.yml, with their Jinja unrendered."""
         return read_mapping(self.path / "dbt_project.yml")
 
     def setting(self, name: str, default: str) -> str:

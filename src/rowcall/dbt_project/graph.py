@@ -29,7 +29,7 @@ class SnapshotSettings:
     """Its strategy is `check`, with no `updated_at`."""
     updated_at: str | None
     check_cols: tuple[str, ...] | None
-    """None for all of its columns."""
+    """The columns in which a change makes a new version. None stands for all."""
     valid_to_current: str | None
     meta_columns: tuple[tuple[str, str], ...]
     """dbt's usual name for each of its own columns, and the name that the column has."""

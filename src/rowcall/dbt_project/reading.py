@@ -1,8 +1,11 @@
 """Reads the graph from dbt's manifest: each node's parents, its code, and whether time alone makes it due."""
 
 import hashlib
+import io
+import json
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import redirect_stdout
 from datetime import timedelta
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
@@ -14,13 +17,12 @@ from pydantic import TypeAdapter, ValidationError
 from rowcall.config.base import Duration
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
-from rowcall.core.errors import RowcallError
+from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import STORED, TESTS, Graph, Node, SnapshotSettings, reach
 from rowcall.dbt_project.layout import lay_out
 from rowcall.dbt_project.profile import DbtProfile
 from rowcall.dbt_project.project import DbtProject
-from rowcall.dbt_project.selection import pipeline_members
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
@@ -172,3 +174,20 @@ def _rebuild_every(node: Any, options: dict[str, Any], macro_text: Callable[[str
         return timedelta(0)
     is_timed = _READS_THE_CLOCK.search(text) or node.config.get("incremental_strategy") == "microbatch"
     return timedelta(days=1) if is_timed else None
+
+
+def selected(dbt: DbtProject, select: str, exclude: str = "") -> set[str]:
+    """The ids of the nodes, without the tests that dbt would add for them."""
+    arguments = ["ls", "--select", select, *(["--exclude", exclude] if exclude else [])]
+    options = ["--output", "json", "--output-keys", "unique_id", "--indirect-selection", "empty"]
+    with redirect_stdout(io.StringIO()):  # It prints them at every log level.
+        lines = dbt.invoke([*arguments, *options], dbt.manifest)
+    return {json.loads(line)["unique_id"] for line in lines}
+
+
+def pipeline_members(project: Project, dbt: DbtProject) -> dict[str, set[str]]:
+    """Gives the ids that each of the `pipelines` in rowcall.yml selects."""
+    members = {name: selected(dbt, pipeline.select, pipeline.exclude) for name, pipeline in project.pipelines.items()}
+    if empty := [name for name, ids in members.items() if not ids]:
+        raise SettingsError(f"rowcall.yml: pipelines.{empty[0]}: it selects nothing. Try it with `rowcall dbt ls`.")
+    return members

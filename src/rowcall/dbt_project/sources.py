@@ -14,7 +14,7 @@ class DeclaredTable:
     name: str
     relation: Relation
     file: Path | None
-    """None in a package."""
+    """The YAML file that declares it. None if that is a package's."""
     readers: tuple[str, ...]
     """Models and snapshots."""
     readers_of_deleted_rows: tuple[str, ...]

@@ -43,7 +43,7 @@ class SqlNames:
         return _replaced(sql, ((start, end, name) for relation, start, end in found if (name := name_of(relation))))
 
     def with_schemas_in_texts(self, sql: str, schemas: Mapping[str, str]) -> str:
-        """As `with_schemas`, within string literals alone."""
+        """Renames schemas as `with_schemas` does, but only within string literals."""
         tokens = self._tokens(sql) if schemas else []
         texts = (
             token

@@ -13,8 +13,8 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.extras import require_extra
 from rowcall.core.locks import file_lock
 from rowcall.lakehouse.report import LakehouseReport
+from rowcall.lakehouse.scan import Scan, Table
 from rowcall.lakehouse.stores import open_store
-from rowcall.lakehouse.survey import Survey, Table
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.lakehouse import read_outage, set_outage
 from rowcall.ledger.state import get_state
@@ -60,7 +60,7 @@ def _work(project: Project, url: str, check: bool) -> Iterator[tuple[list[Table]
     """Takes this machine's turn. Gives the tables to look at, and why the last run could not reach the store."""
     with file_lock(project.state_dir / "lakehouse" / f"{project.target}.lock", "Waiting for another run's uploads"):
         with open_warehouse(project).read() as db:
-            tables, outage = Survey(db, url).tables.values(), read_outage(db)
+            tables, outage = Scan.of(db, url).tables.values(), read_outage(db)
         yield [table for table in tables if check or table.is_due], outage
 
 

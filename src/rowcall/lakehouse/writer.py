@@ -20,8 +20,8 @@ from rowcall.core.errors import Message, RowcallError, TransientError
 from rowcall.lakehouse.delta import Conflict, DeltaFolder
 from rowcall.lakehouse.export import Export, TableExport
 from rowcall.lakehouse.report import LakehouseReport, TableWrite
+from rowcall.lakehouse.scan import Scan, Table
 from rowcall.lakehouse.stores import WritableStore
-from rowcall.lakehouse.survey import Survey, Table
 from rowcall.ledger.lakehouse import DeltaEntry, save_entries
 from rowcall.ledger.state import utc_now
 from rowcall.sources.files.stores.interface import REQUESTS_AT_ONCE
@@ -121,13 +121,13 @@ class DeltaWriter:
 
     def _read_rows(self, db: Session, jobs: list[_Job]) -> None:
         """The ledger learns of a table before the store does, so that no kill can hide one from `erase`."""
-        survey, size, entries = Survey(db, self._url), 0, []
+        scan, size, entries = Scan.of(db, self._url), 0, []
         for job in jobs:
-            before, table = job.table, survey.tables.get(job.table.relation)
+            before, table = job.table, scan.tables.get(job.table.relation)
             if not table:  # It has gone before it was written, or another worker has dropped it.
                 job.entry = None
                 continue
-            job.table, job.entry, job.purge = table, table.entry, survey.purge
+            job.table, job.entry, job.purge = table, table.entry, scan.purge
             if job.error:
                 pass
             elif size > _ROUND_BYTES or before.entry.folder != table.entry.folder:
@@ -138,21 +138,21 @@ class DeltaWriter:
                 job.must_repeat = True
             else:
                 with _noting_error(job):
-                    size += self._export(db, survey, job)
+                    size += self._export(db, scan, job)
             entries.append(job.entry)
         save_entries(db, entries)
 
-    def _export(self, db: Session, survey: Survey, job: _Job) -> int:
+    def _export(self, db: Session, scan: Scan, job: _Job) -> int:
         """Gives the size on disk of the rows that it has read."""
         table, folder = job.table, job.folder
-        if obstacle := survey.obstacle(table):
+        if obstacle := scan.obstacle(table):
             if table.needs_purge and not folder.is_empty:
                 raise RowcallError(
                     f"{folder.location} cannot be cleared of erased values, since {obstacle}. Run `rowcall build`, "
                     "or delete that folder."
                 )
             self._report.waiting.append(f"{table.relation} waits, since {obstacle}.")
-            job.entry = replace(table.entry, problem=None, purged=survey.purge)
+            job.entry = replace(table.entry, problem=None, purged=scan.purge)
             return 0
         progress.say(f"Reading {table.relation} for the lakehouse")
         self._scratch.mkdir(parents=True, exist_ok=True)

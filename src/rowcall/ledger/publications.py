@@ -86,7 +86,7 @@ class Publication:
 
     @property
     def version_ids(self) -> dict[str, int]:
-        """By address."""
+        """The id of the version at each address."""
         return dict(json.loads(self.versions))
 
 

@@ -72,7 +72,7 @@ class TableLineage:
 
     @property
     def columns(self) -> set[str]:
-        """Those that can hold a raw row's values."""
+        """The columns that can hold a raw row's values."""
         return {*self.mixed, *(name for path in self.paths for name in path.held)}
 
     @property

@@ -58,7 +58,7 @@ class SelectLineage:
         )
 
     def _is_joined(self) -> bool:
-        """By an inner join, or by a subquery in WHERE."""
+        """Whether other rows need a partner among the raw rows, by an inner join or by a subquery in WHERE."""
         tables = [alias for alias, s in sources(self._select).items() if relation_of(s) or branches(s)]
         inner = {alias for alias in tables if not self._is_outer(alias)}
         where = self._select.args.get("where")

@@ -23,7 +23,7 @@ def stored_table(source: exp.Expr, stored: Mapping[Relation, Node]) -> Node | No
 
 
 def sources(select: exp.Select) -> dict[str, exp.Expr]:
-    """By alias, with the driving one first."""
+    """Gives the tables and subqueries that a SELECT reads, by alias, with the driving one first."""
     clauses = [select.args.get("from_"), *(select.args.get("joins") or [])]
     return {clause.this.alias_or_name: clause.this for clause in clauses if clause}
 

@@ -9,7 +9,7 @@ from rowcall.core.attention import Attention, HasAttention
 from rowcall.core.names import DELETED, ENRICHED
 from rowcall.core.relation import Relation
 from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses
-from rowcall.lakehouse.survey import Survey
+from rowcall.lakehouse.scan import Survey
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, last_build, read_nodes, read_pipelines
 from rowcall.ledger.lakehouse import read_outage

@@ -32,7 +32,7 @@ class Production:
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
 
     def named(self, relation: Relation) -> Relation:
-        """As a sandbox knows it."""
+        """Gives the name under which a sandbox reads a relation of production."""
         return Relation(relation.schema, relation.name, relation.database or self.database)
 
 

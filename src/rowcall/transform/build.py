@@ -10,8 +10,8 @@ from rowcall.core.errors import SettingsError
 from rowcall.core.garbage_collection import reduce_gc
 from rowcall.dbt_project.layer import LayerRunner, run_layer
 from rowcall.dbt_project.project import DbtProject
+from rowcall.dbt_project.reading import selected
 from rowcall.dbt_project.run_hooks import as_one_run
-from rowcall.dbt_project.selection import selected
 from rowcall.enrich.table import shape_enriched_tables
 from rowcall.ledger.builds import read_nodes, read_pipelines
 from rowcall.ledger.commands import record_command
@@ -19,10 +19,9 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.publishing.readers import update_readers_file
 from rowcall.publishing.state import State
 from rowcall.sources.kinds import KINDS
-from rowcall.transform.lost_rows import accept_losses
 from rowcall.transform.older_code import Code
 from rowcall.transform.override import standing_failures
-from rowcall.transform.report import BuildReport, PipelineResult, standing_notes
+from rowcall.transform.report import BuildReport, PipelineResult, accept_losses, standing_notes
 from rowcall.transform.takeover import is_taken_over, require_own_ledger, take_over_again
 from rowcall.transform.up_to_date import is_up_to_date, mark_out_of_date, mark_up_to_date
 from rowcall.warehouse.interface import Session

@@ -16,7 +16,7 @@ from rowcall.dbt_project.reading import parse_graph
 from rowcall.dbt_project.relocation import Relocation
 from rowcall.dbt_project.run_hooks import When, fire_hooks, has_hooks, without_run_hooks
 from rowcall.dbt_project.sql_names import SqlNames
-from rowcall.transform.failures import blocked_nodes
+from rowcall.transform.holds import blocked_nodes
 from rowcall.warehouse.interface import Session, Warehouse
 
 _NOT_RUN = NodeResult("failed", "dbt did not run it, though it was selected")

@@ -15,7 +15,7 @@ from rowcall.ledger.findings import Finding
 from rowcall.ledger.state import tick
 from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.failing_rows import keep_failing_rows
-from rowcall.transform.failures import blocked_nodes
+from rowcall.transform.holds import blocked_nodes
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Work:
 
     due: set[str]
     states: Mapping[str, NodeState]
-    """Of every node that runs, as the build starts."""
+    """The state of every node that runs, as the build starts."""
     fingerprints: Mapping[str, str] = field(default_factory=dict)
     refreshed: Collection[str] = ()
     """The nodes that start anew, unless they forbid it."""

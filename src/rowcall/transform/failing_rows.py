@@ -43,7 +43,7 @@ def keep_failing_rows(
 
 
 def _failure(session: DbtSession, test: Node, model: str, result: NodeResult) -> Failure | None:
-    """None for a test that ended in an error."""
+    """Reads the rows that fail a test. Gives None for a test that ended in an error."""
     if not (failed := result.failed_test):
         return None
     if failed.sql is None:

@@ -65,7 +65,7 @@ class _Planner:
         self.last = ledger.baseline(node.relation)
 
     def plan(self) -> Forgetting | None:
-        """None if it has not seen the rows."""
+        """Gives None if the node has not seen the rows."""
         last = self.last
         if not (last and last.rows) or last.kept_at < self.since:
             return None

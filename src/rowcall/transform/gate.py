@@ -12,8 +12,7 @@ from rowcall.ledger.findings import Finding
 from rowcall.ledger.publications import Address
 from rowcall.publishing.plan import NewVersion, Plan, Promotion
 from rowcall.publishing.state import State
-from rowcall.transform.failures import find_blockers
-from rowcall.transform.holds import Hold, own_holds, with_views
+from rowcall.transform.holds import Hold, find_blockers, own_holds, with_views
 from rowcall.transform.override import Override
 from rowcall.transform.restore import change_by_hand, plan_restoring
 
@@ -24,7 +23,7 @@ class Built:
 
     due: Collection[str]
     states: Mapping[str, NodeState]
-    """Of every node that runs, after dbt."""
+    """The state of every node that runs, after dbt."""
     states_before: Mapping[str, NodeState] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
     waiting: Collection[str] = ()

@@ -9,7 +9,7 @@ from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.pauses import paused
-from rowcall.transform.failures import find_blockers
+from rowcall.transform.holds import find_blockers
 from rowcall.warehouse.interface import Session
 
 

@@ -12,7 +12,7 @@ _NOUNS = {"incremental": "incremental model", "external": "external model"}
 
 
 def describe_gate(project: Project) -> list[str]:
-    """It needs no connection to the warehouse."""
+    """Gives the lines to print. It needs no connection to the warehouse."""
     graph = parse(project, DbtProject.of(project), open_warehouse(project))
     lines = []
     for name, nodes in graph.pipelines().items():

@@ -1,12 +1,14 @@
-"""What a build did."""
+"""What a build did, and the notices that it passes on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from rowcall.core.attention import Attention
 from rowcall.core.errors import Message, unredacted
+from rowcall.dbt_project.graph import Graph
 from rowcall.ledger.builds import PipelineStatus
 from rowcall.ledger.findings import Finding
-from rowcall.ledger.notices import read_notices
+from rowcall.ledger.notices import MAY_LACK_ROWS, UPGRADE, clear_notice, read_notices
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.publications import left_behind
 from rowcall.warehouse.interface import Session
@@ -62,3 +64,25 @@ class BuildReport:
 
 def standing_notes(db: Session) -> tuple[str, ...]:
     return (*map(str, paused(db, "pipeline").values()), *left_behind(db), *read_notices(db).values())
+
+
+def take_notices(db: Session, graph: Graph, refreshed: Collection[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Gives the first build after an upgrade what that did, and each model that may have lost rows before it.
+
+    Such a model needs attention until it is built anew or taken over as it is.
+    """
+    notices, losses = read_notices(db), []
+    for subject in (subject for subject in notices if subject.startswith(MAY_LACK_ROWS)):
+        if (id := subject.removeprefix(MAY_LACK_ROWS)) in refreshed or id not in graph.nodes:
+            clear_notice(db, subject)
+        else:
+            losses.append(notices[subject])
+    if UPGRADE not in notices:
+        return (), ()
+    clear_notice(db, UPGRADE)
+    return (notices[UPGRADE],), tuple(losses)
+
+
+def accept_losses(db: Session) -> None:
+    for subject in (subject for subject in read_notices(db) if subject.startswith(MAY_LACK_ROWS)):
+        clear_notice(db, subject)

@@ -28,10 +28,9 @@ from rowcall.transform.execution import Execution, Work, count_passed_tests, exe
 from rowcall.transform.gate import Built, Verdict, as_published, decide, entries_of
 from rowcall.transform.holds import Hold
 from rowcall.transform.hooks import end_run, is_run_open, run_post_hooks, start_run
-from rowcall.transform.lost_rows import take_notices
 from rowcall.transform.override import Override
 from rowcall.transform.pipelines import find_causes, record_pipelines
-from rowcall.transform.report import BuildReport, standing_notes
+from rowcall.transform.report import BuildReport, standing_notes, take_notices
 from rowcall.transform.restore import plan_preparation, plan_republishing, plan_restoring
 from rowcall.transform.row_wise import note_code
 from rowcall.transform.schedule import Schedule, find_due

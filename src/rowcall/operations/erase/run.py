@@ -44,7 +44,7 @@ class Preview:
 
 @dataclass
 class Record:
-    """It holds no row value."""
+    """What an erasure did. It holds no row value."""
 
     done: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)

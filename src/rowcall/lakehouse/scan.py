@@ -1,6 +1,6 @@
 """Which tables of the warehouse belong in the lakehouse, and which of them have changed since they were written."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rowcall.core.digest import digest
@@ -9,7 +9,7 @@ from rowcall.core.relation import Relation
 from rowcall.lakehouse.names import folder_of
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.lakehouse import DeltaEntry, read_entries, requested_purge
-from rowcall.ledger.publications import read_addresses
+from rowcall.ledger.publications import Address, read_addresses
 from rowcall.ledger.tables import external_tables, read_tables
 from rowcall.publishing.checksums import Checksums
 from rowcall.warehouse.interface import Session
@@ -36,13 +36,25 @@ class Table:
         return self.mark != self.entry.mark or self.needs_purge or bool(self.entry.problem)
 
 
-class Survey:
+@dataclass
+class Scan:
     """It reads the ledger and the catalog, and no table until `obstacle` is asked."""
 
-    def __init__(self, db: Session, url: str) -> None:
+    purge: str | None
+    _addresses: dict[Relation, Address]
+    _checksums: Checksums
+    tables: dict[Relation, Table] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    """The addresses for whose rows no publication vouches."""
+
+    @classmethod
+    def of(cls, db: Session, url: str) -> "Scan":
         entries = {Relation.parse(entry.relation): entry for entry in read_entries(db) if entry.url == url}
-        self.purge = requested_purge(db)
-        self._addresses, self._checksums = read_addresses(db), Checksums.of(db, {table.database for table in entries})
+        scan = cls(requested_purge(db), read_addresses(db), Checksums.of(db, {table.database for table in entries}))
+        scan._find_tables(db, url, entries)
+        return scan
+
+    def _find_tables(self, db: Session, url: str, entries: dict[Relation, DeltaEntry]) -> None:
         catalog, models, sources = self._checksums.catalog, read_models(db).values(), read_tables(db)
         raw = {table for table in sources.keys() - external_tables(db) if table.schema != ENRICHED}
         snapshots = {model.table for model in models if model.kind == "snapshot" and not model.pipeline}
@@ -57,8 +69,6 @@ class Survey:
         built = {table: shown for table, shown in built.items() if table not in left_behind}
         others = {*sources, *(self._addresses.keys() - left_behind), *(m.table for m in models if m.kind != "source")}
         self.left_out = sorted(map(str, (self._addresses.keys() & catalog.keys()) - built.keys() - left_behind))
-        """Addresses for whose rows no publication vouches."""
-        self.tables: dict[Relation, Table] = {}
         taken = {entry.folder for entry in entries.values()}
         for table in sorted({*(raw & catalog.keys()), *built, *entries}, key=_plain_names_first):
             if not (entry := entries.get(table)):
