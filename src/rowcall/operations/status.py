@@ -9,7 +9,7 @@ from rowcall.core.attention import Attention, HasAttention
 from rowcall.core.names import DELETED, ENRICHED
 from rowcall.core.relation import Relation
 from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses
-from rowcall.lakehouse.scan import Survey
+from rowcall.lakehouse.scan import Scan
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, last_build, read_nodes, read_pipelines
 from rowcall.ledger.lakehouse import read_outage
@@ -134,13 +134,13 @@ def _overdue(table: str) -> Attention:
 
 
 def _lakehouse(db: Session, url: str) -> LakehouseStatus:
-    survey, outage = Survey(db, url), read_outage(db)
-    entries = [table.entry for table in survey.tables.values()]
+    scan, outage = Scan.of(db, url), read_outage(db)
+    entries = [table.entry for table in scan.tables.values()]
     return LakehouseStatus(
         url=url,
-        tables=sum(table.kind != "gone" for table in survey.tables.values()),
-        behind=[table.entry.relation for table in survey.tables.values() if table.is_due],
-        left_out=survey.left_out,
+        tables=sum(table.kind != "gone" for table in scan.tables.values()),
+        behind=[table.entry.relation for table in scan.tables.values() if table.is_due],
+        left_out=scan.left_out,
         written_at=max((entry.written_at for entry in entries if entry.written_at), default=None),
         problems=[
             *([f"The lakehouse cannot be written: {outage}"] if outage else []),
