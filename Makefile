@@ -3,8 +3,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 UV := VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
 AZURITE := azurite@3.35.0
+PYTEST_BY_FILE := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -q
 
-.PHONY: setup demo test test-slow lint lock schema bench chaos soak
+.PHONY: setup demo test test-extended test-slow lint lock schema bench chaos soak
 
 # An installed wheel is compiled. An editable one is not, where PYTHONDONTWRITEBYTECODE is set.
 setup: $(VENV)/.installed
@@ -24,7 +25,10 @@ demo: setup
 
 test: setup
 	@sh scripts/install-services.sh $(VENV) $(AZURITE) browser
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -q -m "not slow" $(ARGS)
+	$(PYTEST_BY_FILE) -m "not extended and not slow" $(ARGS)
+
+test-extended: setup
+	$(PYTEST_BY_FILE) -m "extended and not slow" $(ARGS)
 
 # Sail, which reads the lakehouse in a test, gets an environment of its own.
 $(VENV)/sail/.installed: tests/lakehouse/requirements.lock | $(BIN)/uv

@@ -8,6 +8,7 @@ import typer
 
 from rowcall.cli.app import app
 from rowcall.scaffold.template import template_root
+from tests.support import forks
 
 ROOT = template_root()
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -48,7 +49,14 @@ def test_every_setting_is_documented():
     assert settings - set(re.findall(r"\w+", " ".join(code))) == set()
 
 
-def test_each_guarantee_names_a_test_that_exists():
-    named = re.findall(r"`(\S+\.py)::(\w+)`", (ROOT / "docs" / "guarantees.md").read_text())
+def test_each_guarantee_names_a_test_that_ci_runs():
+    named = set(re.findall(r"`(\S+\.py::\w+)`", (ROOT / "docs" / "guarantees.md").read_text()))
     assert len(named) > 20
-    assert [test for file, test in named if f"def {test}(" not in (ROOT / "tests" / file).read_text()] == []
+    targets = " ".join(re.findall(r"^make (.*)", (ROOT / ".ci" / "run").read_text(), re.MULTILINE)).split()
+    tiers = re.findall(r'^([\w-]+):.*\n(?:\t.*\n)*?\t.* -m "(.*)"', (ROOT / "Makefile").read_text(), re.MULTILINE)
+    in_ci = " or ".join(f"({markers})" for target, markers in tiers if target in targets)
+    assert in_ci
+    files = sorted({f"tests/{test.partition('::')[0]}" for test in named})
+    listed = forks.python("-m", "pytest", "--collect-only", "--assert=plain", "-q", "-m", in_ci, *files, cwd=ROOT)
+    assert listed.returncode == 0, listed.stdout + listed.stderr
+    assert named - set(re.findall(r"^tests/(\S+\.py::\w+)", listed.stdout, re.MULTILINE)) == set()

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.faults import PLANTED, plant
 from tests.support.project import eventually
 
@@ -42,6 +44,7 @@ def test_a_project_that_was_never_built_does_not_pass(project):
     assert "Nothing has been built" in project.cli("audit", exits=1).stderr
 
 
+@pytest.mark.extended
 def test_findings_reach_the_flow_run_without_row_values(project, prefect):
     assert "'lost-client'" in plant(project).cli("build", exits=1).stdout
 

@@ -12,6 +12,8 @@ from rowcall.demo.example import Workspace
 from tests.support.examples import example
 from tests.support.project import DATA, needs_data
 
+pytestmark = pytest.mark.extended
+
 
 def read(path):
     with path.open(encoding="utf-8", newline="") as file:

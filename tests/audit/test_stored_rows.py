@@ -1,5 +1,7 @@
 """Snapshots and incremental models: their keys, their deletes, and their drift from a full refresh."""
 
+import pytest
+
 from rowcall.operations.drift import request_comparison
 from tests.support import forks
 from tests.support.shop import LATER, NEW, ORDERS, RECIPE, Shop, found, incremental
@@ -112,6 +114,7 @@ def test_the_sweep_finds_drift_and_blocks_only_where_a_full_refresh_would_lose_n
     assert found(project.build(full_refresh=True)) == {} and shop.published("late") == [1, 3, 4, 5]
 
 
+@pytest.mark.extended
 def test_the_sweeps_flow_and_the_command_each_ask_for_the_comparison(project, prefect):
     shop = Shop(project, late=incremental(f"select id, day from {ORDERS} {LATER}"))
     shop.deliver("1,5,a")

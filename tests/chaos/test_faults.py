@@ -91,6 +91,7 @@ def test_a_download_that_breaks_or_hangs_loads_nothing_and_may_be_retried(reques
         assert shop.load().rows_loaded == 100_000
 
 
+@pytest.mark.extended
 def test_a_flow_retries_a_passing_fault_by_itself(project, aws, prefect):
     shop = Shop(project, Bucket())
     shop.table()
@@ -113,6 +114,7 @@ def files(tmp_path_factory):
     return base, scenes.outcome(finished)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("kilobytes", [pytest.param(100, marks=pytest.mark.slow), 2000])
 def test_a_full_disk_is_a_message_and_the_next_run_does_the_rest(files, tmp_path, prefect, kilobytes):
     """No file may grow beyond the limit, which is how a full disk looks to a writer."""
@@ -126,6 +128,7 @@ def test_a_full_disk_is_a_message_and_the_next_run_does_the_rest(files, tmp_path
     assert scenes.outcome(project) == files[1]
 
 
+@pytest.mark.extended
 def test_a_prefect_server_that_goes_away_is_a_message_and_the_next_run_does_the_rest(files, tmp_path, prefect):
     project = scenes.copy_of(files[0], tmp_path / "project")
     os.environ["PREFECT_CLIENT_MAX_RETRIES"] = "0"
@@ -141,6 +144,7 @@ def test_a_prefect_server_that_goes_away_is_a_message_and_the_next_run_does_the_
     assert scenes.outcome(project) == files[1]
 
 
+@pytest.mark.extended
 def test_four_runs_at_once_do_the_work_once(files, tmp_path, prefect):
     project = scenes.copy_of(files[0], tmp_path / "project")
     with ThreadPoolExecutor(4) as pool:

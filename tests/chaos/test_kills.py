@@ -1,6 +1,6 @@
 """SIGKILL at seeded moments. After the next run, all is as if nothing had happened.
 
-CHAOS_ROUNDS sets the number of kills. The first five are of loads and builds; then come the commands.
+CHAOS_ROUNDS sets the number of kills. By default there is one of each load, stage of a build and command.
 """
 
 import multiprocessing
@@ -11,6 +11,7 @@ import signal
 import time
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import cycle
 
 import pytest
 
@@ -28,7 +29,10 @@ MOMENTS = {
     "publish": ("build", "Publishing"),
 }
 KINDS = [*MOMENTS, *COMMANDS]
-ROUNDS = [(KINDS[seed % len(KINDS)], seed) for seed in range(int(os.environ.get("CHAOS_ROUNDS", len(MOMENTS))))]
+ROUNDS = [
+    pytest.param(kind, seed, marks=[] if kind in ("file load", "publish") else [pytest.mark.extended])
+    for seed, kind in zip(range(int(os.environ.get("CHAOS_ROUNDS", len(KINDS)))), cycle(KINDS))
+]
 LAYERS = [table for table in scenes.CONTENTS if not table.startswith("rowcall.")]
 
 

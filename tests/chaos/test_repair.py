@@ -61,6 +61,7 @@ def test_snowflake_has_no_file_to_repair(project):
     assert "there is no file to repair" in project.cli("repair", exits=2).stderr
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("where", ["value", "header"])
 def test_metadata_comes_back_exactly_from_its_copy(project, where):
     project.rows("create table t as select 123456789 as n from range(10)")
@@ -74,6 +75,7 @@ def test_metadata_comes_back_exactly_from_its_copy(project, where):
     assert str(backup) in project.value("select outcome from rowcall.commands where command = 'repair'")
 
 
+@pytest.mark.extended
 def test_a_damaged_raw_table_is_read_again_and_history_is_put_back(shop, prefect):
     wanted, history = live(shop), scenes.outcome(shop)["history.snap_items"]
     damage_data(shop, "raw_shop.items", "history.snap_items", "out.items")
@@ -97,6 +99,7 @@ def test_history_that_is_damaged_with_its_kept_version_is_named_as_lost(shop):
     scenes.finish(shop)
 
 
+@pytest.mark.extended
 def test_metadata_with_no_copy_is_not_vouched_for(shop):
     wanted = scenes.outcome(shop)
     shop.rows("create table mine as select 123456789 as n from range(10)")
@@ -110,6 +113,7 @@ def test_metadata_with_no_copy_is_not_vouched_for(shop):
     assert scenes.outcome(shop) == wanted
 
 
+@pytest.mark.extended
 def test_a_ledger_that_is_lost_whole_is_worked_out_anew(shop):
     wanted = scenes.outcome(shop)
     ledger = shop.rows(
@@ -122,6 +126,7 @@ def test_a_ledger_that_is_lost_whole_is_worked_out_anew(shop):
     assert scenes.outcome(shop) == wanted
 
 
+@pytest.mark.extended
 def test_a_postgres_source_is_read_again_through_its_one_slot(postgres_cluster, tmp_path):
     with scenes.on_postgres(postgres_cluster, tmp_path / "shop", with_changes=True) as shop:
         scenes.finish(shop)
@@ -140,6 +145,7 @@ def test_a_postgres_source_is_read_again_through_its_one_slot(postgres_cluster, 
         assert live(shop) == wanted
 
 
+@pytest.mark.extended
 def test_a_damaged_log_loses_its_last_commits_whole_and_says_so(project):
     project.rows("create table t (n int)")
     with duckdb.connect(file_of(project)) as connection:
@@ -156,6 +162,7 @@ def test_a_damaged_log_loses_its_last_commits_whole_and_says_so(project):
     assert (backups(project)[0] / log.name).read_bytes() == damaged
 
 
+@pytest.mark.extended
 def test_a_damaged_index_is_made_anew_and_all_else_is_kept(project):
     project.rows(
         "create sequence ids; create table t (id bigint primary key default nextval('ids'), twice bigint as (id * 2));"
@@ -185,6 +192,7 @@ def test_a_file_that_cannot_be_repaired_is_left_as_it_is(project):
     assert file_of(project).read_bytes() == b"no database" * 2000
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("step", [(salvage, "_copy_tables"), (salvage, "_swap"), (Path, "replace")])
 def test_a_repair_that_is_cut_short_passes_nothing_and_can_be_repeated(project, monkeypatch, step):
     project.rows("create table t as select random() as n from range(200000)")

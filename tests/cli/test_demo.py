@@ -13,6 +13,8 @@ import pytest
 from rowcall.scaffold.template import template_root
 from tests.support.project import DATA, TestProject, needs_data, rowcall
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture
 def wheel(tmp_path):

@@ -15,6 +15,7 @@ import pytest
 from tests.support import forks
 from tests.support.project import eventually
 
+pytestmark = pytest.mark.extended
 SECRET = "row_value_4711"
 SOURCE = "{{ source('leaky', 't') }}"
 VALUE = "{% set v = run_query('select v from ' ~ source('leaky', 't')).rows[0][0] if execute else 'x' %}"

@@ -1,6 +1,9 @@
 """The commands, for a source of files whose url has moved."""
 
+import pytest
 
+
+@pytest.mark.extended
 def test_resync_accepts_the_move_and_status_counts_the_overruled_rows(project, prefect):
     for year in ("2025", "2026"):
         project.write(f"in/{year}/part-0.csv", f"id,v\n0,{year}\n{year},a\n")

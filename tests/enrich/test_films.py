@@ -3,10 +3,13 @@
 import json
 import os
 
+import pytest
+
 from rowcall.demo.films import write_sample
 from tests.support.examples import example
 from tests.support.project import eventually
 
+pytestmark = pytest.mark.extended
 GERMAN = ("Zimmermann", "Pfeiffer")
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.llm import Response, completion, error, ollama
 
+pytestmark = pytest.mark.extended
+
 
 def reasons(notes):
     return dict(notes.rows("select input, reason from rowcall.answers where answer is null"))

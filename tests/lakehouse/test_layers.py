@@ -109,6 +109,7 @@ def test_only_what_has_passed_goes_out_and_rollback_and_erasure_follow(project, 
     assert "up to date" in command(project, "status")
 
 
+@pytest.mark.extended
 def test_erase_names_a_lakehouse_that_it_could_not_clear(project):
     lake = set_up(project, {"landing/1.csv": FILES["landing/1.csv"]})
     away = lake.root.rename(project.root.parent / "away")

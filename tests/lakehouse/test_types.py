@@ -96,6 +96,7 @@ def test_a_table_of_many_columns(lake, change):
     assert lake.rows("raw_x.t") == [tuple(range(1100))]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("kind", ALIKE)
 def test_a_change_between_values_that_hash_alike_is_written(lake, change, kind):
     change(f"create table {{t}} (v {kind})")

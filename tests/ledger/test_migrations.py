@@ -30,7 +30,9 @@ def test_the_steps_are_in_order():
     assert list(MIGRATIONS) == sorted(MIGRATIONS)
 
 
-@pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=pytest.mark.snowflake)])
+@pytest.mark.parametrize(
+    "kind", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.extended])]
+)
 def test_a_migration_that_is_cut_off_again_and_again_ends_as_a_new_ledger(kind, released, project, request):
     if kind == "snowflake":
         request.getfixturevalue("snowflake").use(project)

@@ -9,6 +9,7 @@ from rowcall.sources.postgres.sync import sync_source
 from tests.support.llm import model_server
 from tests.support.postgres import Backup, new_database, sync
 
+pytestmark = pytest.mark.extended
 RUN = """
 from rowcall.config.read import read_project
 from rowcall.enrich.run import run_enrichment

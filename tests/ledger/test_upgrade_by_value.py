@@ -10,6 +10,7 @@ from tests.support.lakehouse import Lake
 from tests.support.orders import CORRECT, FILL, LARGE, PAY, SPOIL, TABLE, Team
 from tests.support.project import TestProject
 
+pytestmark = pytest.mark.extended
 ORDERS, RAW = "from orders order by order_no", "from raw.orders order by order_no"
 STEPS = """
 from rowcall.config.read import read_project

@@ -155,6 +155,7 @@ def test_readers_of_a_paused_pipeline_lose_the_rows_and_get_nothing_new(shop):
     assert shop.table("rowcall.quarantine", "line") == [(4,), (5,)]
 
 
+@pytest.mark.extended
 def test_what_lineage_cannot_follow_is_rebuilt_dropped_or_named(tmp_path):
     hidden = f"select country, upper(min(name)) as shout from {CUSTOMERS} group by 1"
     new_only = "{% if is_incremental() %} having false {% endif %}"
@@ -408,6 +409,7 @@ def test_a_key_in_postgres_that_goes_to_somebody_else_is_synced_with_its_history
     assert not verify(shop.settings, "shop").failures
 
 
+@pytest.mark.extended
 @pytest.mark.snowflake
 def test_on_snowflake_it_says_how_long_the_rows_can_be_restored(tmp_path, snowflake):
     shop = snowflake.use(Shop(tmp_path / "project")).set_up({})

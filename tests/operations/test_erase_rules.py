@@ -70,6 +70,7 @@ class People(TestProject):
             return CliRunner().invoke(app, arguments)
 
 
+@pytest.mark.extended
 def test_no_rollback_brings_back_a_person_whose_file_was_unloaded(tmp_path):
     people = People(tmp_path, contacts=f"select id, name from {C} where not _fivetran_deleted")
     people.put("c1.csv", "id,email,name\n1,bo@example.com,Bo Berg\n")
@@ -81,6 +82,7 @@ def test_no_rollback_brings_back_a_person_whose_file_was_unloaded(tmp_path):
     assert people.table("m.contacts") == [("1", "Bo Berg")]
 
 
+@pytest.mark.extended
 def test_a_stranger_with_the_same_values_stays_and_a_stored_sum_is_named_until_it_is_built_anew(tmp_path):
     both = f"select id, country, _fivetran_synced from {C} union all select id, country, _fivetran_synced from {V}"
     late = "{% if is_incremental() %} where day > (select max(day) from {{ this }}) {% endif %}"
@@ -107,6 +109,7 @@ def test_a_stranger_with_the_same_values_stays_and_a_stored_sum_is_named_until_i
     assert (people.table("m.daily"), people.table("m.visits")) == ([("1", 20)], [(1,)])
 
 
+@pytest.mark.extended
 def test_the_next_guest_in_the_room_loads_and_her_old_rows_stay_out(tmp_path):
     people = People(tmp_path, key=("room", "night"))
     people.put("c1.csv", "room,night,email\n1,x,ann@old.example\n2,x,bo@example.com\n")
@@ -144,6 +147,7 @@ def test_the_guest_before_her_stays_in_every_history_and_is_named(tmp_path):
     assert people.rows("from rowcall.commands where command = 'erase s.c --accept'")
 
 
+@pytest.mark.extended
 def test_a_guest_before_her_who_gave_no_address_stays(tmp_path):
     people = People(tmp_path, key=("room",), history=True)
     people.put("c1.csv", "room,email,name\n1,,Zed Zimmer\n")
@@ -152,6 +156,7 @@ def test_a_guest_before_her_who_gave_no_address_stays(tmp_path):
     assert people.table("raw_s.c__history", "name") == [("Zed Zimmer",)]
 
 
+@pytest.mark.extended
 def test_keys_that_a_model_makes_the_same_are_left_and_named(tmp_path):
     people = People(tmp_path, log=f"{INCREMENTAL} select lower(id) as id, name, _fivetran_synced from {C} {NEWER}")
     people.put("c.csv", f"id,email,name\naB,{ANN},Ann\nAb,bo@example.com,Bo\n")
@@ -159,6 +164,7 @@ def test_keys_that_a_model_makes_the_same_are_left_and_named(tmp_path):
     assert people.table("m.log", "name") == [("Ann",), ("Bo",)]
 
 
+@pytest.mark.extended
 def test_an_address_or_a_name_is_the_same_in_any_letter_case_and_an_id_is_not(tmp_path):
     people = People(tmp_path)
     people.put("c1.csv", "id,email,name\naB3,x,x\nAb3,y,y\n1,ANN@example.com,z\n2,z,Bo Berg\n")
@@ -170,6 +176,7 @@ def test_an_address_or_a_name_is_the_same_in_any_letter_case_and_an_id_is_not(tm
     assert "loaded 1 row" in report.warnings[0]
 
 
+@pytest.mark.extended
 def test_a_model_that_names_a_table_outright_loses_the_person_or_is_named(tmp_path):
     people = People(
         tmp_path,
@@ -185,6 +192,7 @@ def test_a_model_that_names_a_table_outright_loses_the_person_or_is_named(tmp_pa
     assert [len(people.table(f"m.{name}")) for name in ("named", "logged", "in_a_text", "of_address")] == [1] * 4
 
 
+@pytest.mark.extended
 def test_a_table_that_only_her_other_values_gave_away_stays_named(tmp_path):
     people = People(tmp_path)
     people.put("c.csv", f"id,email,name\n1,{ANN},Annabel Quist\n")
@@ -213,6 +221,7 @@ def test_an_erasure_that_is_cut_off_needs_attention_until_it_is_run_again(tmp_pa
     assert (people.erase().left, people.attention(), lake.holding(ANN)) == ([], [], [])
 
 
+@pytest.mark.extended
 def test_the_preview_says_that_an_inner_join_takes_other_rows_along(tmp_path):
     people = People(
         tmp_path,
@@ -225,6 +234,7 @@ def test_the_preview_says_that_an_inner_join_takes_other_rows_along(tmp_path):
     assert "Other rows go too, no matter whose they are: served can keep a row only while an inner join" in output
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", seeds(4))
 def test_of_large_tables_exactly_her_rows_go_and_no_version_is_made_whole(tmp_path, monkeypatch, seed):
     """Dated keys, the same values in many rows, NULL beside empty text, and a key of hers that is then used again."""

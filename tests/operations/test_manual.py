@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 from tests.support.manual import run_page
 from tests.support.project import TestProject
+
+pytestmark = pytest.mark.extended
 
 
 def test_the_page_takes_back_a_wrong_file_and_overrules_a_test(prefect, tmp_path):

@@ -3,8 +3,12 @@
 import os
 import re
 
+import pytest
+
 from tests.support.manual import run_page
 from tests.support.project import TestProject
+
+pytestmark = pytest.mark.extended
 
 
 def test_the_page_leads_from_an_edit_to_a_merged_pull_request(prefect, tmp_path):

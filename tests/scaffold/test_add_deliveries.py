@@ -17,6 +17,7 @@ def stated(table):
     return {name: getattr(table, name) for name in table.model_fields_set - {"files", "columns"}}
 
 
+@pytest.mark.extended
 def test_each_delivery_loads_under_what_is_proposed(project):
     files = {name: content for name, (content, _) in UNCLEAR.items()} | PLAIN
     folders = {name: "in_" + "".join(chr(97 + int(digit)) for digit in f"{n:02}") for n, name in enumerate(files)}

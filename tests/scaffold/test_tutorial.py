@@ -4,10 +4,14 @@ import os
 import re
 import shutil
 
+import pytest
+
 from rowcall.sandbox.run import run_sandbox
 from tests.support.manual import run_page
 from tests.support.project import TestProject
 from tests.support.stores import Bucket
+
+pytestmark = pytest.mark.extended
 
 
 def test_the_tutorial_works_for_a_bucket_and_for_postgres(aws, postgres, prefect, tmp_path):
@@ -19,7 +23,7 @@ def test_the_tutorial_works_for_a_bucket_and_for_postgres(aws, postgres, prefect
         insert into users values (1, 'Al', 'hash-4711', '2024-01-31');
         create table "Order" ("Group" text, api_key text); insert into "Order" values ('a', 'key-4711')"""
     )
-    done = run_page("your-own-data.md", tmp_path, EXPORTS=bucket.url, DATABASE_URL=postgres.url)
+    done = run_page("your-own-data.md", tmp_path, as_installed=True, EXPORTS=bucket.url, DATABASE_URL=postgres.url)
 
     project = TestProject(tmp_path / "acme")
     assert project.rows("select order_id, total from staging.stg_shop__orders order by 1") == [(1, 10.5), (2, 4)]

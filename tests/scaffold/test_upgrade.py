@@ -40,6 +40,7 @@ def tables(project):
         return {str(r): db.rows(f"select * from {r} order by all") for r in db.relations() if r.schema != "rowcall"}
 
 
+@pytest.mark.extended
 def test_a_project_with_data_is_told_to_upgrade_and_then_runs_with_its_tables_unchanged(old, released, prefect):
     old.write("landing/orders_1.csv", "order_id,total\n1,5\n2,7\n")
     released.python(ADD, old.root)
@@ -71,6 +72,7 @@ def test_a_project_with_data_is_told_to_upgrade_and_then_runs_with_its_tables_un
     assert old.value("select total from sales.totals") == 13
 
 
+@pytest.mark.extended
 def test_an_edited_file_is_kept_and_shown_until_it_works(old, prefect):
     flow, macro = old.root / "flows/transform.py", old.root / "dbt/macros/incremental.sql"
     old.write("flows/transform.py", edited := flow.read_text() + "# mine\n")

@@ -48,8 +48,8 @@ def kill(tether):
         os.kill(pid, 9)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("with_outages", [False, True])
+@pytest.mark.extended
+@pytest.mark.parametrize("with_outages", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_marts_end_up_right_whatever_befalls_notifications_the_listener_and_the_server(
     project, aws, webhook, tmp_path, with_outages
 ):
@@ -75,6 +75,8 @@ def test_marts_end_up_right_whatever_befalls_notifications_the_listener_and_the_
             return stack.enter_context(child(command, tmp_path / f"{name}.log", cwd=project.root))
 
         port = free_port()
+        for name in ("REGISTER_BLOCKS_ON_START", "MEMOIZE_BLOCK_AUTO_REGISTRATION"):  # This server starts as a user's.
+            del os.environ[f"PREFECT_SERVER_{name}"]
         server = stack.enter_context(local_server(tmp_path / "prefect", port))
         os.environ.update(PREFECT_API_URL=server.url, PREFECT_WORKER_QUERY_SECONDS="1")
         api = stack.enter_context(httpx.Client(base_url=server.url, timeout=60, trust_env=False))

@@ -58,6 +58,7 @@ def descendants(pid):
     return found - {pid}
 
 
+@pytest.mark.extended
 def test_a_put_a_drop_and_a_commit_each_reach_a_mart_and_a_burst_causes_few_runs(project, aws, azure, postgres, serve):
     (bucket, queue), container = notifying_bucket(), Container()
     events = QueueClient.from_connection_string(os.environ["AZURE_STORAGE_CONNECTION_STRING"], container.name)

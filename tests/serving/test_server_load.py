@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from urllib.parse import urlsplit
 
+import pytest
 import yaml
 from prefect.utilities.schema_tools.hydration import HydrationContext, hydrate
 
@@ -42,6 +43,7 @@ def counting(url):
         relay.shutdown()
 
 
+@pytest.mark.extended
 def test_an_idle_serve_makes_under_100_requests_a_minute_of_a_configured_server(project, prefect_url, tmp_path):
     """A slow machine can only lower the count, so nothing here needs to be quick."""
     project.configure(targets={"idle": {"warehouse": {"type": "duckdb"}}})
@@ -57,11 +59,13 @@ def test_an_idle_serve_makes_under_100_requests_a_minute_of_a_configured_server(
         eventually(is_within_the_limit, 60)
 
 
+@pytest.mark.extended
 def test_the_local_server_and_that_of_compose_prune_flow_runs(prefect):
     assert "flow_runs" in prefect.get("/admin/settings").json()["server"]["services"]["db_vacuum"]["enabled"]
     assert compose_services()["server"]["environment"][PRUNED] == "events,flow_runs"
 
 
+@pytest.mark.extended
 def test_the_oldest_runs_go_until_the_history_fits_and_failures_stay(prefect, prefect_home, tmp_path):
     flow = prefect.post("/flows/", json={"name": "pruned"}).json()["id"]
     for number in range(45):

@@ -7,6 +7,8 @@ from rowcall.serving.server import is_healthy, server_lock
 from rowcall.serving.standby import local_api, replacing_standby, running_standby
 from tests.support.project import eventually
 
+pytestmark = pytest.mark.extended
+
 
 def test_commands_share_a_server_that_ends_by_itself_once_none_uses_it(project, monkeypatch):
     monkeypatch.setenv("ROWCALL_STANDBY_SECONDS", "2")

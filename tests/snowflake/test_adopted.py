@@ -38,7 +38,7 @@ FILES = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_it_keeps_its_addresses_history_and_grants_and_a_failing_row_reaches_no_reader(snowflake, tmp_path):
     two = snowflake.add_database("two")
     profile = {"shop": {"target": "prod", "outputs": {"prod": snowflake.settings | {"schema": "analytics"}}}}

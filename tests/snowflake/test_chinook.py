@@ -10,7 +10,7 @@ from tests.support.chinook import check_first_build, check_history, check_two_pr
 from tests.support.postgres import postgres, postgres_cluster, sync  # noqa: F401
 from tests.support.project import TestProject
 
-pytestmark = pytest.mark.snowflake
+pytestmark = [pytest.mark.snowflake, pytest.mark.extended]
 
 
 @pytest.mark.slow

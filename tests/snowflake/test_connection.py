@@ -27,6 +27,7 @@ def ledger(shop):
     return shop.project.rows("select file from rowcall.files"), shop.quarantine(), shop.live("id")
 
 
+@pytest.mark.extended
 def test_a_block_signs_in_the_flows_and_dbt_and_queries_name_their_flow_run(shop, snowflake, prefect):
     project = shop.project
     snowflake.trust(write_key(project.root / "key.p8", "s3cret"))
@@ -133,6 +134,7 @@ def test_check_names_the_grant_that_is_missing(project, snowflake):
     assert "grant usage on warehouse ROWCALL_WH to role ROWCALL;" in project.warehouse.check()[0]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("statement", ["^copy into", '^insert into "ROWCALL"."FILES"', "^commit"])
 def test_a_dropped_connection_loads_nothing_and_the_next_run_loads_all(shop, snowflake, statement):
     before = ledger(shop)

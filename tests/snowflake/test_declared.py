@@ -8,7 +8,7 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.warehouse.interface import Placement
 
-pytestmark = pytest.mark.snowflake
+pytestmark = [pytest.mark.snowflake, pytest.mark.extended]
 
 WORK = "rowcall_work_shop"
 MASK = "alter {} modify column email set masking policy policies.email"

@@ -121,6 +121,7 @@ def test_only_clean_files_go_direct_and_the_result_is_the_same(twins):
     )
 
 
+@pytest.mark.extended
 def test_a_delivery_that_needs_the_readers_care_goes_to_the_worker(twins):
     head, body = "sku,part,mass\n", "7,washer,1.5\n8,rivet,2.5\n"
     careful = {
@@ -144,6 +145,7 @@ def test_a_delivery_that_needs_the_readers_care_goes_to_the_worker(twins):
     assert twins.load(careful | plain) == set(careful)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "setting", [{"header": False}, {"footer_lines": 1}, {"quote": "none"}, {"escape": "backslash"}]
 )
@@ -166,6 +168,7 @@ def test_no_mix_of_quotes_and_digits_is_read_differently(twins):
     assert 10 < len(twins.load(files)) < 60
 
 
+@pytest.mark.extended
 def test_an_overwritten_file_is_neither_skipped_nor_doubled(tmp_path, snowflake, azure):
     twins = Twins(tmp_path, snowflake, Container())
     twins.table(files="day={day}/*.csv", columns={"day": "date"})
@@ -177,6 +180,7 @@ def test_an_overwritten_file_is_neither_skipped_nor_doubled(tmp_path, snowflake,
     ]
 
 
+@pytest.mark.extended
 def test_merge_takes_the_newest_row_whichever_path_brought_it(twins):
     twins.table(key=["id"], order_by="path", max_bad_rows=0.5, repeated_keys="last")
     files = {"1.csv": "id,v\na,1\nb,1\n\n", "2.csv": "id,v\na,2\na,3\nc,2\n", "3.csv": "id,v\nc,4\n\u00a0,4\n"}
@@ -184,6 +188,7 @@ def test_merge_takes_the_newest_row_whichever_path_brought_it(twins):
     assert twins.remote.rows("select id, v from raw_shop.t order by id") == [("a", "3"), ("b", "1"), ("c", "4")]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("key", [["id"], pytest.param([], marks=pytest.mark.slow)])
 def test_replace_deletes_what_the_newest_file_lacks_within_its_limit(twins, key):
     twins.table(mode="replace", key=key, order_by="path", columns={"id": "integer"})
@@ -193,6 +198,7 @@ def test_replace_deletes_what_the_newest_file_lacks_within_its_limit(twins, key)
     assert "max_deleted_rows" in twins.report.failures[0]
 
 
+@pytest.mark.extended
 def test_a_file_overwritten_during_the_copy_is_read_again(twins):
     twins.table()
     store = twins.store()
@@ -207,6 +213,7 @@ def test_a_file_overwritten_during_the_copy_is_read_again(twins):
     assert twins.remote.rows("select v from raw_shop.t") == [("new",)]
 
 
+@pytest.mark.extended
 def test_a_stage_that_is_missing_or_points_elsewhere_is_reported_and_not_used(twins, snowflake):
     twins.table(stage="stages.missing")
     assert twins.load({"a.csv": "id,v\n1,a\n"}) == {"a.csv"}

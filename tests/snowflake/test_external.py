@@ -8,7 +8,7 @@ from rowcall.operations.check import run_checks
 from rowcall.operations.status import read_status
 from rowcall.sources import external
 
-pytestmark = pytest.mark.snowflake
+pytestmark = [pytest.mark.snowflake, pytest.mark.extended]
 
 ROW = 'select 1 as id, false as "_fivetran_deleted"'
 

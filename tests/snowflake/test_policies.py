@@ -112,6 +112,7 @@ def test_a_publication_keeps_policies_and_tags_and_never_shows_clear_text(accoun
     assert account.db.rows("select email from shop.people order by id") == [("ada@new",), ("bob@new",)]
 
 
+@pytest.mark.extended
 def test_every_kind_of_policy_is_kept_with_the_columns_that_it_reads(account):
     account.policies()
     kinds = {"masking": "(v varchar, n number)", "projection": "()", "aggregation": "()", "join": "()"}
@@ -136,6 +137,7 @@ def test_every_kind_of_policy_is_kept_with_the_columns_that_it_reads(account):
     account.held_back("aggregation policy .*P, which Rowcall cannot set")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("statement", "skip"), [("add row access", 0), ("swap with", 0), ("swap with", 1)])
 def test_a_publication_that_is_cut_off_shows_no_clear_text(account, statement, skip):
     account.policies()
@@ -150,6 +152,7 @@ def test_a_publication_that_is_cut_off_shows_no_clear_text(account, statement, s
     assert (seen, account.read()) == ({"***"}, ["***"])
 
 
+@pytest.mark.extended
 def test_a_policy_that_is_set_while_the_stand_in_stands_outlives_it(account):
     account.policies(granted=False)
     account.db.ddl(f"create table marts.others as {PEOPLE}")
@@ -167,6 +170,7 @@ def test_a_policy_that_is_set_while_the_stand_in_stands_outlives_it(account):
     assert account.read() == account.read("select email from shop.others") == ["***"] * 2
 
 
+@pytest.mark.extended
 def test_a_policy_that_is_set_just_before_the_swap_back_is_not_lost(account):
     account.policies()
     swaps, execute = [], account.db.execute
@@ -182,6 +186,7 @@ def test_a_policy_that_is_set_just_before_the_swap_back_is_not_lost(account):
     assert account.read() == ["***"] * 2
 
 
+@pytest.mark.extended
 def test_a_users_own_table_in_the_published_schema_stays_whatever_its_name_and_policy(account):
     account.policies(granted=False)
     account.db.ddl(f'create table shop."Notes" as {PEOPLE}')
@@ -191,6 +196,7 @@ def test_a_users_own_table_in_the_published_schema_stays_whatever_its_name_and_p
     assert (account.read(), account.read('select email from shop."Notes"')) == (["ada@new", "bob@new"], ["***"] * 2)
 
 
+@pytest.mark.extended
 def test_a_policy_that_the_role_cannot_see_holds_the_publication_back_until_it_is_granted(account):
     account.policies(granted=False)
     account.administer(MASK.format("shop.people"), FILTER.format("shop.people"))
@@ -208,6 +214,7 @@ def test_a_policy_that_the_role_cannot_see_holds_the_publication_back_until_it_i
     assert account.read() == ["***"] and "POLICIES.TEAM='sales'" in account.attached("shop.people")
 
 
+@pytest.mark.extended
 def test_a_protected_column_or_table_that_is_renamed_or_retyped_is_held_back(account):
     account.policies()
     account.administer(MASK.format("shop.people"), FILTER.format("shop.people"))
@@ -222,6 +229,7 @@ def test_a_protected_column_or_table_that_is_renamed_or_retyped_is_held_back(acc
     )
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "statement", [TAG_COLUMN.format("shop.people"), "alter schema shop set tag policies.pii = 'x'"]
 )
@@ -242,6 +250,7 @@ def test_a_new_type_is_published_only_where_the_tag_masks_it_too(account, statem
     assert seen == {"***", 0}
 
 
+@pytest.mark.extended
 def test_a_mart_may_bring_the_same_policy_and_no_other(account):
     account.policies()
     account.administer(MASK.format("shop.people"), MASK.format("marts.people"))
@@ -255,6 +264,7 @@ def test_a_mart_may_bring_the_same_policy_and_no_other(account):
     account.held_back("has the masking policy .*EMAIL on email, and its new table has the masking policy .*WEAK")
 
 
+@pytest.mark.extended
 def test_a_policy_that_lives_in_the_published_schema_is_held_back(account):
     account.administer(
         "create masking policy shop.email as (v varchar) returns varchar -> '***'",
@@ -264,6 +274,7 @@ def test_a_policy_that_lives_in_the_published_schema_is_held_back(account):
     account.held_back("masking policy EMAIL of shop.people lives in the published schema")
 
 
+@pytest.mark.extended
 def test_a_view_is_not_published_with_what_a_policy_hides_from_rowcall(account):
     account.policies("false")
     account.db.ddl("create view raw_crm.staged as select * from raw_crm.people")
@@ -284,6 +295,7 @@ def test_a_view_is_not_published_with_what_a_policy_hides_from_rowcall(account):
     assert account.read() == ["ada@x", "bob@x"]
 
 
+@pytest.mark.extended
 def test_a_rebuild_keeps_policies_tags_and_grants_and_protects_a_kept_column(account):
     account.policies()
     account.administer(
@@ -303,6 +315,7 @@ def test_a_rebuild_keeps_policies_tags_and_grants_and_protects_a_kept_column(acc
     assert not [table for table in account.db.relations() if table.name.startswith(("draft", "scratch"))]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("statement", "undo"),
     [
@@ -322,6 +335,7 @@ def test_a_rebuild_never_stores_what_a_policy_shows_in_place_of_the_rows(account
     assert account.db.rows(f"select * from {RAW} order by id") == [(1, "ada@x", "eu"), (2, "bob@x", "us")]
 
 
+@pytest.mark.extended
 def test_a_tag_on_the_database_stops_a_rebuild_only_if_it_masks(account):
     account.policies(granted=False)
     account.administer(f"alter database {account.snowflake.name} set tag policies.team = 'data'")
@@ -334,6 +348,7 @@ def test_a_tag_on_the_database_stops_a_rebuild_only_if_it_masks(account):
         account.db.rebuild(RAW, f"select * from {RAW}")
 
 
+@pytest.mark.extended
 def test_a_new_table_is_open_to_readers_from_the_first_swap_on(account):
     account.snowflake.fail("swap with", 604, "SQL execution canceled", skip=1)
     with pytest.raises(RowcallError):
@@ -346,6 +361,7 @@ def test_a_new_table_is_open_to_readers_from_the_first_swap_on(account):
         account.read("select * from marts.people")
 
 
+@pytest.mark.extended
 def test_a_build_says_why_a_pipeline_is_held_back_and_counts_the_rows_that_a_policy_hides(project, snowflake):
     snowflake.use(project).write("dbt/models/marts/shop/people.sql", PEOPLE)
     project.build()

@@ -6,7 +6,7 @@ from rowcall.core.errors import RowcallError
 from rowcall.ledger.connect import open_warehouse
 from rowcall.sandbox.run import run_sandbox
 
-pytestmark = pytest.mark.snowflake
+pytestmark = [pytest.mark.snowflake, pytest.mark.extended]
 
 MART = "dbt/models/marts/sales/priced.sql"
 

@@ -8,7 +8,7 @@ from rowcall.operations.report.page import write_report
 from tests.support.examples import example
 from tests.support.faults import PLANTED, plant
 
-pytestmark = pytest.mark.snowflake
+pytestmark = [pytest.mark.snowflake, pytest.mark.extended]
 
 QUERIES = (
     "select * from support.fct_tickets order by ticket_id",

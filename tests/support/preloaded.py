@@ -19,7 +19,7 @@ from tests.support import caches
 
 _MODULES = """
     typer rich.console rich.table psycopg pyarrow.compute pyarrow.parquet pyarrow.dataset dbt.task.build
-    dbt.adapters.duckdb rowcall.sources.files.load rowcall.transform.build
+    dbt.adapters.duckdb sqlglot.dialects.duckdb rowcall.sources.files.load rowcall.transform.build
 """
 _PREFECT_MODULES = "prefect.main prefect.flow_engine prefect.task_engine prefect.artifacts prefect_dbt.core.runner"
 _DBT_PROJECT = {

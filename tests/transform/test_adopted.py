@@ -96,6 +96,7 @@ def test_every_relation_has_the_address_and_the_rows_that_plain_dbt_gives_it(tea
     assert project.seen() == after
 
 
+@pytest.mark.extended
 def test_a_failure_holds_back_what_lies_below_it_and_what_a_held_view_shows(team):
     project = team(
         SHOP
@@ -120,6 +121,7 @@ def test_a_failure_holds_back_what_lies_below_it_and_what_a_held_view_shows(team
     assert attention(project) == []
 
 
+@pytest.mark.extended
 def test_a_pipeline_is_published_at_once_and_only_its_last_publications_are_kept(team):
     project = team(SHOP)
     warehouse = {"type": "duckdb", "path": "team/shop.duckdb"}
@@ -142,6 +144,7 @@ def test_a_pipeline_is_published_at_once_and_only_its_last_publications_are_kept
         project.build()
 
 
+@pytest.mark.extended
 def test_what_dbt_built_by_hand_is_never_published_and_never_lost(team):
     project = team(SHOP)
     project.build()
@@ -166,6 +169,7 @@ def test_what_dbt_built_by_hand_is_never_published_and_never_lost(team):
     assert project.build().built == ()
 
 
+@pytest.mark.extended
 def test_declarations_and_post_hooks_reach_the_address_and_run_hooks_fire_once(team, monkeypatch):
     hooks = [
         "update {{ this }} set amount = amount * 2",
@@ -211,6 +215,7 @@ def test_declarations_and_post_hooks_reach_the_address_and_run_hooks_fire_once(t
     assert (project.folder / "orders.csv").read_text() == "id,amount\n1,20\n"
 
 
+@pytest.mark.extended
 def test_a_run_hook_that_fails_is_an_error_until_it_passes(team):
     project = team(SHOP, **{"on-run-start": "from main.opening", "on-run-end": "from main.closing"})
     with pytest.raises(RowcallError, match="on-run-start"):
@@ -222,6 +227,7 @@ def test_a_run_hook_that_fails_is_an_error_until_it_passes(team):
     assert not project.build().failures
 
 
+@pytest.mark.extended
 def test_sources_are_watched_by_their_content_and_the_clock_makes_models_due(team, monkeypatch):
     project = team(
         {
@@ -252,6 +258,7 @@ def test_sources_are_watched_by_their_content_and_the_clock_makes_models_due(tea
     assert project.sql("select amount, rate from orders, rates") == [(11, 2)]
 
 
+@pytest.mark.extended
 def test_a_model_in_another_database_is_gated_there(team):
     project = team(
         {
@@ -271,6 +278,7 @@ def test_a_model_in_another_database_is_gated_there(team):
     assert project.rows("from far.main.seen order by amount") == [(1, 10), (1, 20)]
 
 
+@pytest.mark.extended
 def test_a_model_that_leaves_the_project_needs_attention_until_it_is_dropped_or_let_go(team):
     project = team(SHOP)
     project.build()
@@ -288,6 +296,7 @@ def test_a_model_that_leaves_the_project_needs_attention_until_it_is_dropped_or_
         drop_leftovers(project.settings, "main", keep_tables=False)
 
 
+@pytest.mark.extended
 def test_history_is_taken_over_for_a_second_target_and_for_a_snapshot_that_comes_late(team):
     project = team(SHOP)
     assert project.dbt("build")

@@ -1,5 +1,7 @@
 """In Rowcall's own layout too, there is no way round the gate."""
 
+import pytest
+
 from rowcall.operations.status import read_status
 from tests.support.adopted import config, plain_dbt
 
@@ -38,6 +40,7 @@ def test_a_mart_is_gated_wherever_it_lies_and_a_failed_build_leaves_no_history(s
     assert shop.rows("select distinct customer_id from history.past") == [("a",)]
 
 
+@pytest.mark.extended
 def test_an_experiment_by_hand_is_never_published(shop):
     staged = (shop.root / "dbt/models/staging/stg_orders.sql").read_text()
     shop.write("dbt/models/marts/sales/joined.sql", ORDERS + " where customer_id in (from {{ ref('dim_customers') }})")

@@ -14,6 +14,7 @@ from tests.support.adopted import Adopted, config
 from tests.support.cut_off import cut_off
 from tests.support.project import seeds
 
+pytestmark = pytest.mark.extended
 TABLE = config(materialized="table")
 PRICED = TABLE + "select id, amount * FACTOR as amount from source(orders)"
 FILES = {

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.project import TestProject
 
+pytestmark = pytest.mark.extended
 RATINGS = "userId,movieId,rating,timestamp\n"
 TAGS = "userId,movieId,tag,timestamp\n"
 FCT_RATINGS = "select * from movielens.fct_ratings order by user_id, movie_id"

@@ -14,6 +14,7 @@ from tests.support.adopted import config
 from tests.support.lakehouse import Lake
 from tests.support.orders import CORRECT, FILL, LARGE, PAY, SOURCES, SPOIL, TABLE, Team
 
+pytestmark = pytest.mark.extended
 ORDERS = "from orders order by order_no"
 INVOICE = "create schema raw; create table raw.orders as select 1 as id, '20240113-0000000' as invoice, 0 as qty"
 OTHER_INVOICE = "update raw.orders set invoice = '20240118-0000005'"

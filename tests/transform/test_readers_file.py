@@ -132,6 +132,7 @@ def test_an_update_that_is_cut_off_leaves_the_last_publication(project, monkeypa
     assert (read(project, "from shop.t"), len(stored(project))) == ([(3,)], 2)
 
 
+@pytest.mark.extended
 def test_a_large_mart_through_a_failure_a_rollback_and_an_erasure(project):
     shop, rest = Shop(project, log=incremental(RECIPE)), [f"{id},1,n{id}" for id in range(3, 40)]
     project.write("dbt/tests/good.sql", "select * from {{ ref('log') }} where note = 'bad'")
@@ -174,6 +175,7 @@ def test_repair_gives_up_the_versions_that_rest_on_a_damaged_copy(project):
     assert read(project, "select count(*) from log.log") == project.rows("select count(*) from log.log") == [(60_000,)]
 
 
+@pytest.mark.extended
 def test_an_adopted_projects_tables_and_views_are_there_under_their_names(tmp_path):
     project = Adopted(
         tmp_path,

@@ -137,6 +137,7 @@ def test_kept_rows_follow_a_move_and_a_new_type_and_are_bounded(shop, monkeypatc
     assert shop.live("v, _file") == [(2, "old.csv")]
 
 
+@pytest.mark.extended
 def test_what_release_0_1_0_loaded_is_unloaded_with_all_that_can_be_restored(released, tmp_path):
     project = released.init(tmp_path / "old")
     modes = {"merged": {"key": ["id"]}, "replaced": {"key": ["id"], "mode": "replace"}, "appended": {}}

@@ -11,6 +11,7 @@ from rowcall.sources.kinds import open_source
 from tests.support.history import END_OF_TIME, TICK, check_history
 from tests.support.project import seeds
 
+pytestmark = pytest.mark.extended
 DAY = 86_400
 
 

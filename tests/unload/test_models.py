@@ -9,6 +9,7 @@ from rowcall.operations.unload import unload
 from tests.support.adopted import Adopted, config
 from tests.support.cut_off import cut_off
 
+pytestmark = pytest.mark.extended
 ROWS = "select id, v from source(t) where not _fivetran_deleted"
 LOG = "select id, v from ref(rows) {% if is_incremental() %} except select id, v from {{ this }} {% endif %}"
 

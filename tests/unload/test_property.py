@@ -15,6 +15,7 @@ from rowcall.sources.files.unload.choice import name_of
 from rowcall.sources.kinds import open_source
 from tests.support.stores import Folder
 
+pytestmark = pytest.mark.extended
 SEEDS = range(int(os.environ.get("UNLOAD_SEEDS", 1)))
 KEY = {"key": ["id"], "repeated_keys": "last"}
 MODES = {

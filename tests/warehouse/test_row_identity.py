@@ -109,6 +109,7 @@ def assert_each_is_whole(db, chance, versions):
         published = placement.checksum
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", seeds(12))
 def test_every_version_of_a_large_table_has_exactly_its_rows(db, seed):
     chance = random.Random(seed)

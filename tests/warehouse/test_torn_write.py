@@ -26,6 +26,7 @@ def total(project):
     return project.value("select sum(n) from (" + " union all ".join(f"from t{n}" for n in range(TABLES)) + ")")
 
 
+@pytest.mark.extended
 def test_a_block_that_a_kill_tore_is_mended(project, tmp_path):
     path, aside = file_of(project), tmp_path / "aside"
     with project.warehouse.write() as db:

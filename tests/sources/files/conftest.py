@@ -3,7 +3,7 @@ import pytest
 from tests.support.stores import Bucket, Container, Folder, Shop
 
 
-@pytest.fixture(params=["folder", "s3", "azure"])
+@pytest.fixture(params=["folder", *(pytest.param(cloud, marks=pytest.mark.extended) for cloud in ("s3", "azure"))])
 def shop(request, project, tmp_path):
     """The same tests on every store."""
     if request.param == "folder":

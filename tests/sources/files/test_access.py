@@ -33,6 +33,7 @@ def load_without(shop, path, **options):
     assert problem.startswith(f"{path} cannot be read")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("paths", [None, ["a.csv", "b.csv", "c.csv"]])
 @pytest.mark.parametrize(("kind", "status", "code"), REFUSALS)
 def test_an_object_that_cannot_be_had_is_reported_alone_and_keeps_its_rows(

@@ -132,6 +132,7 @@ def test_the_quarantine_is_paged_by_size_and_loses_no_row(folder_shop, monkeypat
     )
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("settings", [{"key": ["id"]}, {"key": ["id"], "mode": "replace"}, {"mode": "replace"}, {}])
 def test_a_wide_table_is_written_in_groups_of_columns_with_the_same_result(tmp_path, monkeypatch, settings):
     deliveries = [

@@ -202,6 +202,7 @@ class Vendor:
 MEDDLING = ["touch", "send again", "move", "copy"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ROWCALL_SEEDS", 1))))
 @pytest.mark.parametrize(
     ("mode", "order_by", "meddling"),

@@ -47,11 +47,13 @@ def spoil_and_repair(shop, mode):
     assert (found.rows, bool(found.differences), found.not_compared) == (len(before), False, [])
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("mode", MODES)
 def test_only_the_rows_that_differ_are_repaired(folder_shop, mode):
     spoil_and_repair(folder_shop, mode)
 
 
+@pytest.mark.extended
 @pytest.mark.snowflake
 def test_rows_are_repaired_on_snowflake(folder_shop, snowflake):  # noqa: F811
     snowflake.use(folder_shop.project)
@@ -83,6 +85,7 @@ def test_what_cannot_be_compared_is_named_and_left_alone(shop):
     ]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("time", [1000, 2000, 3000])
 def test_rows_that_merge_keeps_of_an_overwritten_file_are_not_extra_whatever_its_new_time(folder_shop, time):
     folder_shop.table(key=["id"])
@@ -106,6 +109,7 @@ def test_quarantined_rows_and_those_that_a_file_marks_deleted_are_not_missing(fo
     assert folder_shop.live("id") == [(3,)]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", range(3 * int(os.environ.get("ROWCALL_SEEDS", 1))))
 def test_no_history_of_files_makes_a_false_alarm(folder_shop, seed):
     mode = list(MODES)[(2 + 3 * seed) % len(MODES)]
@@ -128,6 +132,7 @@ def test_no_history_of_files_makes_a_false_alarm(folder_shop, seed):
         assert not differing(shop.project, "shop"), step
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("mode", ["merge", "replace"])
 def test_no_repair_brings_back_a_file_that_was_unloaded(folder_shop, mode):
     folder_shop.table(**MODES[mode])
@@ -141,6 +146,7 @@ def test_no_repair_brings_back_a_file_that_was_unloaded(folder_shop, mode):
     assert folder_shop.live("id, v") == [("1", "right"), ("2", "right")]
 
 
+@pytest.mark.extended
 def test_erased_rows_are_no_difference_and_no_repair_brings_them_back(folder_shop):
     folder_shop.table()
     folder_shop.put("a.csv", "v\nann\nbob\n")

@@ -8,6 +8,7 @@ from rowcall.sources.postgres import removal
 from rowcall.sources.postgres.slot import Slot
 from tests.support.postgres import Backup, new_database, stopped
 
+pytestmark = pytest.mark.extended
 MUCH = "insert into t select n, repeat('x', 100) from generate_series(100, 2100) as n"
 
 

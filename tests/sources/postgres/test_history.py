@@ -57,6 +57,7 @@ def random_write(rng, table):
     return rng.choices(list(statements), list(statements.values()))[0]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", seeds(12))
 @pytest.mark.parametrize("kind", WAREHOUSES)
 def test_history_at_any_commit_equals_what_postgres_held_then(kind, seed, app, request):
@@ -98,6 +99,7 @@ def test_history_at_any_commit_equals_what_postgres_held_then(kind, seed, app, r
             assert as_of(db, f"raw_app.{table}", "id, n, big", time) == before
 
 
+@pytest.mark.extended
 def test_commits_whose_times_tie_or_go_back_keep_their_order(kept, monkeypatch):
     def with_a_bad_clock(messages):
         for event in decode(messages):
@@ -138,6 +140,7 @@ def test_it_starts_at_the_last_sync_and_a_time_without_it_is_inferred(simple):
     assert versions(simple)[2:4] == [(1, "y", "?"), (1, "z", "?.")]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("kind", ["duckdb", pytest.param("snowflake", marks=[pytest.mark.snowflake, pytest.mark.slow])])
 def test_versions_on_both_sides_of_ddl_have_the_columns_of_their_time(kind, app, request):
     if kind == "snowflake":
@@ -170,6 +173,7 @@ def test_versions_on_both_sides_of_ddl_have_the_columns_of_their_time(kind, app,
         assert "secret" not in db.arrow("select * from raw_app.t__history").column_names
 
 
+@pytest.mark.extended
 def test_an_excluded_column_under_a_stored_name_or_excluded_later_is_in_no_version(app):
     app.configure(history=True, tables={"t": {"exclude_columns": ["secret"]}})
     app.run("create table t (id int primary key, v text, secret text, later text); insert into t values (1, 'a', 's')")
@@ -185,6 +189,7 @@ def test_an_excluded_column_under_a_stored_name_or_excluded_later_is_in_no_versi
         assert "later" not in db.arrow("select * from raw_app.t__history").column_names
 
 
+@pytest.mark.extended
 def test_what_the_log_cannot_tell_is_inferred(app):
     app.configure(history=True)
     app.run(
@@ -204,6 +209,7 @@ def test_what_the_log_cannot_tell_is_inferred(app):
     assert versions(app, "v, left(big, 1)") == [("a", "x", "?"), ("b", "x", "?"), ("b", "X", "?.")]
 
 
+@pytest.mark.extended
 def test_a_new_key_a_new_schema_a_repair_and_a_dropped_table(kept):
     kept.run("insert into t values (3, 'b')")
     kept.sync()

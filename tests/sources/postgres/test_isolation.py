@@ -12,6 +12,8 @@ from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.warehouse.interface import WarehouseError
 from tests.support.project import eventually
 
+pytestmark = pytest.mark.extended
+
 
 @pytest.fixture
 def impatient(monkeypatch):

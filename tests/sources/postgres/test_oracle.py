@@ -10,6 +10,7 @@ import pytest
 from tests.support.postgres import Backup, stopped
 from tests.support.project import seeds
 
+pytestmark = pytest.mark.extended
 SEEDS = seeds(int(os.environ.get("ROWCALL_ORACLE_SEEDS", "3")))
 TABLES = {
     "plain": "(id int primary key, a text, n int)",

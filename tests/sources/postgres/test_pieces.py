@@ -15,6 +15,7 @@ from tests.support.history import check_history
 from tests.support.project import seeds
 from tests.support.snowflake import snowflake  # noqa: F401
 
+pytestmark = pytest.mark.extended
 ROWS = 3000
 TABLES = {
     "keyed": "create table t (id int primary key, v text, big text)",

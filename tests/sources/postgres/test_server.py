@@ -17,6 +17,7 @@ from rowcall.sources.postgres.status import slot_statuses
 from tests.support.postgres import Database, new_database, sync
 from tests.support.project import TestProject, eventually
 
+pytestmark = pytest.mark.extended
 FILLER = "create table other.filler as select repeat('x', 1000) from generate_series(1, 2000)"
 
 

@@ -97,6 +97,7 @@ def test_rows_that_differ_are_counted_and_repaired_under_every_kind_of_key(anywh
     assert project.value("select count(*) from rowcall.commands where command = 'verify app --mend'") == 4
 
 
+@pytest.mark.extended
 def test_every_type_has_the_checksum_that_postgres_gives_it(anywhere, request):
     app = anywhere
     cases = [case[:2] for case in CASES] + MORE_CASES + [(kind, f"'{value}'") for kind, _, value in UNFIT]
@@ -112,6 +113,7 @@ def test_every_type_has_the_checksum_that_postgres_gives_it(anywhere, request):
     assert (found["t"].rows, found["t"].rows_read) == (2, 0)
 
 
+@pytest.mark.extended
 @snowflake_is_slow
 def test_the_smallest_change_of_each_type_is_found(anywhere):
     app = anywhere
@@ -146,6 +148,7 @@ def test_the_smallest_change_of_each_type_is_found(anywhere):
     assert not differing(app.project, "app")
 
 
+@pytest.mark.extended
 def test_no_checksum_hides_moved_values_repeated_rows_or_a_changed_table(app):
     with_every_key(app, rows=30, names=(names := ["number", "two", "none"]))
     before = {name: app.live(name, "id, name, a, b") for name in names}
@@ -164,6 +167,7 @@ def test_no_checksum_hides_moved_values_repeated_rows_or_a_changed_table(app):
     assert not app.sync().changed
 
 
+@pytest.mark.extended
 @snowflake_is_slow
 def test_changes_that_are_not_synced_yet_are_no_difference_and_stay_unloaded(anywhere):
     app = anywhere
@@ -189,6 +193,7 @@ def test_changes_that_are_not_synced_yet_are_no_difference_and_stay_unloaded(any
     assert not any(table.differences or table.not_compared for table in verified(app.project, "app").values())
 
 
+@pytest.mark.extended
 def test_beside_a_busy_application_only_the_wrong_value_is_found(app):
     app.run("create table t (id int primary key, v int); insert into t select n, 0 from generate_series(0, 200) n")
     app.sync()
@@ -217,6 +222,7 @@ def test_beside_a_busy_application_only_the_wrong_value_is_found(app):
         worker.join()
 
 
+@pytest.mark.extended
 def test_text_in_another_encoding_has_the_same_checksum(postgres_cluster, new_app):
     with new_database(postgres_cluster, "encoding 'WIN1252' template template0") as database:
         app = new_app(database)
@@ -229,6 +235,7 @@ def test_text_in_another_encoding_has_the_same_checksum(postgres_cluster, new_ap
         assert (found.rows, found.rows_read) == (2, 0)
 
 
+@pytest.mark.extended
 def test_a_paused_source_is_compared_but_not_repaired(simple):
     by_hand(simple.project, "delete from raw_app.t where id = 1")
     simple.run("insert into t values (4, 'd')")
@@ -240,12 +247,14 @@ def test_a_paused_source_is_compared_but_not_repaired(simple):
     assert simple.live(columns="id") == [(2,), (3,)]
 
 
+@pytest.mark.extended
 def test_without_its_slot_a_source_fails_and_is_not_called_equal(simple):
     simple.run("select pg_drop_replication_slot(%s)", simple.database.slots())
     [failure] = verify(simple.project.settings, "app").failures
     assert "the replication slot was gone. Run `rowcall load app`" in failure
 
 
+@pytest.mark.extended
 def test_a_repair_that_is_cut_off_after_any_write_is_finished_by_the_next(simple, monkeypatch):
     class Killed(BaseException):
         pass
@@ -271,6 +280,7 @@ def test_a_repair_that_is_cut_off_after_any_write_is_finished_by_the_next(simple
     assert simple.live() == [(1, "a"), (2, "b"), (3, "c")]
 
 
+@pytest.mark.extended
 def test_the_command_exits_1_while_rows_differ(simple):
     by_hand(simple.project, "update raw_app.t set v = 'private' where id = 1")
     [found] = simple.project.cli_json("verify", exits=1)
@@ -280,6 +290,7 @@ def test_the_command_exits_1_while_rows_differ(simple):
     assert "private" not in printed
 
 
+@pytest.mark.extended
 def test_a_table_is_compared_with_the_copy_that_fivetran_loads(anywhere):
     app = anywhere
     app.run(
@@ -314,6 +325,7 @@ def test_a_table_is_compared_with_the_copy_that_fivetran_loads(anywhere):
             verify(app.project.settings, "app", against=schema)
 
 
+@pytest.mark.extended
 def test_erased_rows_are_no_difference_and_no_repair_brings_them_back(simple):
     by_hand(simple.project, "create schema other", "create table other.t as from raw_app.t")
     erase(simple.project, "app.t", "v=b")
@@ -325,6 +337,7 @@ def test_erased_rows_are_no_difference_and_no_repair_brings_them_back(simple):
     assert not simple.project.rows("from raw_app.t where v = 'b'")
 
 
+@pytest.mark.extended
 def test_the_flow_raises_an_alert_for_a_postgres_table_that_differs(simple, prefect):
     by_hand(simple.project, "update raw_app.t set v = 'private' where id = 1")
     wanted = {"event": {"name": ["rowcall.alert.rows-differ"]}}
