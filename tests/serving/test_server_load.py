@@ -16,8 +16,8 @@ import yaml
 from prefect.utilities.schema_tools.hydration import HydrationContext, hydrate
 
 from rowcall.core.processes import LOG_BYTES, LOOPBACK, child
+from rowcall.prefect_internals.server import prune
 from rowcall.scaffold.template import template_root
-from rowcall.serving.history import prune
 from tests.support.project import eventually
 
 PRUNED = "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED"

@@ -8,7 +8,7 @@ import pytest
 from prefect.runner import _starter_engine
 
 from rowcall.core.processes import child
-from rowcall.serving import warm_start
+from rowcall.prefect_internals import warm_start
 from tests.support.project import eventually
 from tests.support.served import ROWCALL
 
@@ -37,6 +37,6 @@ def test_a_call_of_another_form_goes_to_prefects_own_function(monkeypatch):
 
     monkeypatch.setattr(_starter_engine, "run_process", start_cold)
     monkeypatch.setattr(warm_start.forkserver, "ensure_running", lambda: None)
-    warm_start.use_warm_starts()
+    warm_start.use_warm_starts("rowcall.serving.preloaded")
     assert _starter_engine.run_process is not start_cold
     assert asyncio.run(_starter_engine.run_process(environment={})) == {"environment": {}}

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -137,16 +137,22 @@ class DbtProject:
 
     def invoke(self, arguments: Sequence[str], manifest: "Manifest | None" = None) -> Any:
         """Runs dbt quietly. Nodes that fail are in the result; any other failure is raised."""
-        preload("dbt.cli.main")
-        from dbt.cli.main import dbtRunner
-
         has_place = arguments[0] == "deps" or "--target-path" in arguments
         place = [] if has_place else ["--target-path", str(self.target_dir)]
+        runner = new_runner(manifest)
         with self.running():
-            result = dbtRunner(manifest, [show_event]).invoke([*arguments, *place, *self.flags])
+            result = runner.invoke([*arguments, *place, *self.flags])
         if result.exception:
             raise dbt_error(arguments[0], result.exception)
         return result.result
+
+
+def new_runner(manifest: "Manifest | None", *callbacks: Callable[[Any], None]) -> Any:
+    """Returns a `dbtRunner` that gives its events to these callbacks and to the terminal."""
+    preload("dbt.cli.main")
+    from dbt.cli.main import dbtRunner
+
+    return dbtRunner(manifest, [*callbacks, show_event])
 
 
 def dbt_error(command: str, cause: BaseException) -> RowcallError:

@@ -17,6 +17,7 @@ from rowcall.enrich.report import EnrichReport
 from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.loads import LoadReport
+from rowcall.prefect_internals import call_now
 from rowcall.sources.verification import VerifyReport
 from rowcall.transform.report import BuildReport
 
@@ -55,7 +56,7 @@ def attach(project: Project, name: str, description: str, rows: list[dict[str, o
     """A table on the flow run's page."""
     if rows:
         key = re.sub(r"[^a-z0-9]+", "-", f"{name}-{project.target}".lower())
-        create_table_artifact(rows, key=key, description=description, _sync=True)  # type: ignore[call-arg]
+        call_now(create_table_artifact, rows, key=key, description=description)
 
 
 def _announce_changes(project: Project, report: LoadReport | VerifyReport) -> None:

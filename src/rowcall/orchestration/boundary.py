@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, aclosing, contextmanager, suppres
 from functools import cache, partial, wraps
 from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
 from pathlib import Path
-from types import NoneType, TracebackType
+from types import TracebackType
 from typing import Any, ParamSpec, TypeVar, overload
 
 import httpx
@@ -26,6 +26,7 @@ from rowcall.core import progress
 from rowcall.core.errors import RowcallError
 from rowcall.core.redact import HIDDEN
 from rowcall.events.failure_kind import LABEL, failure_kind_of
+from rowcall.prefect_internals import store_plain_parameters_as_they_are
 
 _PACKAGE = Path(rowcall.__file__).parent
 _HOW_TO_SEE = "To see the whole error, run"
@@ -69,7 +70,7 @@ def flow(function: Any = None, /, **options: Any) -> Any:
             raise
 
     made = prefect.flow(_within(as_a_run, function), **{"persist_result": False, **options})
-    made.serialize_parameters = partial(_serialize, made.serialize_parameters)  # type: ignore[method-assign]
+    store_plain_parameters_as_they_are(made)
     return made
 
 
@@ -98,12 +99,6 @@ def _within(context: Callable[[], AbstractContextManager[None]], function: Calla
     kinds = {isgeneratorfunction: generator, iscoroutinefunction: coroutine, isasyncgenfunction: async_generator}
     wrapper: Any = next((each for is_its_kind, each in kinds.items() if is_its_kind(body)), plain)
     return wraps(function)(wrapper)
-
-
-def _serialize(usual: Callable[[dict[str, Any]], dict[str, Any]], parameters: dict[str, Any]) -> dict[str, Any]:
-    """Prefect would import FastAPI for this, which takes as long as a small load."""
-    is_plain = all(type(value) in (str, bool, NoneType) for value in parameters.values())
-    return dict(parameters) if is_plain else usual(parameters)
 
 
 @contextmanager

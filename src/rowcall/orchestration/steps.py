@@ -32,6 +32,7 @@ from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.load import load
 from rowcall.orchestration.boundary import flow, guarded
 from rowcall.orchestration.coalescing import coalesced
+from rowcall.prefect_internals import store_parameters_as
 from rowcall.sources.kinds import open_source, open_sources
 from rowcall.sources.verification import VerifyReport
 from rowcall.transform.report import BuildReport
@@ -95,7 +96,7 @@ def build(
 @flow(name="dbt-layer", flow_run_name="dbt {layer.name}", validate_parameters=False)
 def _build_layer(layer: Layer) -> NodeResults:
     """One dbt invocation, with each node as a task."""
-    from rowcall.orchestration.dbt_runner import run_layer_as_tasks  # dbt takes seconds to import.
+    from rowcall.prefect_internals.dbt_runner import run_layer_as_tasks  # dbt takes seconds to import.
 
     results = run_layer_as_tasks(layer)
     if any(result.status == "failed" for result in results.values()):
@@ -108,7 +109,7 @@ def _only_its_name(parameters: dict[str, Any]) -> dict[str, Any]:
     return {"layer": parameters["layer"].name}
 
 
-_build_layer.serialize_parameters = _only_its_name  # type: ignore[method-assign]
+store_parameters_as(_build_layer, _only_its_name)
 
 
 @guarded

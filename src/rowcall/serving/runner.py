@@ -11,7 +11,7 @@ from prefect.events import DeploymentTriggerTypes
 from prefect.runner import Runner
 from pydantic import TypeAdapter
 
-from rowcall.serving.warm_start import use_warm_starts
+from rowcall.prefect_internals.warm_start import use_warm_starts
 
 _TARGET = "{{ project.target }}"
 _RUNS_AT_ONCE = 8  # The transform, the enrichment and the lakehouse can each take two, of which one only waits.
@@ -50,5 +50,5 @@ async def _serve(path: Path, target: str, ready: Path, poll_seconds: float) -> N
 
 def main(definitions: str, target: str, ready: str, poll_seconds: str) -> None:
     """`ready` is a file to make once the deployments are registered."""
-    use_warm_starts()
+    use_warm_starts("rowcall.serving.preloaded")
     asyncio.run(_serve(Path(definitions), target, Path(ready), float(poll_seconds)))

@@ -13,14 +13,26 @@ import httpx
 from filelock import FileLock
 
 from rowcall.core.checks import ProblemsAndNote
-from rowcall.core.errors import RowcallError
+from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.garbage_collection import preload
 from rowcall.core.processes import LOOPBACK, child, wait_until
 from rowcall.core.telemetry import NO_TELEMETRY
-from rowcall.serving.history import most_bytes
+from rowcall.prefect_internals import send_logs_and_events
 
 _LEAST_FREE_BYTES = 1 << 20
 _PRUNED = "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED"  # By default Prefect keeps every flow run for good.
+
+
+def whole_number(variable: str, default: int, unit: str) -> int:
+    """Reads an environment variable that sets a limit on the local server."""
+    text = os.environ.get(variable) or str(default)
+    if not text.isdecimal():
+        raise SettingsError(f"{variable} must be a whole number of {unit}.")
+    return int(text)
+
+
+def most_bytes() -> int:
+    return whole_number("ROWCALL_HISTORY_MB", 500, "megabytes") << 20
 
 
 def configured_api() -> str | None:
@@ -135,12 +147,3 @@ def pointed_at(url: str) -> Iterator[None]:
         send_logs_and_events()
         del os.environ["PREFECT_API_URL"]
         refresh_global_settings_context()
-
-
-def send_logs_and_events() -> None:
-    """Waits for the threads that send them."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    APILogWorker.drain_all(timeout=30)
-    EventsWorker.drain_all(timeout=30)

@@ -4,13 +4,15 @@ import asyncio
 import time
 from dataclasses import dataclass
 from http import HTTPStatus
-from pathlib import Path
+from typing import cast
 
+import tenacity
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rowcall.core.garbage_collection import collect_regularly, reduce_gc
-from rowcall.serving.history import keep_pruned
+from rowcall.prefect_internals.server import create_server
+from rowcall.serving.server import most_bytes
 
 _PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
 _HOLD_SECONDS, _AWAKE_SECONDS, _STEP_SECONDS = 3, 5, 0.05
@@ -18,18 +20,11 @@ _HOLD_SECONDS, _AWAKE_SECONDS, _STEP_SECONDS = 3, 5, 0.05
 
 def create_app() -> ASGIApp:
     reduce_gc()
-    from prefect.server.api import server
-    from prefect.settings import get_current_settings
-
-    app = server.create_app()
+    app = create_server(most_bytes())
     app.add_middleware(RetryWhenBusy)
     app.add_middleware(HoldIdlePolls)
-    url = get_current_settings().server.database.connection_url
-    scheme, _, path = (url.get_secret_value() if url else "").partition(":///")
-    if scheme.startswith("sqlite"):
-        keep_pruned(Path(path))
     collect_regularly()
-    return app
+    return cast(ASGIApp, app)
 
 
 @dataclass
@@ -65,13 +60,15 @@ class RetryWhenBusy:
             await self.app(scope, receive, send)
             return
         body = await Request(scope, receive).body()
-        for pause in (*_PAUSES, None):
-            if await self._try(scope, body, receive, send, is_last=pause is None):
-                return
-            await asyncio.sleep(pause or 0)
+        async for attempt in tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(tenacity.TryAgain),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+        ):
+            with attempt:
+                await self._try(scope, body, receive, send, is_last=attempt.retry_state.attempt_number > len(_PAUSES))
 
-    async def _try(self, scope: Scope, body: bytes, receive: Receive, send: Send, *, is_last: bool) -> bool:
-        """False if the server was busy, and the client has been told nothing."""
+    async def _try(self, scope: Scope, body: bytes, receive: Receive, send: Send, *, is_last: bool) -> None:
+        """Raises TryAgain if the server was busy, and the client has been told nothing."""
         unread, is_busy = [{"type": "http.request", "body": body}], False
 
         async def receive_again() -> Message:
@@ -88,4 +85,5 @@ class RetryWhenBusy:
         except Exception:
             if not is_busy:  # Starlette raises an error again once it has answered it.
                 raise
-        return not is_busy
+        if is_busy:
+            raise tenacity.TryAgain

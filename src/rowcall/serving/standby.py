@@ -19,13 +19,21 @@ from typing import BinaryIO
 from filelock import Timeout
 from msgspec import DecodeError, json
 
+from rowcall import prefect_internals
 from rowcall.core import progress
 from rowcall.core.digest import digest
 from rowcall.core.locks import file_lock
 from rowcall.core.processes import free_port, wait_until
-from rowcall.serving.history import most_bytes
-from rowcall.serving.server import api_url, is_healthy, local_server, not_started, server_lock, serving_api
-from rowcall.serving.variables import whole_number
+from rowcall.serving.server import (
+    api_url,
+    is_healthy,
+    local_server,
+    most_bytes,
+    not_started,
+    server_lock,
+    serving_api,
+    whole_number,
+)
 
 _SECONDS = "ROWCALL_STANDBY_SECONDS"
 _POLL_SECONDS = 0.2
@@ -86,7 +94,8 @@ def _starting(home: Path) -> Iterator[None]:
 
 
 def _origin(home: Path, seconds: int) -> str:
-    code = [(file.name, file.stat().st_mtime_ns) for file in sorted(Path(__file__).parent.glob("*.py"))]
+    folders = (Path(__file__).parent, Path(prefect_internals.__file__).parent)
+    code = [(file.name, file.stat().st_mtime_ns) for folder in folders for file in sorted(folder.glob("*.py"))]
     settings = sorted(item for item in os.environ.items() if item[0].startswith("PREFECT_SERVER_"))
     limits = (seconds, most_bytes())
     return digest(str(home.resolve()), sys.executable, __file__, version("prefect"), code, settings, limits)

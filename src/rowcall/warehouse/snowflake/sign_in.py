@@ -104,7 +104,7 @@ def _from_block(name: str) -> tuple[dict[str, Any], dict[str, str | None]]:
     require_extra("Snowflake", "snowflake", "prefect_snowflake")
     from prefect_snowflake.credentials import InvalidPemFormat, SnowflakeCredentials
 
-    from rowcall.config.credentials import load_block
+    from rowcall.prefect_internals.blocks import load_block
 
     block = load_block(SnowflakeCredentials, name)
     who = {field: getattr(block, field) for field in ("account", "user", "role", "workload_identity_provider")}

@@ -14,9 +14,9 @@ from azure.storage.blob import BlobProperties, BlobServiceClient
 from azure.storage.queue import QueueServiceClient
 from prefect_azure import AzureBlobStorageCredentials
 
-from rowcall.config.credentials import load_block
 from rowcall.config.files import FileSource
 from rowcall.core.errors import RowcallError, SettingsError, TransientError
+from rowcall.prefect_internals.blocks import load_block
 from rowcall.sources.files.stores.interface import (
     FileChanged,
     FileUnreadable,

@@ -14,9 +14,9 @@ from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, RefreshableCredentials
 from prefect_aws import AwsCredentials
 
-from rowcall.config.credentials import load_block
 from rowcall.config.files import FileSource
 from rowcall.core.errors import RowcallError, TransientError
+from rowcall.prefect_internals.blocks import load_block
 from rowcall.sources.files.stores.interface import (
     FileChanged,
     FileUnreadable,

@@ -5,13 +5,14 @@ from typing import TypeVar, cast
 from prefect.blocks.core import Block
 
 from rowcall.core.errors import SettingsError
+from rowcall.prefect_internals import call_now
 
 B = TypeVar("B", bound=Block)
 
 
 def load_block(kind: type[B], name: str) -> B:
     try:
-        return cast(B, kind.load(name, _sync=True))  # type: ignore[call-arg]
+        return cast(B, call_now(kind.load, name))
     except ValueError:
         # A validation error would quote the block's fields, which are secrets.
         raise SettingsError(

@@ -1,7 +1,4 @@
-"""Runs a layer through prefect-dbt, which shows each dbt node as a task.
-
-It overrides parts of prefect-dbt that are not public, so pyproject.toml holds that to one minor version.
-"""
+"""Runs a layer through prefect-dbt, which shows each dbt node as a task."""
 
 import logging
 import re
@@ -13,7 +10,6 @@ from importlib.metadata import version
 from typing import Any
 from uuid import UUID
 
-from dbt.cli.main import dbtRunner
 from prefect import get_run_logger
 from prefect.context import get_run_context
 from prefect.task_engine import run_task_sync
@@ -24,7 +20,7 @@ from prefect_dbt.core._tracker import NodeTaskTracker
 from rowcall.core.errors import RowcallError
 from rowcall.core.redact import HIDDEN
 from rowcall.dbt_project.layer import Layer, NodeResults, results_of
-from rowcall.dbt_project.project import dbt_error, show_event
+from rowcall.dbt_project.project import dbt_error, new_runner
 
 _OVERRIDDEN = [
     *((PrefectDbtRunner, name) for name in ("get_dbt_event_msg", "_invoke_with_hooks", "_call_task")),
@@ -58,7 +54,7 @@ class _Runner(PrefectDbtRunner):  # type: ignore[misc]
             for callback in callbacks if not _RESULT_EVENTS.match(event.info.name) else ():
                 callback(event)
 
-        runner = dbtRunner(self.manifest, [tell_prefect, show_event])
+        runner = new_runner(self.manifest, tell_prefect)
         with self._layer.dbt.running():
             return invoke_dbt(runner, [*self._layer.arguments, *self._layer.dbt.flags]), {}
 
@@ -78,13 +74,13 @@ class _Runner(PrefectDbtRunner):  # type: ignore[misc]
         self._threads[-1].start()
 
     def finish_tasks(self) -> None:
-        """Or the last ones would show as running for ever."""
+        """Waits for the tasks, or the last ones would show as running for ever."""
         deadline = time.monotonic() + _TASK_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
     def log_results(self, results: NodeResults) -> None:
-        """The safe message of each node that failed or warned, in its task's log."""
+        """Writes the safe message of each node that failed or warned to its task's log."""
         for node, result in results.items():
             if result.message:
                 task = {"task_run_id": str(self._task_runs[node])} if node in self._task_runs else {}

@@ -19,14 +19,14 @@ from anyio.abc import TaskStatus
 from prefect import engine
 from prefect.context import refresh_global_settings_context
 
-from rowcall.serving.server import send_logs_and_events
+from rowcall.prefect_internals import send_logs_and_events
 
 _OPTIONS = {"task_status", "task_status_handler", "env", "cwd"}
 _FORKS = multiprocessing.get_context("forkserver")
 
 
-def use_warm_starts() -> None:
-    """For every Runner of this process."""
+def use_warm_starts(preloaded: str) -> None:
+    """Has every Runner of this process fork its runs from one that has imported the module `preloaded`."""
     try:
         starter: Any = import_module("prefect.runner._starter_engine")
         start_cold = starter.run_process
@@ -39,7 +39,7 @@ def use_warm_starts() -> None:
             return await start_cold(*arguments, **options)
         return await _run_process(**options)
 
-    _FORKS.set_forkserver_preload(["rowcall.serving.preloaded"])
+    _FORKS.set_forkserver_preload([preloaded])
     forkserver.ensure_running()
     starter.run_process = run_process
 
@@ -52,7 +52,7 @@ async def _run_process(
     cwd: Path | None,
     **_: object,
 ) -> None:
-    """In the place of `python -m prefect.engine`."""
+    """Takes the place of `python -m prefect.engine`."""
     process = _FORKS.Process(target=_run_engine, args=(env, cwd or Path.cwd()))
     await anyio.to_thread.run_sync(process.start)
     try:

@@ -1,4 +1,7 @@
-"""Holds a Prefect server's SQLite file to a size. Prefect goes by age alone, and a busy source adds gigabytes a day."""
+"""Makes Prefect's server, and holds its SQLite file to a size.
+
+Prefect deletes by age alone, and a busy source adds gigabytes a day.
+"""
 
 import logging
 import sqlite3
@@ -6,8 +9,7 @@ import threading
 import time
 from contextlib import closing
 from pathlib import Path
-
-from rowcall.serving.variables import whole_number
+from typing import Any
 
 _LOOK_SECONDS = 20
 _RUNS_AT_ONCE, _EVENTS_AT_ONCE = 20, 2_000
@@ -17,23 +19,27 @@ _ENDED = "select id, end_time from flow_run where end_time < datetime('now', '-1
 _FAILED = "in ('FAILED', 'CRASHED')"
 
 
-def most_bytes() -> int:
-    return whole_number("ROWCALL_HISTORY_MB", 500, "megabytes") << 20
+def create_server(most_bytes: int) -> Any:
+    """Returns Prefect's ASGI application. A thread prunes its history for as long as the process lives."""
+    from prefect.server.api import server
+    from prefect.settings import get_current_settings
+
+    url = get_current_settings().server.database.connection_url
+    scheme, _, path = (url.get_secret_value() if url else "").partition(":///")
+    if scheme.startswith("sqlite"):
+        threading.Thread(
+            target=_keep_pruned, args=(Path(path), most_bytes), name="rowcall-history", daemon=True
+        ).start()
+    return server.create_app()
 
 
-def keep_pruned(database: Path) -> None:
-    """In a thread, for as long as the process lives."""
-    most = most_bytes()
-
-    def prune_forever() -> None:
-        while True:
-            time.sleep(_LOOK_SECONDS)
-            try:
-                prune(database, most)
-            except sqlite3.Error as error:
-                logging.getLogger(__name__).warning("Old runs could not be deleted: %s", error)
-
-    threading.Thread(target=prune_forever, name="rowcall-history", daemon=True).start()
+def _keep_pruned(database: Path, most: int) -> None:
+    while True:
+        time.sleep(_LOOK_SECONDS)
+        try:
+            prune(database, most)
+        except sqlite3.Error as error:
+            logging.getLogger(__name__).warning("Old runs could not be deleted: %s", error)
 
 
 def prune(database: Path, most: int) -> None:
