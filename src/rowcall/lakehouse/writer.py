@@ -16,7 +16,7 @@ from tempfile import mkdtemp
 from threading import Lock
 
 from rowcall.core import progress
-from rowcall.core.errors import Message, RowcallError, TransientError
+from rowcall.core.errors import Message, RowcallError, StopsTheRun, TransientError
 from rowcall.lakehouse.delta import Conflict, DeltaFolder
 from rowcall.lakehouse.export import Export, TableExport
 from rowcall.lakehouse.report import LakehouseReport, TableWrite
@@ -25,7 +25,6 @@ from rowcall.lakehouse.stores import WritableStore
 from rowcall.ledger.lakehouse import DeltaEntry, save_entries
 from rowcall.ledger.state import utc_now
 from rowcall.sources.files.stores.interface import REQUESTS_AT_ONCE
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Session, Warehouse
 
 _TABLES_IN_A_ROUND = 100
@@ -214,7 +213,7 @@ def _for_each(jobs: Sequence[_Job], step: Callable[[_Job], None]) -> None:
 def _noting_error(job: _Job) -> Iterator[None]:
     try:
         yield
-    except WarehouseDamaged:
-        raise
     except RowcallError as error:
+        if isinstance(error, StopsTheRun) and not isinstance(error, TransientError):  # The round raises that one.
+            raise
         job.error = error

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 from rowcall.config.project import Project
-from rowcall.core.errors import RowcallError, SettingsError, TransientError
+from rowcall.core.errors import RowcallError, SettingsError, StopsTheRun
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import paused
 from rowcall.operations.other_copy import compare_with_schema
 from rowcall.sources.kinds import open_source
 from rowcall.sources.verification import VerifyReport
-from rowcall.warehouse.damage import WarehouseDamaged
 
 
 def verify(project: Project, name: str, *, repair: bool = False, against: str | None = None) -> VerifyReport:
@@ -21,7 +20,7 @@ def verify(project: Project, name: str, *, repair: bool = False, against: str | 
         pause = paused(db, "source").get(name)
     try:
         report = compare_with_schema(source, against) if against else source.verify(repair=repair and not pause)
-    except (SettingsError, TransientError, WarehouseDamaged):
+    except (SettingsError, StopsTheRun):
         raise
     except RowcallError as error:
         report = VerifyReport.of_error(name, error)

@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Self
 
-from rowcall.core.errors import Message, RowcallError, TransientError
+from rowcall.core.errors import Message, RowcallError, StopsTheRun
 from rowcall.core.relation import Relation
 from rowcall.raw.compare import Differences
-from rowcall.warehouse.damage import WarehouseDamaged
 
 
 @dataclass
@@ -30,7 +29,7 @@ class TableVerification:
         """What goes wrong in the block is this table's problem, and holds up no other."""
         try:
             yield
-        except (TransientError, WarehouseDamaged):
+        except StopsTheRun:
             raise
         except RowcallError as error:
             self.problem = Message.of(error, f"{self.table} was not verified. ")

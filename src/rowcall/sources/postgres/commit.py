@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from rowcall.core.errors import RowcallError, TransientError
+from rowcall.core.errors import RowcallError, StopsTheRun
 from rowcall.core.names import DELETED, SYNCED
 from rowcall.core.relation import Relation
 from rowcall.ledger import postgres as ledger
@@ -20,7 +20,6 @@ from rowcall.raw.shape import shape_table
 from rowcall.raw.write import RawWriter
 from rowcall.sources.postgres.snapshot import RestartSync
 from rowcall.warehouse.change import Change, Counts
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Session, Warehouse
 
 SUPERSEDED = "_rowcall__superseded"
@@ -120,7 +119,7 @@ def drop_if_empty(warehouse: Warehouse, source: str, table: Relation) -> bool:
 def _writing(table: Relation) -> Iterator[None]:
     try:
         yield
-    except (TransientError, WarehouseDamaged):
+    except StopsTheRun:
         raise
     except RowcallError as error:
         raise NotWritten(table, error) from None

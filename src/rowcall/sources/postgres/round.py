@@ -12,7 +12,7 @@ from functools import cached_property
 import psycopg
 
 from rowcall.config.postgres import PostgresSource
-from rowcall.core.errors import Message, RowcallError, TransientError
+from rowcall.core.errors import Message, RowcallError, StopsTheRun
 from rowcall.core.names import DELETED
 from rowcall.core.relation import Relation
 from rowcall.ledger.loads import TableLoad
@@ -40,7 +40,6 @@ from rowcall.sources.postgres.snapshot import Altered, PartSize, Snapshot
 from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.postgres.versions import TableVersions
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.interface import Warehouse
 from rowcall.warehouse.spool import Spool
 
@@ -236,10 +235,8 @@ class Round:
             if is_disconnection(error) or self.snapshot.connection.closed:
                 raise
             self._set_aside(table.relation, Message.of(translated(error), f"{table} was not read. "))
-        except WarehouseDamaged:
-            raise
         except RowcallError as error:
-            if self.may_start_over if isinstance(error, Altered) else isinstance(error, TransientError):
+            if self.may_start_over if isinstance(error, Altered) else isinstance(error, StopsTheRun):
                 raise
             self._set_aside(table.relation, Message.of(error, f"{table} was not read. "))
 
