@@ -31,7 +31,7 @@ def imports_of_dbt(path):
 def test_every_import_of_dbt_is_in_its_package_and_on_the_list():
     imported = {(path.parent.name, name) for path in SOURCE.rglob("*.py") for name in imports_of_dbt(path)}
     listed = {re.match(r"[^:]+:\w+", name)[0] for name in RELIED_ON}
-    assert imported - {("orchestration", "dbt.cli.main:dbtRunner")} == {("dbt_project", name) for name in listed}
+    assert imported == {("dbt_project", name) for name in listed}
 
 
 def test_no_other_package_reads_the_manifest():
