@@ -60,3 +60,9 @@ def test_each_guarantee_names_a_test_that_ci_runs():
     listed = forks.python("-m", "pytest", "--collect-only", "--assert=plain", "-q", "-m", in_ci, *files, cwd=ROOT)
     assert listed.returncode == 0, listed.stdout + listed.stderr
     assert named - set(re.findall(r"^tests/(\S+\.py::\w+)", listed.stdout, re.MULTILINE)) == set()
+
+
+def test_each_step_from_a_file_to_a_reader_names_a_function_that_exists():
+    steps = re.findall(r"^\| \d+ \| `(\S+)` `(?:\w+\.)?(\w+)`", (ROOT / "docs/architecture.md").read_text(), re.M)
+    assert 5 < len(steps) <= 10
+    assert [name for file, name in steps if f"def {name}(" not in (ROOT / "src/rowcall" / file).read_text()] == []
