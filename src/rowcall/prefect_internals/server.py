@@ -27,9 +27,8 @@ def create_server(most_bytes: int) -> Any:
     url = get_current_settings().server.database.connection_url
     scheme, _, path = (url.get_secret_value() if url else "").partition(":///")
     if scheme.startswith("sqlite"):
-        threading.Thread(
-            target=_keep_pruned, args=(Path(path), most_bytes), name="rowcall-history", daemon=True
-        ).start()
+        arguments = (Path(path), most_bytes)
+        threading.Thread(target=_keep_pruned, args=arguments, name="rowcall-history", daemon=True).start()
     return server.create_app()
 
 

@@ -57,21 +57,22 @@ def _read(db: DuckDBSql, relation: Relation) -> Definition:
         "view_name, sql, comment", "duckdb_views", "view_name"
     )
     columns = rows("column_name, comment, is_generated", "duckdb_columns")
-    _, body = _around_name(sql, "TABLE", "VIEW")
+    create = _around_name(sql, "TABLE", "VIEW")
     return Definition(
         name,
-        _SUSPENDED.sub(lambda key: bytes.fromhex(key[1]).decode(), body),
+        _SUSPENDED.sub(lambda key: bytes.fromhex(key[1]).decode(), create[1]) if create else None,
         [column for column, _, is_generated in columns if is_generated],
-        [_around_name(index, "ON") for (index,) in rows("sql", "duckdb_indexes") if index],
+        [index for (text,) in rows("sql", "duckdb_indexes") if (index := _around_name(text, "ON"))],
         comment,
         {column: text for column, text, _ in columns if text},
     )
 
 
-def _around_name(statement: str, *keywords: str) -> tuple[str, str]:
-    """Gives the text before and after the name that follows the first of these keywords."""
+def _around_name(statement: str, *keywords: str) -> tuple[str, str] | None:
+    """Gives the text before and after the name that follows the first of these keywords, if there is one."""
     tokens = tokenize(statement)
-    first = 1 + next(place for place, token in enumerate(tokens) if token.text in keywords)
+    if not (first := next((place + 1 for place, token in enumerate(tokens) if token.text in keywords), None)):
+        return None
     return statement[: tokens[first].start], statement[tokens[_end_of_name(tokens, first)].end :]
 
 
