@@ -32,3 +32,11 @@ def test_nothing_outside_an_adapter_asks_which_warehouse_it_is():
 def test_no_other_package_knows_of_damage_to_a_file():
     knowing = [path for path in SOURCE.rglob("*.py") if "WarehouseDamaged" in path.read_text()]
     assert {path.relative_to(SOURCE).parts[0] for path in knowing} == {"warehouse"}
+
+
+def test_a_sandbox_finds_a_production_whose_path_starts_in_another_folder(project):
+    project.configure(targets={"dev": {"warehouse": {"type": "duckdb", "folder": "data", "path": "shop.duckdb"}}})
+    with project.warehouse.write():
+        pass
+    [attached] = project.warehouse.sandboxes.project("ann").warehouse.profile["attach"]
+    assert attached["path"] == str(project.root.resolve() / "data" / "shop.duckdb")
