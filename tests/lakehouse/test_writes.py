@@ -15,7 +15,7 @@ from rowcall.core.errors import RowcallError, SettingsError, TransientError
 from rowcall.core.processes import free_port
 from rowcall.lakehouse import delta
 from rowcall.lakehouse.databricks import register_statements
-from rowcall.lakehouse.update import check_lakehouse, update_lakehouse
+from rowcall.lakehouse.update import check_lakehouse, report_if_up_to_date, update_lakehouse
 from rowcall.lakehouse.writer import DeltaWriter
 from rowcall.ledger.lakehouse import request_purge
 from tests.support.lakehouse import Lake
@@ -200,7 +200,9 @@ def test_what_somebody_has_deleted_or_written_is_put_right(lake, change, small_f
         if most == 1000:  # Another program's files, with no log, could be anybody's.
             for path in folder.glob("*.snappy.parquet"):
                 path.unlink()
+        assert report_if_up_to_date(lake.project.settings, check=True)
         damage()
+        assert not report_if_up_to_date(lake.project.settings, check=True)
         assert lake.update(check=True)["raw_x.t"] <= most
         lake.require_equal("raw_x.t")
 

@@ -20,7 +20,7 @@ class Attention:
     detail: str = ""
     """The unredacted message, for the user's own terminal. It can quote a row."""
     alert: str = ""
-    """Set for what goes wrong by nothing happening: the sweep or the listener emits `rowcall.alert.<alert>`."""
+    """Set if it can be announced, as the event `rowcall.alert.<alert>`."""
 
     @classmethod
     def of(cls, severity: Severity, kind: str, subject: str, error: RowcallError, prefix: str = "") -> Self:

@@ -15,6 +15,7 @@ from rowcall.core.attention import Attention
 from rowcall.core.wording import counted
 from rowcall.enrich.report import EnrichReport
 from rowcall.lakehouse.report import LakehouseReport
+from rowcall.ledger.builds import held_back
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.loads import LoadReport
 from rowcall.prefect_internals import call_now
@@ -27,10 +28,6 @@ MODELS_BUILT = "rowcall.models.built"
 ENRICHED = "rowcall.enriched"
 LAKEHOUSE_DUE = "rowcall.lakehouse.due"
 SWEEP_WANTED = "rowcall.sweep.wanted"
-FILE_REFUSED = "rowcall.alert.file-refused"
-ROWS_QUARANTINED = "rowcall.alert.rows-quarantined"
-HELD_BACK = "rowcall.alert.held-back"
-ROWS_DIFFER = "rowcall.alert.rows-differ"
 ALERTS = "rowcall.alert."
 
 _LISTED = 20
@@ -91,11 +88,12 @@ def announce_load(project: Project, report: LoadReport) -> None:
     for load in report.tables:
         if refusals := [refusal for refusal in load.refusals if refusal.is_new]:
             more = f" So are {len(refusals) - 1:,} more files." if len(refusals) > 1 else ""
-            message = f"{refusals[0].file} is refused: {refusals[0].reason}{more}"
-            emit(project, FILE_REFUSED, source, message=message, files=[r.file for r in refusals[:_LISTED]])
+            item = Attention("error", "source", source, f"{refusals[0].text}{more}", alert="file-refused")
+            announce_alert(project, item, files=[refusal.file for refusal in refusals[:_LISTED]])
         if load.rows_quarantined:
             message = f"{counted(load.rows_quarantined, 'row')} of {load.table} went to quarantine."
-            emit(project, ROWS_QUARANTINED, source, message=message, rows=load.rows_quarantined)
+            item = Attention("warning", "source", source, message, alert="rows-quarantined")
+            announce_alert(project, item, rows=load.rows_quarantined)
 
 
 def announce_build(project: Project, report: BuildReport) -> None:
@@ -107,7 +105,7 @@ def announce_build(project: Project, report: BuildReport) -> None:
         emit(project, LAKEHOUSE_DUE, "dbt")
     for pipeline in report.pipelines:
         if pipeline.status == "held back" and pipeline.is_news:
-            emit(project, HELD_BACK, pipeline.name, message=f"{pipeline.name} is held back: {pipeline.reason}")
+            announce_alert(project, held_back(pipeline.name, pipeline.reason))
     _attach_findings(project, report.findings)
 
 
@@ -160,8 +158,9 @@ def announce_verification(project: Project, report: VerifyReport) -> None:
     attach(project, f"verify-{source}", f"Raw tables beside {source}", rows)
     for found in report.tables:
         if found.differences:
-            emit(project, ROWS_DIFFER, source, message=report.describe(found), **found.differences.counts)
+            item = Attention("error", "source", source, report.describe(found), alert="rows-differ")
+            announce_alert(project, item, **found.differences.counts)
 
 
-def announce_alert(project: Project, item: Attention) -> None:
-    emit(project, ALERTS + item.alert, item.subject, message=item.message)
+def announce_alert(project: Project, item: Attention, **payload: object) -> None:
+    emit(project, ALERTS + item.alert, item.subject, message=item.message, **payload)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from rowcall.core.attention import Attention
+from rowcall.core.errors import unredacted
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import NodeStatus
 from rowcall.ledger.records import add_records, read_records
@@ -50,6 +52,11 @@ class PipelineState:
 class BuildTimes:
     started_at: datetime
     finished_at: datetime
+
+
+def held_back(pipeline: str, reason: str | None) -> Attention:
+    prefix = f"{pipeline} is held back: "
+    return Attention("error", "pipeline", pipeline, f"{prefix}{reason}", prefix + unredacted(reason or ""), "held-back")
 
 
 def read_nodes(db: Session) -> dict[str, NodeState]:

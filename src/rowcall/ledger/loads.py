@@ -13,9 +13,17 @@ from rowcall.warehouse.interface import Session
 
 
 @dataclass(frozen=True)
-class Refusal:
+class RefusedFile:
     file: str
     reason: str
+
+    @property
+    def text(self) -> Message:
+        return Message(f"{self.file} is refused: {self.reason}", f"{self.file} is refused: {unredacted(self.reason)}")
+
+
+@dataclass(frozen=True)
+class Refusal(RefusedFile):
     is_new: bool = True
     """False when an earlier load refused it, and nothing has changed since."""
 
@@ -76,12 +84,7 @@ class LoadReport:
 
     @property
     def failures(self) -> list[str]:
-        refused = [
-            Message(f"{r.file} is refused: {r.reason}", f"{r.file} is refused: {unredacted(r.reason)}")
-            for load in self.tables
-            for r in load.refusals
-        ]
-        return [*self.problems, *refused]
+        return [*self.problems, *(refusal.text for load in self.tables for refusal in load.refusals)]
 
 
 def record_loads(db: Session, source: str, loads: Sequence[TableLoad], at: datetime) -> None:

@@ -11,8 +11,9 @@ from rowcall.core.relation import Relation
 from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses
 from rowcall.lakehouse.scan import Scan
 from rowcall.ledger.audit import read_findings
-from rowcall.ledger.builds import PipelineState, last_build, read_nodes, read_pipelines
+from rowcall.ledger.builds import PipelineState, held_back, last_build, read_nodes, read_pipelines
 from rowcall.ledger.lakehouse import read_outage
+from rowcall.ledger.loads import RefusedFile
 from rowcall.ledger.notices import UPGRADE, read_notices
 from rowcall.ledger.pauses import Pause, paused, read_pauses
 from rowcall.ledger.publications import left_behind
@@ -20,8 +21,8 @@ from rowcall.ledger.quarantine import count_bad_rows
 from rowcall.ledger.state import get_state, utc_now
 from rowcall.ledger.tables import TableState, external_key, read_tables
 from rowcall.operations.models import FailingTest, ModelStatus, read_model_statuses
+from rowcall.sources.interface import SlotStatus, SourcesStatus, UnmatchedFile
 from rowcall.sources.kinds import open_source, open_sources, read_sources_status
-from rowcall.sources.status import RefusedFile, SlotStatus, SourcesStatus, UnmatchedFile
 from rowcall.warehouse.interface import Session, WarehouseError
 
 
@@ -90,11 +91,7 @@ def read_status(db: Session, project: Project) -> Status:
     lakehouse = _lakehouse(db, url) if url else None
     error = partial(Attention, "error")
     items = [
-        *(
-            error("file", r.file, f"{t.source}: {r.file} is refused: {r.reason}")
-            for t in tables
-            for r in t.refused_files
-        ),
+        *(error("file", r.file, f"{t.source}: {r.text}") for t in tables for r in t.refused_files),
         *(_overdue(table.relation) for table in tables if table.overdue),
         *(
             error("node", n.name, f"{n.name} failed: {n.message}")
@@ -102,11 +99,7 @@ def read_status(db: Session, project: Project) -> Status:
             if n.status == "failed"
         ),
         *(finding.attention for finding in findings if finding.is_error),
-        *(
-            error("pipeline", p.name, f"{p.name} is held back: {p.reason}")
-            for p in pipelines
-            if p.status == "held back"
-        ),
+        *(held_back(p.name, p.reason) for p in pipelines if p.status == "held back"),
         *(error("target", project.target, text) for text in left_behind(db)),
         *(error("notice", subject, text) for subject, text in read_notices(db).items() if subject != UPGRADE),
         *sources.items,

@@ -39,7 +39,7 @@ from rowcall.transform.report import BuildReport
 
 # Equal arguments do not mean an equal answer: the source moves on.
 _UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
-_SHOWN = 20
+_FAILURES_SHOWN = 20
 
 
 @guarded
@@ -229,7 +229,7 @@ def choose_target() -> dict[str, str]:
 def require_success(*reports: Report) -> None:
     """Fails the flow run if any of the reports has a failure."""
     if failures := [failure for report in reports for failure in report.failures]:
-        more = [f"and {len(failures) - _SHOWN:,} more"] if len(failures) > _SHOWN else []
-        lines = [*failures[:_SHOWN], *more]
+        more = [f"and {len(failures) - _FAILURES_SHOWN:,} more"] if len(failures) > _FAILURES_SHOWN else []
+        lines = [*failures[:_FAILURES_SHOWN], *more]
         message = Message("\n".join(lines), "\n".join(map(unredacted, lines)))
         raise Incomplete(message, reports[0] if len(reports) == 1 else None)

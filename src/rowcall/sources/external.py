@@ -14,8 +14,7 @@ from rowcall.ledger.checksums import RecordedChecksum, write_checksums
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.state import get_state, names_with_state, set_state, tick
 from rowcall.ledger.tables import TableState, claim, external_key, mark_changed, mark_loaded, read_tables
-from rowcall.sources.interface import DueLoad, Source, TableOrigin, source_by_prefix
-from rowcall.sources.status import SourcesStatus
+from rowcall.sources.interface import DueLoad, Source, SourcesStatus, TableOrigin, source_by_prefix
 from rowcall.sources.watched_tables import take_checksums
 from rowcall.warehouse.interface import Session, WarehouseError
 

@@ -3,21 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import ClassVar, Generic, TypeVar
 
 from rowcall.config.project import AnySourceSettings, Project
-from rowcall.core.attention import Attention
+from rowcall.core.attention import Attention, HasAttention
 from rowcall.core.checks import CheckResult
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import raw_schema
 from rowcall.core.relation import Relation
-from rowcall.ledger.loads import LoadReport
+from rowcall.ledger.loads import LoadReport, RefusedFile
 from rowcall.ledger.tables import TableState, history_table
 from rowcall.sources.proposal import Proposal
-from rowcall.sources.status import SourcesStatus
 from rowcall.sources.unloading import Unload
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
@@ -57,6 +56,45 @@ def with_histories(due: list[DueLoad], keeping: Collection[Relation], behind: Co
     reasons = dict.fromkeys(sorted(behind), "it catches up with its table")
     reasons |= {load.table: "it follows its table" for load in due if load.table in keeping}
     return due + [DueLoad(history_table(table), reason) for table, reason in reasons.items()]
+
+
+@dataclass(frozen=True)
+class UnmatchedFile:
+    source: str
+    file: str
+
+
+@dataclass(frozen=True)
+class SlotStatus:
+    source: str
+    slot: str
+    summary: str
+    lag_bytes: int | None = None
+    """The WAL written since the slot's position, by any table of any database."""
+    retained_bytes: int | None = None
+    problem: str | None = None
+    retains_too_much: bool = False
+    table_problems: tuple[str, ...] = ()
+    """As the last sync found them."""
+    left_out: tuple[str, ...] = ()
+    """The tables in its schemas that `tables` does not name."""
+
+    @property
+    def attention(self) -> list[Attention]:
+        alert = "wal-retained" if self.retains_too_much else ""
+        own = [Attention.saying("error", "slot", self.source, self.problem, alert)] if self.problem else []
+        return own + [Attention("error", "source", self.source, f"{self.source}: {p}") for p in self.table_problems]
+
+
+@dataclass
+class SourcesStatus(HasAttention):
+    """Each kind of source adds its part."""
+
+    items: list[Attention] = field(default_factory=list)
+    refused_files: dict[tuple[str, str], list[RefusedFile]] = field(default_factory=dict)
+    """By source and table."""
+    unmatched_files: list[UnmatchedFile] = field(default_factory=list)
+    slots: list[SlotStatus] = field(default_factory=list)
 
 
 class Source(ABC, Generic[S]):

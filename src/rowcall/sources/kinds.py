@@ -9,9 +9,8 @@ from rowcall.core.relation import Relation
 from rowcall.ledger.tables import TableState
 from rowcall.sources.external import External
 from rowcall.sources.files.source import Files
-from rowcall.sources.interface import Source, TableOrigin
+from rowcall.sources.interface import Source, SourcesStatus, TableOrigin
 from rowcall.sources.postgres.source import Postgres
-from rowcall.sources.status import SourcesStatus
 from rowcall.warehouse.interface import Session
 
 AnySource: TypeAlias = Source[Any]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol, Self, cast
 
 from rowcall.config.project import Project
+from rowcall.lakehouse.stores.folder import WritableFolder
 from rowcall.sources.files.stores.interface import StoredFile
 
 
@@ -31,7 +32,9 @@ class WritableStore(Protocol):
 
 def open_store(project: Project) -> WritableStore:
     assert project.lakehouse
-    return cast(WritableStore, import_module(f"{__name__}.{project.lakehouse.kind}").open_store(project))
+    if project.lakehouse.kind == "folder":
+        return WritableFolder(project.root, project.lakehouse)
+    return cast(WritableStore, import_module(f"{__name__}.{project.lakehouse.kind}").STORE(project.lakehouse))
 
 
 def client_options(address: str) -> dict[str, str]:

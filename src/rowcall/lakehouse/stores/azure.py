@@ -9,7 +9,6 @@ from urllib.parse import quote, urlsplit
 
 from azure.core.exceptions import ResourceNotFoundError
 
-from rowcall.config.project import Project
 from rowcall.lakehouse.stores import client_options
 from rowcall.sources.files.stores.azure import AzureStore, azure_errors
 
@@ -53,6 +52,4 @@ class WritableContainer(AzureStore):
         return f"abfss://{self.client.container_name}@{self.client.account_name}.dfs.{cloud}/{self.prefix}".rstrip("/")
 
 
-def open_store(project: Project) -> WritableContainer:
-    assert project.lakehouse
-    return WritableContainer(project.lakehouse)
+STORE = WritableContainer

@@ -8,7 +8,6 @@ from copy import copy
 from pathlib import Path
 from typing import Self
 
-from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
 from rowcall.sources.files.stores.folder import FolderStore
 from rowcall.sources.files.stores.interface import StoredFile
@@ -56,8 +55,3 @@ class WritableFolder(FolderStore):
             yield
         except OSError as error:
             raise RowcallError(f"Cannot use the folder {self.root}: {error.strerror}.") from None
-
-
-def open_store(project: Project) -> WritableFolder:
-    assert project.lakehouse
-    return WritableFolder(project.root, project.lakehouse)

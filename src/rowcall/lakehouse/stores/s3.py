@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
-from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
 from rowcall.lakehouse.stores import client_options
 from rowcall.sources.files.stores.interface import StoreSettings
@@ -68,6 +67,4 @@ class WritableBucket(S3Store):
         return f"s3://{self.bucket}/{self.prefix}".rstrip("/")
 
 
-def open_store(project: Project) -> WritableBucket:
-    assert project.lakehouse
-    return WritableBucket(project.lakehouse)
+STORE = WritableBucket

@@ -42,7 +42,7 @@ _SPELLINGS = {
     "timestamp": _DATE + "([ T]([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{1,6})?Z?)?",
 }
 _PRINTED_ALIKE = {"text", "integer", "boolean", "date"}
-"""On both warehouses. A row's id is a hash of its values as text."""
+"""The types that both warehouses print alike. A row's id is a hash of its values as text."""
 
 
 class DirectReader:
@@ -115,7 +115,7 @@ def _columns(layout: LineFormat) -> dict[str, str]:
 
 
 def may_be_clean(table: Table, file: StoredFile) -> bool:
-    """As far as its name and its table's settings tell."""
+    """Whether the file's name and its table's settings leave a chance that it is clean."""
     settings, kinds = table.settings, set(table.settings.columns.values())
     return (
         (settings.format or format_of(file.path)) in ("csv", "tsv")
@@ -134,7 +134,7 @@ def may_be_clean(table: Table, file: StoredFile) -> bool:
 
 
 def is_complete_copy(file: StoredFile, copied: Copied) -> bool:
-    """The warehouse saw this version, and, where the size can tell, every line of it."""
+    """Whether the warehouse saw this version, and, where the size can tell, every line of it."""
     lines = copied.line_count
     line_ends = {count * width + mark for count in (lines - 1, lines) for width in (1, 2) for mark in (0, 3)}
     adds_up = file.path.lower().endswith(".gz") or file.size - copied.byte_count in line_ends
@@ -142,7 +142,7 @@ def is_complete_copy(file: StoredFile, copied: Copied) -> bool:
 
 
 def has_plain_ends(table: Table, copied: Copied, layout: LineFormat, names: ColumnNames) -> bool:
-    """The reader would take its first line for the header and its last for a row, with no doubt."""
+    """Whether the reader would take the file's first line for the header and its last for a row, with no doubt."""
     rows = [
         Row(line, next(csv.reader([text], delimiter=layout.delimiter)))
         for line, text in enumerate([*copied.start, copied.last], 1)
@@ -154,7 +154,7 @@ def has_plain_ends(table: Table, copied: Copied, layout: LineFormat, names: Colu
 
 
 def layout_of(table: Table, header: str, names: ColumnNames) -> LineFormat | None:
-    """None unless the reader is sure to take this first line for the header, and split it in the same way."""
+    """Gives the format of the lines, or None unless the reader is sure to take this header and split it alike."""
     settings = table.settings
     delimiters = [d for d in _DELIMITERS if d in header and settings.delimiter in (None, d)]
     if len(delimiters) != 1:
@@ -193,7 +193,7 @@ def layout_of(table: Table, header: str, names: ColumnNames) -> LineFormat | Non
 
 
 def _spelling(kind: ColumnType) -> str:
-    """Only values that the type holds without rounding."""
+    """Gives a pattern for the values that the type holds without rounding."""
     if not (size := decimal_size(kind)):
         return _SPELLINGS[kind]
     whole, scale = min(size[0] - size[1], 18), min(size[1], 18)

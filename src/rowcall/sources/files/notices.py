@@ -11,11 +11,12 @@ from rowcall.core.wording import counted, listed
 from rowcall.ledger.erasures import tables_with_erasures
 from rowcall.ledger.file_sources import Backlog, read_backlog
 from rowcall.ledger.files import FileEntry, files_with_status, read_entries
+from rowcall.ledger.loads import RefusedFile
 from rowcall.ledger.state import utc_now
 from rowcall.sources.files.layouts import folder_of, is_engine_output, is_partition, overwritten_by_engine
 from rowcall.sources.files.place import moved_problem, place_of
 from rowcall.sources.files.plan import Table
-from rowcall.sources.status import RefusedFile, SourcesStatus, UnmatchedFile
+from rowcall.sources.interface import SourcesStatus, UnmatchedFile
 from rowcall.warehouse.interface import Session
 
 _STUCK_AFTER = timedelta(hours=1)

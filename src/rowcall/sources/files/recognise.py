@@ -168,7 +168,7 @@ def _make_due_between(known: Known, to: datetime, entry: FileEntry) -> None:
 
 
 def pass_over_unloaded(known: Known, contents: Contents, unloaded: Sequence[UnloadedFile]) -> list[UnloadedFile]:
-    """Takes them out of the table's files. Gives the names and times that are new, so that none is hashed twice.
+    """Takes unloaded files out of the table's files. Gives their new names and times, so that none is hashed twice.
 
     They stay in the listing: an earlier version that has come back in the place of one must not count as gone.
     """
@@ -201,7 +201,7 @@ def pass_over_unloaded(known: Known, contents: Contents, unloaded: Sequence[Unlo
 
 
 def incomplete_folders(known: Known) -> set[str]:
-    """Extracts that would lose rows if they were read, since an unloaded part lies where theirs was."""
+    """Gives the extracts that would lose rows if they were read, since an unloaded part lies where theirs was."""
     held = (entry for entry in known.taken.values() if entry.status == "loaded" and known.table.settings.parts)
     hidden = (e for e in held if e.file in known.listing and e.file not in known.files and known.table.takes(e.file))
     return set(map(known.table.delivery_of, hidden))

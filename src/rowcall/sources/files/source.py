@@ -28,9 +28,8 @@ from rowcall.sources.files.plan import Table
 from rowcall.sources.files.stores import open_queue, open_store
 from rowcall.sources.files.verify import verify_files
 from rowcall.sources.files.watchers import ListingWatcher, QueueWatcher
-from rowcall.sources.interface import DueLoad, Source, TableOrigin
+from rowcall.sources.interface import DueLoad, Source, SourcesStatus, TableOrigin
 from rowcall.sources.proposal import Proposal
-from rowcall.sources.status import SourcesStatus
 from rowcall.sources.unloading import Unload
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher

@@ -28,7 +28,7 @@ from rowcall.sources.files.modes import column_types
 from rowcall.sources.files.place import require_in_place
 from rowcall.sources.files.plan import Table, is_version, make_plan, with_history
 from rowcall.sources.files.stores import open_store
-from rowcall.sources.files.stores.interface import MissingFolder, StoredFile
+from rowcall.sources.files.stores.interface import StoredFile, list_files
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.change import Change
@@ -48,12 +48,7 @@ def verify_files(project: Project, name: str, *, repair: bool = False) -> Verify
         has_loaded = any(owner == name for owner, _ in ledger.count_loaded(db))
     with closing(Contents(open_store(project, source))) as contents:
         progress.say(f"Looking for files of {name}")
-        try:
-            listing = {file.path: file for file in contents.store.list() if file.path}
-        except MissingFolder:
-            if has_loaded:
-                raise
-            listing = {}
+        listing = list_files(contents.store, may_be_missing=not has_loaded)
         checks = [_TableCheck(table, listing) for table in Table.all_of(name, source)]
         return VerifyReport(name, tuple(check.run(warehouse, contents, repair) for check in checks))
 

@@ -14,7 +14,14 @@ from rowcall.sources.files import settling
 from rowcall.sources.files.layouts import folder_of
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.stores import open_queue, open_store
-from rowcall.sources.files.stores.interface import MissingFolder, Queue, QueueMessage, Store, StoredFile, split_url
+from rowcall.sources.files.stores.interface import (
+    Queue,
+    QueueMessage,
+    Store,
+    StoredFile,
+    list_files,
+    split_url,
+)
 from rowcall.sources.files.stores.notifications import Hint, Unreadable, read_notification
 from rowcall.sources.watching import Pending, Watcher
 
@@ -116,7 +123,7 @@ class ListingWatcher(Watcher):
 
     def look(self) -> float:
         started, is_late, self._has_failed = time.monotonic(), self._has_failed, True
-        listing = self._list()
+        listing = list_files(self._store, may_be_missing=not self._announced)
         self._has_failed = False
         is_folder = not self._source.is_bucket
         if self._announced is None:
@@ -140,11 +147,3 @@ class ListingWatcher(Watcher):
             return self._source.poll_every.total_seconds()
         # A large listing is taken less often, so that it costs a twentieth of the time at most.
         return max(_FOLDER_SECONDS if is_folder else _BUCKET_SECONDS, 20 * (time.monotonic() - started))
-
-    def _list(self) -> dict[str, StoredFile]:
-        try:
-            return {file.path: file for file in self._store.list() if file.path}
-        except MissingFolder:
-            if self._announced:  # An unmounted disk must not read as files that were removed.
-                raise
-            return {}

@@ -122,7 +122,7 @@ class _Router:
         self._times: list[int | None] = []
 
     def add(self, run: RowRun, time: int | None) -> None:
-        """Without the time of their commit, they are not wanted."""
+        """Takes rows of the log, with the time of their commit. Rows that come without a time are left out."""
         if run.rows is not self._block or not self._times:
             self.hand_over()
             self._block, self._first = run.rows, run.first

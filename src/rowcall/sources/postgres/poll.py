@@ -21,11 +21,11 @@ from rowcall.config.project import Project
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.postgres import slot_name
+from rowcall.sources.interface import SlotStatus
 from rowcall.sources.postgres.catalog import SourceTable, describe
 from rowcall.sources.postgres.connection import Connection, connect, is_disconnection, one_row, translated
 from rowcall.sources.postgres.slot import Slot, SlotState
 from rowcall.sources.postgres.status import status_of
-from rowcall.sources.status import SlotStatus
 from rowcall.sources.watching import Inbox, Watcher
 
 _IDLE_BYTES = 32 << 20

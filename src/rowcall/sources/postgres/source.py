@@ -13,9 +13,8 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.postgres import read_state, slot_name
 from rowcall.ledger.tables import TableState
-from rowcall.sources.interface import DueLoad, Source, TableOrigin
+from rowcall.sources.interface import DueLoad, Source, SourcesStatus, TableOrigin
 from rowcall.sources.proposal import Proposal
-from rowcall.sources.status import SourcesStatus
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
 from rowcall.warehouse.interface import Session

@@ -8,11 +8,11 @@ from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
 from rowcall.core.errors import Message, RowcallError
 from rowcall.ledger import postgres as ledger
+from rowcall.sources.interface import SlotStatus
 from rowcall.sources.postgres.catalog import left_out
 from rowcall.sources.postgres.connection import connect
 from rowcall.sources.postgres.continuity import moved_problem
 from rowcall.sources.postgres.slot import Slot, SlotState
-from rowcall.sources.status import SlotStatus
 from rowcall.warehouse.interface import Session
 
 

@@ -27,7 +27,7 @@ from rowcall.sources.files.propose.modes import is_end_marker, propose_mode
 from rowcall.sources.files.propose.sample import Sample, is_unnamed, propose_format, read_sample
 from rowcall.sources.files.propose.types import propose_type
 from rowcall.sources.files.stores import open_store
-from rowcall.sources.files.stores.interface import Store, StoredFile
+from rowcall.sources.files.stores.interface import Store, StoredFile, list_files
 from rowcall.sources.proposal import Proposal, TableProposal
 from rowcall.warehouse.local import LocalSession, local_session
 from rowcall.warehouse.merge import DELETED_IN_FILE
@@ -43,7 +43,7 @@ def propose_files(project: Project, name: str, url: str, credentials: str | None
         raise SettingsError(f"URL: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
     store = open_store(project, source)
     progress.say(f"Listing {url}")
-    everything = {file.path: file for file in store.list() if file.path}
+    everything = list_files(store)
     tables_of_delta = tuple(delta_folders(everything))
     marked = {path.rpartition("/")[0] for path in everything if is_end_marker(path)}
     listing = {

@@ -16,11 +16,10 @@ def open_store(project: Project, source: FileSource) -> Store:
     """Gives the source's store as a load sees it, with each Delta table as one file."""
     from rowcall.sources.files.formats.delta import DeltaView  # It imports this package's interface.
 
-    store = (
-        import_module(f"{__name__}.{source.kind}").STORE(source)
-        if source.is_bucket
-        else FolderStore(project.root, source)
-    )
+    if source.is_bucket:
+        store = import_module(f"{__name__}.{source.kind}").STORE(source)
+    else:
+        store = FolderStore(project.root, source)
     return cast(Store, DeltaView(store, source))
 
 

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import IO, Protocol
@@ -109,6 +109,13 @@ class Queue(Protocol):
 
     def check(self) -> None:
         """Raises if the queue cannot be reached. Takes no message."""
+
+
+def list_files(store: Store, *, may_be_missing: bool = False) -> dict[str, StoredFile]:
+    """Gives every file by its path. Once a folder has had files, it must be there: its disk may be unmounted."""
+    with suppress(MissingFolder) if may_be_missing else nullcontext():
+        return {file.path: file for file in store.list() if file.path}
+    return {}
 
 
 def stat_all(store: Store, paths: Iterable[str]) -> list[StoredFile | None]:
