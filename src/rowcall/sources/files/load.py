@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from rowcall.config.files import FileSource
 from rowcall.config.project import Project
@@ -73,8 +73,9 @@ def load_files(
             progress.say(f"Waiting for files of {name} to hold still")
             time.sleep(max(end - time.monotonic(), 0))
             load.load_tables(load.scan(paused, scans[0].paths))
-        load.complete_tables()
-        return load.report()
+        left = load.read_leftovers()
+        load.complete_tables(left)
+        return load.report(left.refused)
 
 
 def report_if_up_to_date(project: Project, name: str) -> LoadReport | None:
@@ -82,11 +83,13 @@ def report_if_up_to_date(project: Project, name: str) -> LoadReport | None:
     with closing(Scanner(project, name, open_store(project, project.source_of(name, FileSource)))) as scanner:
         load, found = _SourceLoad(scanner), scanner.scan(scanner.tables)
         has_files_due = any(scan.plan.has_work or scan.pauses for scan in found.tables)
-        if found.moves or found.updates or has_files_due or any(load.find_incomplete_tables()):
+        if found.moves or found.updates or has_files_due:
+            return None
+        if (left := load.read_leftovers()).to_create or left.lacking_history:
             return None
         load.notes += found.notes
         load.load_tables(found.tables)  # No plan has work, so this only notes what waits.
-        return load.report()
+        return load.report(left.refused)
 
 
 def due_loads(project: Project, name: str) -> list[DueLoad]:
@@ -112,6 +115,15 @@ def _why_due(scan: TableScan) -> str:
     }
     reasons = [f"{counted(len(found), kind)}: {listed(found)}" for kind, found in kinds.items() if found]
     return "; ".join([*reasons, *([f"{counted(len(again), 'file')} to read again"] if again else [])])
+
+
+@dataclass(frozen=True)
+class _Leftovers:
+    """What is left to do and to say once no file is due."""
+
+    to_create: list[Table]
+    lacking_history: set[Relation]
+    refused: list[ledger.NotedFile]
 
 
 class _SourceLoad:
@@ -210,8 +222,7 @@ class _SourceLoad:
             with self.warehouse.write() as db, suppress(ConcurrentLoad):
                 known.save(db)
 
-    def find_incomplete_tables(self) -> tuple[list[Table], set[Relation]]:
-        """Gives the tables that must be made empty, and those whose history is missing or behind."""
+    def read_leftovers(self) -> _Leftovers:
         with self.warehouse.read() as db:
             existing = db.relations()
             empty = [
@@ -219,12 +230,13 @@ class _SourceLoad:
             ]
             has_data = empty and any(s.source == self.name and s.loaded_at for s in read_tables(db).values())
             behind = lacking_history(db, (table.relation for table in self.tables if table.keeps_history), existing)
-        return empty if has_data else [], behind
+            refused = [file for file in ledger.files_with_status(db, "refused") if file.source == self.name]
+        return _Leftovers(empty if has_data else [], behind, refused)
 
-    def complete_tables(self) -> None:
+    def complete_tables(self, left: _Leftovers) -> None:
         """Once a source has data, its tables without files exist too, empty, so that their models build."""
-        empty, behind = self.find_incomplete_tables()
-        for table in empty:
+        behind = set(left.lacking_history)
+        for table in left.to_create:
             with self.warehouse.write() as db:
                 if not db.columns(table.relation) and not _has_files(db, table):
                     shape_table(db, self.name, table.relation, column_types(table, {}, {}))
@@ -233,9 +245,7 @@ class _SourceLoad:
             with self._alone(f"The history of {table.relation} was not written: "), self.warehouse.write() as db:
                 self.loads[table.name] += catch_up_history(db, table)
 
-    def report(self) -> LoadReport:
-        with self.warehouse.read() as db:
-            refused = [file for file in ledger.files_with_status(db, "refused") if file.source == self.name]
+    def report(self, refused: Sequence[ledger.NotedFile]) -> LoadReport:
         for table in self.tables:
             if rows := self.loads[table.name].rows_overruled:
                 self.notes.append(overruled(table, rows))

@@ -24,6 +24,7 @@ class Postgres(Source[PostgresSource]):
     task_name = "sync tables"
     repeats_itself = True
     is_verified_daily = True
+    may_exclude_columns = True
 
     @classmethod
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
