@@ -7,6 +7,7 @@ from rowcall.audit.baseline import Baselines
 from rowcall.audit.status import read_audit_status
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.dbt_project.graph import Graph, Node
+from rowcall.ledger.baselines import read_baselines
 from rowcall.ledger.findings import Finding
 from tests.support.own_dbt import plain_dbt, write_files
 from tests.support.project import TestProject
@@ -124,7 +125,7 @@ def test_worse_is_more_than_growth_explains_and_a_baseline_only_tightens(project
     with project.warehouse.write() as db:
         for look in looks:
             check, (rows, total) = ("check_crashed", (0, 0)) if look == "crash" else ("join_drops_rows", look or (0, 0))
-            baselines = Baselines(db, graph, {"m"}, may_tighten=True)
+            baselines = Baselines(read_baselines(db), graph, {"m"}, may_tighten=True)
             judged = baselines.judge("m", [Finding("m", check, "m", "", "", rows=rows, total=total)] if look else [])
-            baselines.save()
+            baselines.save(db)
     assert [finding.is_error for finding in judged] == [blocks]

@@ -1,4 +1,4 @@
-"""One stage of the engine, or one command, as a process to kill."""
+"""One stage of the engine, or one command, as a process to kill. Its imports come first, so no kill falls in them."""
 
 import logging
 import os

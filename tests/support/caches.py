@@ -1,4 +1,4 @@
-"""Keeps libraries from doing the same work for each of a thousand small projects. No result changes."""
+"""Keeps libraries from doing the same work for each test's small project. No result changes."""
 
 import gc
 from copy import deepcopy
@@ -33,7 +33,7 @@ def _cache_yaml():
 
 
 def _cache_dbt():
-    """dbt would parse, compile, check and document its own 500 macros anew for each project."""
+    """dbt would parse, compile, check and document its own macros anew for each project."""
     from dbt.clients import jinja_static
     from dbt.contracts.graph.nodes import Macro
     from dbt.parser import manifest

@@ -22,6 +22,8 @@ def _parse_to_run(sql):
 
 
 class _Shared(list):
+    """Holds a translation, which a copy of the statement does not inherit."""
+
     def __deepcopy__(self, _):
         return None
 
