@@ -44,10 +44,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "extended: too long for `make test`; CI runs it with `make test-extended`")
-
-
 @pytest.fixture(autouse=True)
 def _own_environment():
     """Reading a project puts its .env into the environment."""

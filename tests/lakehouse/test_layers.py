@@ -73,7 +73,7 @@ def test_only_what_has_passed_goes_out_and_rollback_and_erasure_follow(project, 
     assert lake.tables() == LAYERS
     first, past = lake.rows("crm.people"), lake.rows("history.past")
 
-    def die(*_):
+    def die(*_, **__):
         raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):

@@ -30,9 +30,7 @@ def write_checksums(db: Session, kind: ChecksumKind, checksums: Iterable[Recorde
     """They take the place of all of their kind."""
     before = read_records(db, "stamps", RecordedChecksum)
     after = [*(checksum for checksum in before if checksum.kind != kind), *checksums]
-    if set(before) != set(after):
-        with db.joined_transaction():
-            write_records(db, "stamps", "name", before, after)
+    write_records(db, "stamps", "name", before, after)
 
 
 def forget_change_tokens(db: Session) -> None:

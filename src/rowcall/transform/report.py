@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from rowcall.core.attention import Attention
-from rowcall.core.errors import Message, unredacted
+from rowcall.core.errors import Message
 from rowcall.dbt_project.graph import Graph
-from rowcall.ledger.builds import PipelineStatus
+from rowcall.ledger.builds import PipelineStatus, held_back
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.notices import MAY_LACK_ROWS, UPGRADE, clear_notice, read_notices
 from rowcall.ledger.pauses import paused
@@ -48,11 +48,7 @@ class BuildReport:
 
     @property
     def failures(self) -> list[str]:
-        held = [
-            Message(f"{p.name} is held back: {p.reason}", f"{p.name} is held back: {unredacted(p.reason or '')}")
-            for p in self.pipelines
-            if p.status == "held back"
-        ]
+        held = [held_back(p.name, p.reason).text for p in self.pipelines if p.status == "held back"]
         found = [f.attention.message for f in self.findings if f.is_error and f.title not in self.passed_over]
         errors = [
             Message(str(p), f"{p.kind} {p.subject}: {p.detail or p.message}")

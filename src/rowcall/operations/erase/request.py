@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
-from rowcall.core.names import SYSTEM_COLUMNS, snake_case
+from rowcall.core.names import data_columns, snake_case
 from rowcall.core.relation import Relation
 from rowcall.ledger.tables import read_tables
 from rowcall.raw.history import stored_history
@@ -56,7 +56,7 @@ def read_request(project: Project, db: Session, name: str, where: str) -> Reques
         raise SettingsError("Name the rows as `--where COLUMN=VALUE`, with a value that is not empty.")
     (source_name, table), column = read_table(project, db, name), snake_case(column)
     source = open_source(project, source_name)
-    columns = [name for name in db.columns(table) if name not in SYSTEM_COLUMNS and "__" not in name]
+    columns = data_columns(db.columns(table))
     if columns and column not in columns:
         close = get_close_matches(column, columns, 1)
         hint = f"Is it {close[0]}?" if close else f"Its columns: {', '.join(columns)}."

@@ -1,5 +1,6 @@
 """A session on a DuckDB file, whose database instance dbt shares."""
 
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
@@ -132,6 +133,7 @@ class FileSession(DuckDBSession):
             try:
                 return SessionEnvironment(self._output)
             except Exception as error:  # A plugin may raise anything.
+                traceback.clear_frames(error.__traceback__)  # One holds dbt's connection, which keeps the file open.
                 message = with_detail(str(error), "The warehouse's `profile` in rowcall.yml cannot be applied. ")
                 raise WarehouseError(message, message.detail) from None
 
