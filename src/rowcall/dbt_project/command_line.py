@@ -9,6 +9,7 @@ from unittest.mock import patch
 import yaml
 
 from rowcall.config.project import Project
+from rowcall.dbt_project.observer import Observer
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.reading import read_graph
 from rowcall.dbt_project.relocation import Relocation
@@ -32,8 +33,8 @@ def run_command_line(project: Project, dbt: DbtProject, arguments: Sequence[str]
     def parse_and_relocate(config: Any, *rest: Any) -> Any:
         manifest = parse(config, *rest)
         if names and config.args.which in _ON_WORKING_COPIES:
-            relocation = Relocation(manifest, read_graph(project, manifest, {}, names.database), names)
-            stack.enter_context(relocation.applied())
+            relocation = Relocation(manifest, read_graph(project, manifest, {}, names.database, {}), names)
+            stack.enter_context(Observer(relocation).applied())
             for hook in manifest.nodes.values() if relocation.moved else ():  # It would open their schemas to readers.
                 hook.tags = [tag for tag in hook.tags if tag != "on-run-end"]
         return manifest

@@ -14,7 +14,8 @@ from rowcall.core.errors import SettingsError
 
 _LOCK_FILE = "package-lock.yml"
 PACKAGE_FILES = ("packages.yml", "dependencies.yml", _LOCK_FILE)
-_ROOT_FILES = ("dbt_project.yml", *PACKAGE_FILES, "selectors.yml", "catalogs.yml", ".dbtignore")
+VARIABLES_FILE = "vars.yml"
+_ROOT_FILES = ("dbt_project.yml", VARIABLES_FILE, *PACKAGE_FILES, "selectors.yml", "catalogs.yml", ".dbtignore")
 _CODE = {".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".jinja2", ".j2"}
 _PATHS = {
     "model-paths": ("models", _CODE),

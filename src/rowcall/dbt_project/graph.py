@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import Literal
 
 from rowcall.core.digest import digest
@@ -67,6 +68,16 @@ class Node:
     can_be_refreshed: bool = True
     snapshot: SnapshotSettings | None = None
     rebuild_every: timedelta | None = None
+    rebuild_reason: str = ""
+    context: str = ""
+    """A hash of what else its Jinja may read, such as the whole project through `graph`."""
+    reads_variables: bool = False
+    reads_itself: bool = False
+    """Whether it is a table whose SQL was seen to read its own last rows."""
+    is_observed: bool = False
+    """Whether it is a source that no YAML declares, and that a node was seen to read."""
+    consulted: frozenset[str] = frozenset()
+    """Those of its observed parents that only its Jinja or its hooks read."""
 
     @property
     def definition(self) -> str:
@@ -93,8 +104,8 @@ class Node:
     @property
     def is_stateful(self) -> bool:
         """Whether a build goes on from its stored rows. A materialization of the user's own may."""
-        is_made_anew = self.materialized in ("seed", "table", "view", "ephemeral") or self.promotion != "copy"
-        return self.kind in STORED and not is_made_anew and not self.ungated
+        is_made_anew = self.materialized in ("seed", "table", "view", "ephemeral") and not self.reads_itself
+        return self.kind in STORED and not is_made_anew and self.promotion == "copy" and not self.ungated
 
 
 class Graph:
@@ -106,7 +117,7 @@ class Graph:
             for parent in node.parents:
                 self.children[parent].append(node.id)
 
-    @property
+    @cached_property
     def built(self) -> dict[Relation, Node]:
         """The models, seeds and snapshots, by their working copies."""
         return {node.relation: node for node in self.nodes.values() if node.relation and node.kind != "source"}
@@ -116,7 +127,7 @@ class Graph:
         """The nodes that have an address."""
         return [node for node in self.nodes.values() if node.addresses]
 
-    @property
+    @cached_property
     def addresses(self) -> dict[Relation, Node]:
         return {address: node for node in self.published for address in node.addresses}
 
@@ -125,9 +136,22 @@ class Graph:
         """Other than the target's own."""
         return {node.home.database for node in self.nodes.values() if node.home} - {""}
 
+    def note_self_reads(self, ids: Iterable[str]) -> None:
+        """Has these tables count as stateful from now on."""
+        self.nodes |= {id: replace(self.nodes[id], reads_itself=True) for id in ids}
+        for cached in ("built", "addresses"):
+            vars(self).pop(cached, None)
+
     def upstream(self, ids: Iterable[str]) -> set[str]:
         """These nodes and all their ancestors."""
         return reach(ids, lambda id: self.nodes[id].parents)
+
+    def declared_parents(self, id: str) -> list[str]:
+        return [parent for parent in self.nodes[id].parents if not self.nodes[parent].is_observed]
+
+    def declared_upstream(self, id: str) -> set[str]:
+        """The node, and the ancestors that dbt knows of."""
+        return reach([id], self.declared_parents)
 
     def downstream(self, ids: Iterable[str]) -> set[str]:
         """These nodes and all their descendants."""
@@ -139,15 +163,19 @@ class Graph:
         def is_passage(parent: Node) -> bool:
             return parent.materialized == "ephemeral" or (parent.kind == "source" and bool(parent.parents))
 
-        ids = reach(node.parents, lambda id: self.nodes[id].parents if is_passage(self.nodes[id]) else ())
+        def queried(reader: Node) -> list[str]:
+            return [id for id in reader.parents if id not in reader.consulted]
+
+        ids = reach(queried(node), lambda id: queried(self.nodes[id]) if is_passage(self.nodes[id]) else ())
         return [parent for id in sorted(ids) if (parent := self.nodes[id]).relation and not is_passage(parent)]
 
     def shown_by(self, node: Node) -> str | None:
         """For a node whose address reads other addresses, as a view does: the ids of their nodes, with commas."""
         return ",".join(parent.id for parent in self.inputs(node)) if node.promotion != "copy" else None
 
-    def code_with_ancestors(self, id: str) -> str:
-        return digest(sorted(self.nodes[up].code for up in self.upstream([id])))
+    def code_with_ancestors(self, id: str, codes: Mapping[str, str | None] | None = None) -> str:
+        """`codes` take the place of those of some nodes."""
+        return digest(sorted((codes or {}).get(up) or self.nodes[up].code for up in self.declared_upstream(id)))
 
     def built_code(self, node: Node) -> str:
         """A hash of the code whose mark its stored rows bear. For an incremental model, that is also what it reads."""
@@ -161,7 +189,8 @@ class Graph:
         """What a failure of the test is blamed on: the model that declares it, or else its latest parents."""
         if test.attached_to in self.nodes:
             return {test.attached_to}
-        return set(test.parents) - self.upstream(p for id in test.parents for p in self.nodes[id].parents)
+        parents = self.declared_parents(test.id)
+        return set(parents) - self.upstream(p for id in parents for p in self.nodes[id].parents)
 
     def pipelines(self) -> dict[str, list[Node]]:
         """What each pipeline publishes."""

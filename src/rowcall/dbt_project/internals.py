@@ -14,7 +14,9 @@ RELIED_ON: dict[str, str | None] = {
     "dbt.config.renderer:ProfileRenderer.render_value": "self, value, keypath",
     "dbt_common.context:set_invocation_context": "env",
     "dbt_common.exceptions:DbtRuntimeError": None,
-    # Giving compiled SQL the names of working copies: relocation.py
+    # Seeing the project's own statements and look-ups: observer.py
+    "dbt.context.providers:RuntimeDatabaseWrapper.__getattr__": "self, name",
+    "dbt.adapters.factory:get_adapter_by_type": "adapter_type",
     "dbt.compilation:Compiler._compile_code": "self, node, manifest, extra_context",
     # Making several invocations one run, whose hooks fire once: run_hooks.py
     "dbt:tracking.User": "cookie_dir",

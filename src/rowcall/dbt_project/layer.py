@@ -1,7 +1,7 @@
 """One dbt invocation: the nodes of a layer that are due, and no others."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +9,9 @@ from unittest.mock import patch
 
 from rowcall.core.errors import Message, RowcallError
 from rowcall.core.redact import HIDDEN, with_detail
+from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import TESTS, Graph, Node, NodeStatus
+from rowcall.dbt_project.observer import Observer
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.relocation import Relocation
 from rowcall.dbt_project.sql_names import SqlNames
@@ -160,11 +162,13 @@ def compiled_sql(node: Any) -> dict[str, str]:
     return found
 
 
-def compile_whole(dbt: DbtProject, graph: Graph, names: SqlNames, ids: Iterable[str]) -> dict[str, str]:
+def compile_whole(
+    dbt: DbtProject, graph: Graph, names: SqlNames, existing: Collection[Relation], ids: Iterable[str]
+) -> dict[str, str]:
     """The SQL of a full refresh, without running it. Empty if dbt cannot compile it."""
     anew = replace(dbt)  # The build's manifest holds what it has compiled.
     try:
-        with Relocation.of(anew, graph, names).applied(), chosen(anew, ids):
+        with Observer(Relocation.of(anew, graph, names), existing).applied(), chosen(anew, ids):
             for node in anew.manifest.nodes.values():
                 if node.resource_type == "model":
                     node.config.full_refresh = True

@@ -4,10 +4,11 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cache
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,8 +20,11 @@ from rowcall.config.project import Project
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.relation import Relation
+from rowcall.dbt_project.files import VARIABLES_FILE, read_mapping
 from rowcall.dbt_project.graph import STORED, TESTS, Graph, Node, SnapshotSettings, reach
 from rowcall.dbt_project.layout import lay_out
+from rowcall.dbt_project.macros import Macros
+from rowcall.dbt_project.observations import Undeclared
 from rowcall.dbt_project.profile import DbtProfile
 from rowcall.dbt_project.project import DbtProject
 
@@ -35,84 +39,127 @@ _READS_THE_CLOCK = re.compile(
     r"|\b(now|utcnow|today|getdate|sysdate|systimestamp|get_current_timestamp|transaction_timestamp)\s*\(",
     re.IGNORECASE,
 )
-_READS_FILES = re.compile(
-    r"\b(read_(csv|json|ndjson|parquet|xlsx|text|blob)\w*|(parquet|delta|iceberg|postgres|sqlite)_scan)\s*\("
-    r"|\b(from|join)\s+(@|'[^']*\.(csv|tsv|jsonl?|parquet|xlsx|gz)')",
-    re.IGNORECASE,
-)
+_BY_THE_CLOCK = "it is due by the clock"
 
 
-def parse_graph(project: Project, dbt: DbtProject, profile: DbtProfile, database: str) -> Graph:
+def parse_graph(
+    project: Project, dbt: DbtProject, profile: DbtProfile, database: str, undeclared: Mapping[str, Undeclared]
+) -> Graph:
     """Has dbt parse the project. `database` is the target's own."""
     dbt.write_profile(project, profile)
     dbt.install_packages()
-    return read_graph(project, dbt.manifest, pipeline_members(project, dbt), database)
+    return read_graph(project, dbt.manifest, pipeline_members(project, dbt), database, undeclared)
 
 
-def read_graph(project: Project, manifest: "Manifest", members: Mapping[str, Collection[str]], database: str) -> Graph:
-    """`members` are those of the pipelines that selectors name. `database` is the target's own."""
+def read_graph(
+    project: Project,
+    manifest: "Manifest",
+    members: Mapping[str, Collection[str]],
+    database: str,
+    undeclared: Mapping[str, Undeclared],
+) -> Graph:
+    """`members` are those of the pipelines that selectors name. `database` is the target's own.
+
+    Each relation that a node was seen to read, by `undeclared`, becomes one of its sources.
+    """
     everything: dict[str, Any] = {**manifest.sources, **manifest.nodes, **manifest.functions, **manifest.unit_tests}
     found = {id: node for id, node in everything.items() if node.resource_type in _KINDS and node.config.enabled}
-    homes = {id: _home(node, database) for id, node in found.items()}
-    parents = {id: tuple(dict.fromkeys(p for p in node.depends_on_nodes if p in found)) for id, node in found.items()}
-    _link_sources(found, homes, parents)
+    reader = _Reader(project, manifest, Macros(manifest), database)
+    nodes = {id: reader.node(node, found, undeclared.get(id, Undeclared())) for id, node in found.items()}
+    for id in sorted(undeclared.keys() & nodes.keys()):
+        _add_observed_sources(nodes, nodes[id], undeclared[id], getattr(found[id], "raw_code", ""))
+    _link_sources(nodes)
     try:
-        order = list(TopologicalSorter(parents).static_order())
+        order = list(TopologicalSorter({id: node.parents for id, node in nodes.items()}).static_order())
     except CycleError as error:
         raise RowcallError(f"The dbt models form a cycle: {' -> '.join(error.args[1])}") from None
+    return lay_out(Graph(nodes[id] for id in order), manifest, members, has_layers=project.has_rowcall_layout)
 
-    @cache
-    def macro_text(id: str) -> str:
-        called = reach([id], lambda id: manifest.macros[id].depends_on.macros if id in manifest.macros else [])
-        return "".join(manifest.macros[id].macro_sql for id in sorted(called) if id in manifest.macros)
 
-    variables = DbtProject.of(project).settings.get("vars") or {}
-    variables = [variables, project.dbt_vars] if project.dbt_vars else variables
+@dataclass
+class _Reader:
+    project: Project
+    manifest: "Manifest"
+    macros: Macros
+    database: str
 
-    def code(node: Any) -> str:
+    def node(self, node: Any, others: Collection[str], undeclared: Undeclared) -> Node:
+        kind, home = str(node.resource_type), _home(node, self.database)
+        materialized = getattr(node.config, "materialized", None)
+        options = (node.config.meta or {}).get("rowcall") or {}
+        key = getattr(node.config, "unique_key", None) or ()
+        version = f".v{node.version}" if kind == "model" and node.version and not node.is_latest_version else ""
+        called, named = ("", "") if kind == "source" else (self.macros.called(node), self.macros.named(node))
+        config = node.config.to_dict()
+        text = f"{getattr(node, 'raw_code', '')}{called}{named}{config}{getattr(node, 'test_metadata', '')}"
+        reads_variables = bool(re.search(r"\bvar\s*\(", text))
+        period, reason = _rebuild_every(node, options, called + named, undeclared.unobservable)
+        return Node(
+            id=node.unique_id,
+            name=f"{node.source_name}.{node.name}" if kind == "source" else node.name + version,
+            kind=kind,
+            parents=tuple(dict.fromkeys(id for id in node.depends_on_nodes if id in others)),
+            code=self._code(node, called + named, config, text, reads_variables=reads_variables),
+            declarations=_declarations(node) if kind in STORED else "",
+            home=home,
+            sql_name=node.relation_name if home else "",
+            relation=home,
+            materialized=materialized,
+            unique_key=tuple([key] if isinstance(key, str) else key),
+            attached_to=getattr(node, "attached_node", None),
+            refresh_on_edit=kind == "seed" or (materialized == "incremental" and bool(options.get("refresh_on_edit"))),
+            can_be_refreshed=getattr(node.config, "full_refresh", None) is not False,
+            snapshot=_snapshot_settings(node.config) if kind == "snapshot" else None,
+            rebuild_every=period,
+            rebuild_reason=reason,
+            context="" if kind == "source" else self._context(self.macros.words(node)),
+            reads_variables=reads_variables,
+            reads_itself=undeclared.reads_itself and materialized == "table",
+        )
+
+    def _code(self, node: Any, macros: str, config: object, text: str, *, reads_variables: bool) -> str:
         if node.resource_type == "source":
             return digest(node.relation_name)
-        macros = "".join(map(macro_text, sorted(node.depends_on.macros)))
-        config = node.config.to_dict()
-        text = f"{getattr(node, 'raw_code', '')}{macros}{config}{getattr(node, 'test_metadata', '')}"
         # dbt's own checksum of a large seed is only its path.
         seed = Path(node.root_path, node.original_file_path).read_bytes() if node.resource_type == "seed" else b""
         return digest(
             [getattr(node, "raw_code", None), macros, config, getattr(node, "relation_name", None)],
             node.checksum if node.resource_type == "unit_test" else hashlib.sha256(seed).hexdigest(),
-            variables if re.search(r"\bvar\s*\(", text) else None,
-            {name: value for name, value in manifest.env_vars.items() if name in text},
+            self._variables if reads_variables else None,
+            {name: value for name, value in self.manifest.env_vars.items() if name in text},
         )
 
-    nodes = []
-    for id in order:
-        node, kind = found[id], str(found[id].resource_type)
-        materialized = getattr(node.config, "materialized", None)
-        options = (node.config.meta or {}).get("rowcall") or {}
-        key = getattr(node.config, "unique_key", None) or ()
-        version = f".v{node.version}" if kind == "model" and node.version and not node.is_latest_version else ""
-        nodes.append(
-            Node(
-                id=id,
-                name=f"{node.source_name}.{node.name}" if kind == "source" else node.name + version,
-                kind=kind,
-                parents=parents[id],
-                code=code(node),
-                declarations=_declarations(node) if kind in STORED else "",
-                home=homes[id],
-                sql_name=node.relation_name if homes[id] else "",
-                relation=homes[id],
-                materialized=materialized,
-                unique_key=tuple([key] if isinstance(key, str) else key),
-                attached_to=getattr(node, "attached_node", None),
-                refresh_on_edit=kind == "seed"
-                or (materialized == "incremental" and bool(options.get("refresh_on_edit"))),
-                can_be_refreshed=getattr(node.config, "full_refresh", None) is not False,
-                snapshot=_snapshot_settings(node.config) if kind == "snapshot" else None,
-                rebuild_every=_rebuild_every(node, options, macro_text),
-            )
-        )
-    return lay_out(Graph(nodes), manifest, members, has_layers=project.has_rowcall_layout)
+    def _context(self, words: Collection[str]) -> str:
+        """Through `context` Jinja can run any macro, and through `graph` it can read the whole project."""
+        macros = self.macros.all_digest if "context" in words else self.macros.overrides_digest
+        return digest(macros, self._project_digest if "graph" in words else None)
+
+    @cached_property
+    def _project_digest(self) -> str:
+        return DbtProject.of(self.project).digest()
+
+    @cached_property
+    def _variables(self) -> object:
+        dbt = DbtProject.of(self.project)
+        given = [each for each in (self.project.dbt_vars, read_mapping(dbt.folder / VARIABLES_FILE)) if each]
+        own = dbt.settings.get("vars") or {}
+        return [own, *given] if given else own
+
+
+def _add_observed_sources(nodes: dict[str, Node], reader: Node, undeclared: Undeclared, raw_code: str) -> None:
+    """After an edit, only those that its code still names count, so that one that fails cannot hold it up."""
+    spellings = {node.home: node.sql_name for node in nodes.values() if node.kind == "source" and node.is_named}
+    reads = {
+        f"source.rowcall.observed.{read.relation}": read
+        for read in undeclared.reads
+        if undeclared.code == reader.code or read.relation.name in raw_code.lower()
+    }
+    for id, read in reads.items():
+        table, sql = read.relation, spellings.get(read.relation, read.sql)
+        source = Node(id, str(table), "source", (), code=digest(sql), home=table, sql_name=sql, relation=table)
+        nodes[id] = replace(source, is_observed=True)
+    consulted = frozenset(id for id, read in reads.items() if not read.is_queried)
+    nodes[reader.id] = replace(reader, parents=(*reader.parents, *reads), consulted=consulted)
 
 
 def _snapshot_settings(config: Any) -> SnapshotSettings:
@@ -135,15 +182,12 @@ def _home(node: Any, database: str) -> Relation | None:
     return Relation(next(names), next(names), "" if other == database else other)
 
 
-def _link_sources(
-    found: dict[str, Any], homes: dict[str, Relation | None], parents: dict[str, tuple[str, ...]]
-) -> None:
+def _link_sources(nodes: dict[str, Node]) -> None:
     """A source that names a seed's or model's table is that node's child, unless the node is made from it."""
-    makers = {home: id for id, home in homes.items() if home and found[id].resource_type != "source"}
-    for id, home in homes.items():
-        maker = makers.get(home) if home and found[id].resource_type == "source" else None
-        if maker and id not in reach([maker], parents.__getitem__):
-            parents[id] = (maker,)
+    makers = {node.home: node.id for node in nodes.values() if node.home and node.kind != "source"}
+    for source in [node for node in nodes.values() if node.kind == "source" and node.home in makers]:
+        if source.home and source.id not in reach([makers[source.home]], lambda id: nodes[id].parents):
+            nodes[source.id] = replace(source, parents=(makers[source.home],))
 
 
 def _declarations(node: Any) -> str:
@@ -154,26 +198,31 @@ def _declarations(node: Any) -> str:
     return digest(node.description, columns, getattr(node, "constraints", None))
 
 
-def _rebuild_every(node: Any, options: dict[str, Any], macro_text: Callable[[str], str]) -> timedelta | None:
-    """What reads files by itself cannot be watched, and is built each time, as by plain dbt."""
+def _rebuild_every(
+    node: Any, options: dict[str, Any], macros: str, unobservable: str | None
+) -> tuple[timedelta | None, str]:
+    """Gives the period and its reason. What cannot be watched is built each time, as by plain dbt."""
     if (given := options.get("rebuild_every")) is not None:
         try:
-            return None if given in ("never", False) else TypeAdapter(Duration).validate_python(given)
+            return None if given in ("never", False) else TypeAdapter(Duration).validate_python(given), _BY_THE_CLOCK
         except ValidationError:
             raise RowcallError(
                 f"{node.name}: meta.rowcall.rebuild_every takes a duration, such as 1h, or never."
             ) from None
     if node.resource_type == "source" and "plugin" in {*node.source_meta, *node.meta, *(node.config.meta or ())}:
-        return timedelta(0)
+        unobservable = "a plugin reads it"
+    elif str(getattr(node, "language", "")) == "python":
+        unobservable = "Rowcall cannot tell what Python reads"
+    if unobservable:
+        return timedelta(0), f"it is built every time: {unobservable}"
     if node.resource_type not in ("model", "snapshot", "test"):
-        return None
+        return None, ""
     arguments = getattr(node, "test_metadata", None) or ""
-    texts = [node.raw_code, str(arguments), str(node.config.get("where")), *map(macro_text, node.depends_on.macros)]
-    text = _COMMENT.sub(" ", "\n".join(texts))
-    if _READS_FILES.search(text) or (str(node.language) == "python" and not node.depends_on_nodes):
-        return timedelta(0)
-    is_timed = _READS_THE_CLOCK.search(text) or node.config.get("incremental_strategy") == "microbatch"
-    return timedelta(days=1) if is_timed else None
+    text = _COMMENT.sub(" ", "\n".join([node.raw_code, str(arguments), str(node.config.get("where")), macros]))
+    if not (_READS_THE_CLOCK.search(text) or node.config.get("incremental_strategy") == "microbatch"):
+        return None, ""
+    # A test of recency must raise its alarm when plain dbt would.
+    return timedelta(0) if node.resource_type == "test" else timedelta(days=1), _BY_THE_CLOCK
 
 
 def selected(dbt: DbtProject, select: str, exclude: str = "") -> set[str]:

@@ -4,7 +4,6 @@ It changes the parsed project, never a file.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,74 +11,79 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from rowcall.core.names import LAYERS, stored_name
+from rowcall.core.names import LAYERS, quoted
 from rowcall.core.relation import Relation
-from rowcall.dbt_project.graph import NAME, Graph, Node
+from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.sql_names import SqlNames, with_schemas
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
 
-_COMMENTS = re.compile(r"\A(\s|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
-_WRITES = re.compile(
-    rf"(?:create\s+(?:or\s+replace\s+)?(?:secure\s+|transient\s+)?(?:view|table)(?:\s+if\s+not\s+exists)?"
-    rf"|(?:insert|merge|copy)\s+into)\s+({NAME})|copy\b.*\bto\s+'|copy\s+into\s+[@']|grant\b.*\s(?:on|in)\s+schema\s",
-    re.IGNORECASE | re.DOTALL,
-)
-_CHANGES_ROWS = re.compile(r"\b(update|delete\s+from|(merge|insert)\s+into)\s+\{\{-?\s*this\b|\bdrop\s+table\b", re.I)
-
-
-class _FlatGraph(dict[str, Any]):
-    """What Jinja knows as `graph`. It is the one thing in a hook's reach that can call back."""
-
-    rowcall_hook: Any
-
 
 class Relocation:
-    def __init__(self, manifest: "Manifest", graph: Graph, names: SqlNames, *, is_trial: bool = False) -> None:
-        """In a trial, post-hooks that pass rows on do not run at all."""
-        self.manifest, self.graph, self.names, self._is_trial = manifest, graph, names, is_trial
-        self.moved = [node for node in graph.nodes.values() if node.relation != node.home]
+    def __init__(self, manifest: "Manifest", graph: Graph, names: SqlNames) -> None:
+        self.manifest, self.graph, self.names = manifest, graph, names
+        self.moved = [node for node in graph.nodes.values() if node.relation != node.home and not node.is_observed]
         self.schemas = {
             node.relation.schema: self._found(node).schema
             for node in self.moved
             if node.relation and node.relation.schema.startswith("rowcall_")
         }
         """What each schema of working copies stands for, as dbt spells it."""
-        self.deferred_hooks: dict[str, list[str]] = defaultdict(list)
-        """By node: the post-hooks that were left for after its publication, as SQL on its address."""
-        self._upstream = cache(lambda id: graph.upstream([id]) if id in graph.nodes else set())
-        self._at_home = {node.home: node for node in self.moved if node.kind != "source"}
-        self._built = graph.built
+        self.at_home = {node.home: node for node in self.moved if node.home and node.kind != "source"}
+        self._homes = {node.relation: home for home, node in self.at_home.items()}
+        self.moved_ancestors = cache(self._moved_ancestors)
 
     @classmethod
-    def of(cls, dbt: DbtProject, graph: Graph, names: SqlNames, *, is_trial: bool = False) -> "Relocation":
-        return cls(dbt.manifest, graph, names, is_trial=is_trial)
+    def of(cls, dbt: DbtProject, graph: Graph, names: SqlNames) -> "Relocation":
+        return cls(dbt.manifest, graph, names)
 
     def home_schema(self, node: Node) -> str:
         """SQL for the schema in which plain dbt builds the node."""
         return str(re.sub(r'\.("(?:[^"]|"")+"|[^."]+)$', "", node.sql_name))
 
+    def home_of(self, relation: Relation) -> Relation:
+        """Gives what a name in a schema of working copies stands for. Any other name stands for itself."""
+        home = replace(relation, schema=self.schemas.get(relation.schema, relation.schema).lower())
+        return self._homes.get(relation, home)
+
+    def spelling(self, schema: str) -> str:
+        """Gives a schema's name as the warehouse stores it."""
+        return self.names.unquoted(next((home for home in self.schemas.values() if home.lower() == schema), schema))
+
+    def sql_name(self, relation: Relation) -> str:
+        if node := self.graph.built.get(relation):
+            return str(self._found(node).relation_name)
+        if node := self.at_home.get(relation):
+            return node.sql_name
+        parts = relation.database or self.names.database, relation.schema, relation.name
+        return ".".join(quoted(self.names.unquoted(part)) for part in parts)
+
+    def at_addresses(self, sql: str) -> str:
+        """Gives SQL on working copies as it is on what they are published as."""
+
+        def address(relation: Relation) -> str | None:
+            node = self.graph.built.get(relation)
+            if not (node and node.address and relation.schema in LAYERS):
+                return None
+            return quoted(self.spelling(node.address.schema)) + node.sql_name.removeprefix(self.home_schema(node))
+
+        return with_schemas(self.names.with_relations(sql, address), self.schemas)
+
+    def without_sources(self, sql: str) -> str:
+        """Gives the SQL with a plain name in place of each declared source that is a file or a query."""
+        for node in self.graph.nodes.values():
+            if node.kind == "source" and not node.is_named and node.sql_name:
+                sql = sql.replace(node.sql_name, "declared.source")
+        return sql
+
     @contextmanager
     def applied(self) -> Iterator[None]:
-        from dbt.compilation import Compiler
-
-        compile_code = Compiler._compile_code
-
-        def compile_relocated(compiler: Any, node: Any, *arguments: Any, **options: Any) -> Any:
-            node = compile_code(compiler, node, *arguments, **options)
-            if str(node.language) == "sql":
-                node.compiled_code = self._as_at_home(node.unique_id, node.compiled_code)
-            return node
-
-        flat = self.manifest.flat_graph = _FlatGraph(self.manifest.flat_graph)
-        flat.rowcall_hook = self._hook
         with ExitStack() as stack:
-            stack.enter_context(patch.object(Compiler, "_compile_code", compile_relocated))
             for node in self.moved:
                 self._move(node, stack)
-            for node in self._built.values():
+            for node in self.graph.built.values():
                 self._change_settings(node, stack)
             for node in self.graph.nodes.values():  # dbt must know to wait for what a source stands for.
                 sources = (self.graph.nodes[id] for id in node.parents)
@@ -87,6 +91,11 @@ class Relocation:
                     waits = self._found(node).depends_on
                     stack.enter_context(patch.object(waits, "nodes", [*waits.nodes, *makers]))
             yield
+
+    def _moved_ancestors(self, id: str) -> dict[Relation, Node]:
+        """Gives those that are built apart from their readers, by dbt's names for them."""
+        above = self.graph.upstream([id]) - {id} if id in self.graph.nodes else set()
+        return {home: node for home, node in self.at_home.items() if node.id in above}
 
     def _found(self, node: Node) -> Any:
         return self.manifest.expect(node.id)
@@ -112,9 +121,8 @@ class Relocation:
     def _change_settings(self, node: Node, stack: ExitStack) -> None:
         config = self._found(node).config
 
-        def through_rowcall(hook: Any, may_wait: bool) -> Any:
-            call = f"graph.rowcall_hook(model.unique_id, render({hook.sql!r}), {may_wait})"
-            return replace(hook, sql=f"{{{{ {call} }}}}")
+        def observed(hook: Any, part: str) -> Any:
+            return replace(hook, sql=f"{{{{ graph.rowcall_hook(model.unique_id, render, {hook.sql!r}, {part!r}) }}}}")
 
         if node.promotion == "dbt":  # Its hooks run when dbt builds it at its address.
             changes: dict[str, Any] = {"pre_hook": [], "post_hook": []}
@@ -124,42 +132,6 @@ class Relocation:
                 }
                 changes |= {"materialized": "table", "_extra": extra}
         else:
-            later = [_CHANGES_ROWS.search(hook.sql) for hook in config.post_hook]
-            changes = {
-                "pre_hook": [through_rowcall(hook, False) for hook in config.pre_hook],
-                "post_hook": [through_rowcall(h, not any(later[n + 1 :])) for n, h in enumerate(config.post_hook)],
-            }
+            changes = {part: [observed(h, part) for h in getattr(config, part)] for part in ("pre_hook", "post_hook")}
         if node.promotion == "dbt" or config.pre_hook or config.post_hook:
             stack.enter_context(patch.multiple(config, **changes))
-
-    def _as_at_home(self, id: str, sql: str) -> str:
-        """An ancestor that is named outright is read as it was just built, and a text never names a working copy."""
-
-        def working_copy(relation: Relation) -> str | None:
-            node = self._at_home.get(relation)
-            return self._found(node).relation_name if node and node.id in self._upstream(id) else None
-
-        return self.names.with_schemas_in_texts(self.names.with_relations(sql, working_copy), self.schemas)
-
-    def _hook(self, id: str, rendered: str, may_wait: bool) -> str:
-        """A post-hook that passes the model's rows on, or opens its schema, waits until those rows are published."""
-        node, sql = self.graph.nodes[id], self._as_at_home(id, rendered)
-        writes = _WRITES.match(_COMMENTS.sub("", sql))
-        if (
-            not (may_wait and (node.address or self._is_trial) and writes)
-            or _CHANGES_ROWS.search(sql)
-            or ";" in sql.strip().rstrip(";")
-        ):
-            return sql
-        is_on_itself = writes[1] and self.names.relation(writes[1]) == node.relation
-        at_address = with_schemas(self.names.with_relations(sql, self._address), self.schemas)
-        if is_on_itself or (at_address == sql and id not in self.deferred_hooks and not self._is_trial):
-            return sql
-        self.deferred_hooks[id].append(at_address)
-        return ""
-
-    def _address(self, relation: Relation) -> str | None:
-        node = self._built.get(relation)
-        if not (node and node.address and relation.schema in LAYERS):
-            return None
-        return f'"{stored_name(node.address.schema)}"' + node.sql_name.removeprefix(self.home_schema(node))

@@ -1,7 +1,7 @@
 """Changes the names in a piece of SQL, and leaves the rest of its text as it is. It goes by sqlglot's tokens."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +16,7 @@ from rowcall.core.relation import Relation
 
 _TEXTS = (TokenType.STRING, TokenType.NATIONAL_STRING, TokenType.BYTE_STRING)
 _DOLLAR_QUOTED = (TokenType.RAW_STRING, TokenType.HEREDOC_STRING)
-_TAKE_A_NAME = ("identifier", "table", "query_table", "query", "nextval")
+_TAKE_A_NAME = ("identifier", "table", "query_table", "query", "nextval", "pragma_table_info")
 """The functions whose text stands for a name."""
 _WORD = re.compile(r"[^\W\d][\w$]*")
 _Replacement = tuple[int, int, str]
@@ -33,25 +33,36 @@ class SqlNames:
         is_upper = Dialect.get_or_raise(self.dialect).normalization_strategy == NormalizationStrategy.UPPERCASE
         return stored_name(name) if is_upper else name
 
-    def relation(self, sql: str) -> Relation | None:
-        """The first relation that the SQL names with its schema."""
-        return next((relation for relation, _, _ in self._relations(sql)), None)
+    def relation(self, database: str | None, schema: str, name: str) -> Relation:
+        """Gives the relation of these names as dbt has them, with or without quotes."""
+        database, schema, name = (part.strip().strip('"').lower() for part in (database or "", schema, name))
+        return Relation(schema, name, "" if database == self.database else database)
+
+    def split(self, sql: str) -> Iterator[tuple[str, str]]:
+        """Gives each statement's text, and its first word."""
+        start, verb = 0, None
+        for token in _tokenizer(self.dialect)(self.dialect).tokenize(f"{sql}\n;"):
+            if token.token_type != TokenType.SEMICOLON:
+                verb = verb or (token.text.lower().split() or [""])[0]
+                continue
+            if verb is not None:
+                yield sql[start : token.start], verb
+            start, verb = token.end + 1, None
 
     def with_relations(self, sql: str, name_of: Callable[[Relation], str | None]) -> str:
         """`name_of` gives the SQL that takes a relation's place, or None to leave it."""
-        found = self._relations(sql)
-        return _replaced(sql, ((start, end, name) for relation, start, end in found if (name := name_of(relation))))
+        found = self.relations(sql)
+        return replaced(sql, ((start, end, name) for relation, start, end in found if (name := name_of(relation))))
 
     def with_schemas_in_texts(self, sql: str, schemas: Mapping[str, str]) -> str:
         """Renames schemas as `with_schemas` does, but only within string literals."""
-        tokens = self._tokens(sql) if schemas else []
+        tokens = self._tokens(sql) if schemas and "'" in sql else []
         texts = (
-            token
-            for place, token in enumerate(tokens)
-            if token.token_type in _TEXTS
-            and not (place > 1 and tokens[place - 1].text == "(" and tokens[place - 2].text.lower() in _TAKE_A_NAME)
+            t
+            for place, t in enumerate(tokens)
+            if t.token_type in _TEXTS and not _is_a_name(tokens[max(place - 2, 0) : place])
         )
-        return _replaced(sql, ((t.start, t.end + 1, with_schemas(sql[t.start : t.end + 1], schemas)) for t in texts))
+        return replaced(sql, ((t.start, t.end + 1, with_schemas(sql[t.start : t.end + 1], schemas)) for t in texts))
 
     def with_all_columns(self, query: str) -> str:
         """The query with `*` in place of what its outermost SELECT gives."""
@@ -65,7 +76,7 @@ class SqlNames:
             return query
         return f"{query[: select.end + 1]} *\n{query[from_.start :]}"
 
-    def _relations(self, sql: str) -> Iterator[tuple[Relation, int, int]]:
+    def relations(self, sql: str) -> Iterator[tuple[Relation, int, int]]:
         """Each name of two or three parts, with where it starts and ends."""
         tokens, names = self._tokens(sql), list[list[Token]]()
         for place, token in enumerate(tokens):
@@ -78,15 +89,25 @@ class SqlNames:
             yield Relation(schema, table, other), name[0].start, name[-1].end + 1
 
     def _tokens(self, sql: str, offset: int = 0) -> list[Token]:
-        """Dollar quotes hold a procedure's or a script's code, so their tokens are among these."""
-        tokens = []
+        """Also those of a script within dollar quotes, and of a text that stands for a name."""
+        tokens: list[Token] = []
         for token in _tokenizer(self.dialect)(self.dialect).tokenize(sql):
-            start, token.start, token.end = token.start, token.start + offset, token.end + offset
-            tokens.append(token)
+            start, end, inner = token.start, token.end, None
             if token.token_type in _DOLLAR_QUOTED and sql[start] == "$":
+                inner = sql.index("$", start + 1) + 1, token.text
+            elif token.token_type == TokenType.STRING and _is_a_name(tokens):
+                inner = start + 1, sql[start + 1 : end]
+            token.start, token.end = start + offset, end + offset
+            tokens.append(token)
+            if inner:
                 with suppress(TokenError):  # Then it is no code.
-                    tokens += self._tokens(token.text, offset + sql.index("$", start + 1) + 1)
+                    tokens += self._tokens(inner[1], offset + inner[0])
         return tokens
+
+
+def _is_a_name(before: list[Token]) -> bool:
+    """Whether the text that follows these tokens stands for a name."""
+    return len(before) > 1 and before[-1].text == "(" and before[-2].text.lower() in _TAKE_A_NAME
 
 
 @cache
@@ -101,9 +122,10 @@ def with_schemas(sql: str, schemas: Mapping[str, str]) -> str:
     return re.sub(words, lambda word: schemas[word[0].lower()], sql, flags=re.IGNORECASE) if schemas else sql
 
 
-def _replaced(sql: str, replacements: Iterator[_Replacement]) -> str:
+def replaced(sql: str, replacements: Iterable[_Replacement]) -> str:
+    """Each replacement has where it starts, where it ends, and its text."""
     parts, place = [], 0
-    for start, end, text in replacements:
+    for start, end, text in sorted(replacements):
         parts += [sql[place:start], text]
         place = end
     return "".join([*parts, sql[place:]])

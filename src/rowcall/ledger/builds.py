@@ -1,6 +1,6 @@
 """The ledger's record of dbt nodes and of pipelines."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -9,7 +9,7 @@ from rowcall.core.attention import Attention
 from rowcall.core.errors import unredacted
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import NodeStatus
-from rowcall.ledger.records import add_records, read_records
+from rowcall.ledger.records import add_records, in_lists, read_records
 from rowcall.ledger.state import tick
 from rowcall.warehouse.interface import Session
 
@@ -65,6 +65,12 @@ def read_nodes(db: Session) -> dict[str, NodeState]:
 
 def write_nodes(db: Session, states: Mapping[str, NodeState]) -> None:
     _replace_all(db, "nodes", states.values())
+
+
+def make_due(db: Session, ids: Collection[str]) -> None:
+    """Has the next build that has any work build these nodes too."""
+    for among, some in in_lists("node_id", ids):
+        db.execute(f"update rowcall.nodes set fingerprint = null where {among}", some)
 
 
 def read_pipelines(db: Session) -> dict[str, PipelineState]:

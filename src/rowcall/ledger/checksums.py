@@ -1,10 +1,11 @@
 """The ledger's record of what tables held when Rowcall last looked."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from rowcall.ledger.records import read_records, write_records
+from rowcall.core.relation import Relation
+from rowcall.ledger.records import in_lists, read_records, write_records
 from rowcall.warehouse.interface import Session
 
 ChecksumKind = Literal["own", "source", "external"]
@@ -33,6 +34,10 @@ def write_checksums(db: Session, kind: ChecksumKind, checksums: Iterable[Recorde
     write_records(db, "stamps", "name", before, after)
 
 
-def forget_change_tokens(db: Session) -> None:
-    """Call it before Rowcall's own session runs somebody else's statements."""
-    db.execute("update rowcall.stamps set write_mark = null")
+def forget_change_tokens(
+    db: Session, kind: ChecksumKind | None = None, tables: Collection[Relation] | None = None
+) -> None:
+    """Has tables read again, by default all. A change token need not tell of what Rowcall's own session writes."""
+    condition = f"kind = '{kind}'" if kind else "true"
+    for among, names in in_lists("relation", list(map(str, tables))) if tables is not None else [("true", [])]:
+        db.execute(f"update rowcall.stamps set write_mark = null where {condition} and {among}", names)

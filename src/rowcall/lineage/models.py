@@ -10,8 +10,10 @@ from sqlglot import exp
 from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
+from rowcall.dbt_project.observations import Undeclared
 from rowcall.enrich.task import input_columns
 from rowcall.ledger.audit import ModelEntry, read_models
+from rowcall.ledger.observations import read_undeclared
 from rowcall.ledger.publications import read_addresses
 from rowcall.lineage.reading import Unreadable, parse, resolve
 from rowcall.warehouse.interface import Session
@@ -35,6 +37,10 @@ class Models:
         return read_models(self.db)
 
     @cached_property
+    def undeclared(self) -> Mapping[str, Undeclared]:
+        return read_undeclared(self.db)
+
+    @cached_property
     def stored(self) -> dict[Relation, ModelEntry]:
         """The models, seeds and snapshots, by their working copies."""
         return {model.table: model for model in self.entries.values() if model.table and model.kind != "source"}
@@ -45,6 +51,10 @@ class Models:
         tables = (*self.raw_tables, *self.stored, *(Relation(ENRICHED, name) for name in self.project.enrichments))
         published = {at: Relation.parse(e.working_copy) for at, e in read_addresses(self.db).items() if e.working_copy}
         return {table: table for table in tables} | published
+
+    def is_stateful(self, model: ModelEntry) -> bool:
+        reads_itself = self.undeclared.get(model.node_id, Undeclared()).reads_itself
+        return reads_itself or model.materialized not in ("table", "view", "external")
 
     def is_enriched(self, table: Relation) -> bool:
         return table.schema == ENRICHED and table.name in self.project.enrichments
@@ -61,7 +71,12 @@ class Models:
     def inputs(self, table: Relation) -> set[Relation]:
         """The tables that a working copy or an enriched table is made from."""
         if model := self.stored.get(table):
-            return {*self._parents(model), *self.undeclared_inputs(table)}
+            seen = (read.relation for read in self.undeclared.get(model.node_id, Undeclared()).reads)
+            return {
+                *self._parents(model),
+                *self.undeclared_inputs(table),
+                *(self.homes.get(each, each) for each in seen),
+            }
         given = self.project.enrichments[table.name].input if self.is_enriched(table) else ""
         if "." in given:
             return {Relation(*given.lower().split("."))}

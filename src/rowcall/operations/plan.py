@@ -12,6 +12,7 @@ from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.builds import NodeState, read_nodes
 from rowcall.ledger.checksums import read_checksums
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.observations import read_undeclared
 from rowcall.ledger.pauses import read_pauses
 from rowcall.ledger.publications import read_addresses
 from rowcall.ledger.tables import TableState, read_tables
@@ -61,7 +62,7 @@ def plan_run(project: Project) -> RunPlan:
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.read() as db, chdir(dbt.folder):
         require_own_ledger(db, project)
-        graph = parse(project, dbt, warehouse)
+        graph = parse(project, dbt, warehouse, read_undeclared(db))
         states, checksums = read_nodes(db), Checksums.of(db, graph.databases)
         plan = find_due(db, project, graph, states, checksums, (), arriving=changing)
         last = read_checksums(db, "source")
@@ -100,7 +101,7 @@ class _Reasons:
             return "it failed last time"
         if not (state and state.built_at):
             return "Rowcall has not built it yet"
-        inputs = graph.inputs(node)
+        inputs = [*graph.inputs(node), *(graph.nodes[id] for id in sorted(node.consulted))]
         built = [parent.name for parent in inputs if parent.id in self.due]
         if state.code != graph.built_code(node):
             return "it or something that it reads was edited" if node.materialized == "incremental" else "it was edited"
@@ -113,9 +114,10 @@ class _Reasons:
         if built:
             return f"it reads {listed(built)}"
         if not (state.is_good and state.fingerprint):
-            return "its last build was cut off, or undone after a failure"
-        if any(graph.nodes[id].rebuild_every is not None for id in graph.upstream([node.id])):
-            return "it is due by the clock"
+            return "its last build was cut off or undone, or something has written to it since"
+        above = (graph.nodes[id] for id in (node.id, *sorted(graph.upstream([node.id]))))
+        if reason := next((each.rebuild_reason for each in above if each.rebuild_every is not None), None):
+            return reason
         return "something that it reads or declares has changed"
 
     def _change(self, source: Node, reader: NodeState) -> str | None:

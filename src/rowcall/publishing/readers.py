@@ -3,7 +3,10 @@
 from collections.abc import Collection
 
 from rowcall.core.digest import digest
+from rowcall.core.names import LEDGER, RESERVED_SCHEMAS, raw_schema
+from rowcall.core.relation import Relation
 from rowcall.ledger.builds import read_nodes
+from rowcall.ledger.observations import read_undeclared
 from rowcall.ledger.publications import Address, PublicationLedger, inputs_first
 from rowcall.ledger.tables import read_tables
 from rowcall.sources.watched_tables import look_at_watched
@@ -40,7 +43,17 @@ def _published(db: Session, ledger: PublicationLedger, after_build: bool) -> lis
             definition = version.definition if version and not version.rows else None
             checksum = digest(entry.built_at, definition, above)
             published[entry] = Published(entry.relation, None, definition, checksum, is_unchecked=entry in unchecked)
-    return list(published.values())
+    made = {view for each in read_undeclared(db).values() for view in each.views if view in existing}
+    times = [state.built_at for state in read_nodes(db).values()] if made else []
+    of_hooks = digest([each.checksum for each in published.values()], times)
+    views = (Published(view, None, None, of_hooks) for view in sorted(made) if _is_for_readers(view, ledger))
+    return [*published.values(), *views]
+
+
+def _is_for_readers(view: Relation, ledger: PublicationLedger) -> bool:
+    """Whether a view that a hook has made is in no schema of Rowcall's own."""
+    is_hidden = view.database or view.schema in RESERVED_SCHEMAS or view.schema.startswith((LEDGER, raw_schema("")))
+    return not is_hidden and view not in ledger.addresses
 
 
 def _is_a_view_of_no_node(entry: Address, ledger: PublicationLedger) -> bool:

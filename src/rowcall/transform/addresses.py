@@ -57,7 +57,7 @@ def claim_addresses(
 
 
 def _refusals(graph: Graph, state: State, raw_tables: Mapping[Relation, TableState]) -> dict[str, str]:
-    refusals, owners = {}, graph.built
+    refusals, owners = {}, dict(graph.built)
     for node in graph.published:
         for address in node.addresses:
             schema, is_folder = address.schema, address != node.home

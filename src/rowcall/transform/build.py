@@ -68,9 +68,18 @@ def build(
             wanted |= graph.nodes.keys() & also
             override = standing_failures(db, graph, read_nodes(db), publish, reason) if publish else None
             state = State.of(db, graph.databases)
-            run = Build(session, state, runner, wanted, full_refresh, override, writes_readers_file, warnings=warnings)
+            run = Build(
+                session,
+                state,
+                runner,
+                wanted,
+                set(wanted) if full_refresh else (),
+                override,
+                writes_readers_file,
+                warnings=warnings,
+            )
             report, schedule = run.run(code)
-        if not (report.failures or report.passed_over):
+        if not (report.failures or report.passed_over or run.leaves_work):
             mark_up_to_date(db, project, code, dbt.variables_read, schedule.expires_at)
         return report
 

@@ -1,7 +1,7 @@
 """The dbt project, read and made ready to be built apart from where its readers are."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rowcall.config.project import Project
@@ -11,19 +11,24 @@ from rowcall.core.wording import counted
 from rowcall.dbt_project.declared import Declared, read_declared
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.layer import Layer, LayerFailed, LayerRunner, NodeResult, chosen, compile_whole, refreshing
+from rowcall.dbt_project.observations import Undeclared
+from rowcall.dbt_project.observer import Observer
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.reading import parse_graph
 from rowcall.dbt_project.relocation import Relocation
 from rowcall.dbt_project.run_hooks import When, fire_hooks, has_hooks, without_run_hooks
 from rowcall.dbt_project.sql_names import SqlNames
+from rowcall.ledger.observations import read_undeclared
 from rowcall.transform.holds import blocked_nodes
 from rowcall.warehouse.interface import Session, Warehouse
 
 _NOT_RUN = NodeResult("failed", "dbt did not run it, though it was selected")
 
 
-def parse(project: Project, dbt: DbtProject, warehouse: Warehouse) -> Graph:
-    return parse_graph(project, dbt, warehouse.dbt_profile(), warehouse.database)
+def parse(
+    project: Project, dbt: DbtProject, warehouse: Warehouse, undeclared: Mapping[str, Undeclared] | None = None
+) -> Graph:
+    return parse_graph(project, dbt, warehouse.dbt_profile(), warehouse.database, undeclared or {})
 
 
 @dataclass(frozen=True)
@@ -33,16 +38,22 @@ class DbtSession:
     db: Session
     dbt: DbtProject
     graph: Graph
+    undeclared: Mapping[str, Undeclared]
+    """As the builds before this one have observed it."""
 
     @classmethod
     def open(cls, project: Project, dbt: DbtProject, warehouse: Warehouse, db: Session) -> "DbtSession":
+        undeclared = read_undeclared(db)
         with warehouse.lend_to_dbt(db):
-            return cls(project, warehouse, db, dbt, parse(project, dbt, warehouse))
+            return cls(project, warehouse, db, dbt, parse(project, dbt, warehouse, undeclared), undeclared)
 
     @cached_property
     def relocation(self) -> Relocation:
-        names = SqlNames(self.db.dialect, self.warehouse.database)
-        return Relocation.of(self.dbt, self.graph, names, is_trial=bool(self.project.sandbox))
+        return Relocation.of(self.dbt, self.graph, SqlNames(self.db.dialect, self.warehouse.database))
+
+    @cached_property
+    def observer(self) -> Observer:
+        return Observer(self.relocation, is_trial=bool(self.project.sandbox))
 
     @cached_property
     def declared(self) -> Mapping[str, Declared]:
@@ -53,13 +64,14 @@ class DbtSession:
     ) -> dict[str, NodeResult]:
         """Builds and tests working copies, a layer at a time. `refreshed` start anew, unless they forbid it."""
         results: dict[str, NodeResult] = {}
-        with self.relocation.applied(), refreshing(self.dbt, [self.graph.nodes[id] for id in refreshed]):
+        with self.observer.applied(), refreshing(self.dbt, [self.graph.nodes[id] for id in refreshed]):
             for name in LAYERS:
                 failed = [id for id, result in results.items() if result.status == "failed"]
                 ready = set(due) - blocked_nodes(self.graph, failed)
                 if nodes := [node for node in self.graph.nodes.values() if node.layer == name and node.id in ready]:
                     results |= self.run(name, nodes, runner, full_refresh=full_refresh)
-        return results
+        refusals = {id: why for id, why in self.observer.refusals.items() if id in results}
+        return results | {id: replace(results[id], message=why, detail=why) for id, why in refusals.items()}
 
     def run(
         self, name: str, nodes: Sequence[Node], runner: LayerRunner, *, full_refresh: bool
@@ -76,9 +88,10 @@ class DbtSession:
 
     def fire(self, when: When, selected: Sequence[str], results: Collection[NodeResult] = ()) -> None:
         if has_hooks(self.dbt, when):
-            with self.warehouse.lend_to_dbt(self.db):
+            with self.warehouse.lend_to_dbt(self.db), self.observer.applied(relocated=False):
                 fire_hooks(self.dbt, when, selected, results)
 
     def compile(self, nodes: Sequence[Node]) -> Mapping[str, str]:
         with self.warehouse.lend_to_dbt(self.db):
-            return compile_whole(self.dbt, self.graph, self.relocation.names, [node.id for node in nodes])
+            ids = [node.id for node in nodes]
+            return compile_whole(self.dbt, self.graph, self.relocation.names, self.observer.existing, ids)

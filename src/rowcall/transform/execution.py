@@ -32,7 +32,7 @@ class Work:
     last: Collection[str] = ()
     """The tests that run after all else, so that they stop no model."""
     existing: Collection[Relation] = ()
-    """The working copies that are there already."""
+    """The tables and views that are there already."""
     adopted: Collection[str] = ()
     """The nodes whose tables were taken over from plain dbt, and that Rowcall has not published since."""
     audited: Collection[str] | None = None
@@ -54,6 +54,7 @@ class Execution:
 
 def execute(session: DbtSession, work: Work, runner: LayerRunner) -> Execution:
     db, graph, last = session.db, session.graph, work.due.intersection(work.last)
+    session.observer.existing = work.existing
     results = session.build(work.due - last, runner, full_refresh=work.is_full_refresh, refreshed=work.refreshed)
     if last := last - blocked_nodes(graph, [id for id, result in results.items() if result.status == "failed"]):
         results |= session.build(last, runner)

@@ -69,7 +69,7 @@ def decide(graph: Graph, state: State, built: Built) -> Verdict:
     accepted = [node for node in stateful if node.id not in undone and _can_be_kept(node, state)]
     promoted = [node for node in passed if node.id in changed and _can_be_kept(node, state)]
     versions = {node.id: _new_version(node, state, built) for node in (*accepted, *promoted)}
-    plan.baselines = {n.relation: versions[n.id] for n in (*accepted, *promoted) if n.is_stateful and n.relation}
+    plan.baselines |= {n.relation: versions[n.id] for n in (*accepted, *promoted) if n.is_stateful and n.relation}
     for node in graph.published:
         plan.entries |= _entries(node, state, built, holds.get(node.id), is_changed=node.id in changed)
     for node in promoted:

@@ -11,6 +11,7 @@ from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
 from rowcall.dbt_project.layer import NodeResult
 from rowcall.dbt_project.run_hooks import When
+from rowcall.dbt_project.statements import read_statements
 from rowcall.ledger.state import get_state, set_state
 from rowcall.publishing.apply import apply
 from rowcall.publishing.plan import Plan
@@ -51,14 +52,21 @@ def end_run(session: DbtSession, due: Sequence[Node], results: Collection[NodeRe
     return errors
 
 
-def run_post_hooks(db: Session, state: State, published: Iterable[Node]) -> list[Attention]:
-    """Runs those that waited for a publication. One that fails is tried again by the next build."""
-    errors = []
+def run_post_hooks(
+    session: DbtSession, state: State, published: Iterable[Node], written: set[Relation]
+) -> list[Attention]:
+    """Runs those that waited for a publication. One that fails is tried again by the next build.
+
+    It adds the tables that they write to `written`.
+    """
+    db, errors = session.db, []
     for node in published:
         failures: list[RowcallError] = []
         left = [sql for entry in entries_of(node, state) for sql in json.loads(entry.hooks or "[]")]
         with contained(failures.append):
             while left:
+                statements = read_statements(left[0], session.relocation.names)
+                written.update(each.relation for statement in statements for each in statement.writes)
                 db.ddl(left.pop(0))
                 entry = replace(entries_of(node, state)[0], hooks=json.dumps(left) if left else None)
                 apply(db, state, Plan(entries={entry.relation: entry}))

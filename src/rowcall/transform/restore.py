@@ -30,6 +30,8 @@ def plan_restoring(nodes: Collection[Node], state: State) -> Plan:
         if not (copy := node.relation) or state.checksums.is_intact(copy):
             continue
         baseline = state.ledger.baseline(copy)
+        if not baseline and node.reads_itself and node.address and (baseline := state.ledger.at(node.address)):
+            plan.baselines[copy] = baseline  # It has only just been seen to read itself.
         if state.has_rows_of(copy, baseline) or not (baseline or copy in state.catalog):
             plan.accept.append(copy)
             continue

@@ -4,16 +4,21 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 from rowcall.audit.status import AUDITED_CODE
 from rowcall.core.attention import Attention
 from rowcall.core.errors import Message, RowcallError, contained
+from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.layer import LayerRunner, NodeResult, forget_compiled_sql
-from rowcall.ledger.builds import NodeState, read_nodes, record_build, write_nodes
-from rowcall.ledger.checksums import write_checksums
+from rowcall.dbt_project.observations import Undeclared
+from rowcall.dbt_project.run_hooks import When
+from rowcall.ledger.builds import NodeState, make_due, read_nodes, record_build, write_nodes
+from rowcall.ledger.checksums import forget_change_tokens, write_checksums
 from rowcall.ledger.commands import record_command
+from rowcall.ledger.observations import write_undeclared
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.state import set_state, tick
 from rowcall.ledger.tables import read_tables
@@ -36,6 +41,7 @@ from rowcall.transform.row_wise import note_code
 from rowcall.transform.schedule import Schedule, find_due
 from rowcall.transform.snapshots import make_snapshots_permanent
 from rowcall.transform.takeover import take_over
+from rowcall.transform.undeclared import plan_own_writes, summarise
 
 _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` builds them anew"
 
@@ -45,13 +51,16 @@ class Build:
     session: DbtSession
     state: State
     runner: LayerRunner
-    wanted: Collection[str] = ()
+    wanted: set[str] = field(default_factory=set)
     """The nodes that are due whatever their state."""
-    full_refresh: bool = False
+    refreshed: Collection[str] = ()
+    """Those of them that start anew."""
     override: Override | None = None
     writes_readers_file: bool = True
     errors: list[Attention] = field(default_factory=list)
     warnings: list[Attention] = field(default_factory=list)
+    leaves_work: bool = False
+    """Whether the next build has work even if nothing changes."""
 
     @property
     def graph(self) -> Graph:
@@ -61,40 +70,92 @@ class Build:
         """`code` is the digest of the dbt folder."""
         session, db, graph, state = self.session, self.session.db, self.graph, self.state
         started_at, before = tick(db), read_nodes(db)
-        take_over(session, state, before)
+        self.wanted = {*self.wanted, *take_over(session, state, before)}
         claims = self._claim_and_republish()
-        schedule = find_due(db, session.project, graph, before, state.checksums, self.wanted)
-        due = [node for node in graph.nodes.values() if node.id in schedule.due]
-        work = self._prepare(due, schedule, before)
-        if is_a_run := bool(due or is_run_open(db)):
-            start_run(session, due, state.catalog)
+        if was_cut_off := is_run_open(db):  # Its hooks may have written to any table.
+            forget_change_tokens(db, "source")
+        schedule, work = self._prepare(before)
+        if is_a_run := bool(work.due or was_cut_off):
+            start_run(session, self._nodes(work.due), state.catalog)
+            if written := self._written_by("on-run-start"):
+                self.wanted |= self._take_in(written)
+                schedule, work = self._prepare(before)
         try:
-            self._apply(Plan(hand_to_dbt=[node.relation for node in due if node.relation]))
+            self._apply(Plan(hand_to_dbt=[node.relation for node in self._nodes(work.due) if node.relation]))
             done = execute(session, work, self.runner)
             set_state(db, AUDITED_CODE, code)
             self.warnings += make_snapshots_permanent(db, graph)
+            undeclared = self._record_observations(session.undeclared, done.results)
             state.checksums.refresh(db)
             verdict = decide(graph, state, self._built(work, done, schedule, claims, before))
             outcome = self._apply(verdict.plan, partial(write_nodes, db, verdict.states))
         except RowcallError:
             with suppress(RowcallError):  # Then the next build does it.
-                apply(db, stored := State.of(db, graph.databases), plan_restoring(due, stored))
+                apply(db, stored := State.of(db, graph.databases), plan_restoring(self._nodes(work.due), stored))
             raise
         holds = verdict.holds | self._finish_publication(work, verdict, outcome, done.results)
+        errors = self._update_readers_file()
+        written = self._written_by("nodes")
+        published = [node for node in graph.published if node.id not in holds]
+        self.errors += run_post_hooks(session, state, published, written)
+        if is_a_run:
+            self.errors += end_run(session, self._nodes(work.due), done.results.values())
+            written |= self._written_by("on-run-end")
+        if written:
+            undeclared = self._record_observations(undeclared, done.results)
+            self._take_in(written)
+            errors = self._update_readers_file()
+        self.errors += errors
         passed_over = self._record_publications(schedule, verdict, holds)
         dropped = [address for address in verdict.plan.unpublish if address not in outcome.errors]
         pipelines = record_pipelines(db, graph, state, holds, outcome.written, dropped)
-        if self.writes_readers_file:
-            with contained(lambda error: self.errors.append(Attention.of("error", "file", "for readers", error))):
-                update_readers_file(db, state.ledger, after_build=True)
-        self.errors += run_post_hooks(db, state, [node for node in graph.published if node.id not in holds])
         self._prune(schedule)
-        if is_a_run:
-            self.errors += end_run(session, due, done.results.values())
         report = replace(self._report(work, done, verdict, holds), pipelines=pipelines, passed_over=passed_over)
         counts = {"models_built": len(report.built), "tests_passed": report.tests_passed}
         record_build(db, started_at, **counts, failures=len(report.failures))
+        self.leaves_work |= _reads(undeclared) != _reads(session.undeclared)
         return report, schedule
+
+    def _nodes(self, ids: Collection[str]) -> list[Node]:
+        return [node for node in self.graph.nodes.values() if node.id in ids]
+
+    def _update_readers_file(self) -> list[Attention]:
+        errors: list[Attention] = []
+        if self.writes_readers_file:
+            with contained(lambda error: errors.append(Attention.of("error", "file", "for readers", error))):
+                update_readers_file(self.session.db, self.state.ledger, after_build=True)
+        return errors
+
+    def _record_observations(
+        self, before: Mapping[str, Undeclared], results: Mapping[str, NodeResult]
+    ) -> dict[str, Undeclared]:
+        db, failed = self.session.db, [id for id, result in results.items() if result.status == "failed"]
+        after = summarise(db, self.graph, before, self.session.observer.seen, failed)
+        write_undeclared(db, before, after)
+        self.graph.note_self_reads(id for id, each in after.items() if each.reads_itself)
+        return after
+
+    def _written_by(self, who: When | Literal["nodes"]) -> set[Relation]:
+        """Gives what the project's own code has written, apart from a node's own table."""
+        nodes, seen = self.graph.nodes, self.session.observer.seen
+        ids = [id for id in seen if (id in nodes if who == "nodes" else who in id)]
+        if who != "nodes" and any(seen[id].unobservable for id in ids):  # A procedure may write to any table.
+            return {node.home for node in nodes.values() if node.home}
+        return {table for id in ids for table in seen[id].written if id not in nodes or table != nodes[id].home}
+
+    def _take_in(self, written: Collection[Relation]) -> set[str]:
+        """Keeps what hooks and macros wrote to models, which are then due as they are under plain dbt. Gives those.
+
+        The warehouse's change tokens do not tell of Rowcall's own writes, so sources among them are read again.
+        """
+        db = self.session.db
+        forget_change_tokens(db, "source", written)
+        self.state.checksums.refresh(db)
+        plan, changed = plan_own_writes(self.graph, self.state, written)
+        self._apply(plan, partial(make_due, db, changed) if changed else None)
+        unpublished = (self.graph.nodes[id] for id in changed if self.graph.nodes[id].relation in plan.accept)
+        self.leaves_work |= any(node.addresses for node in unpublished)
+        return changed
 
     def _apply(self, plan: Plan, with_intent: Statements | None = None) -> Outcome:
         schemas = self.session.relocation.schemas
@@ -114,36 +175,44 @@ class Build:
             self.errors.append(Attention("error", node.kind, node.name, f"{prefix}{why}", f"{prefix}{why.detail}"))
         return claims
 
-    def _prepare(self, due: list[Node], schedule: Schedule, before: Mapping[str, NodeState]) -> Work:
-        """Enters the due nodes before dbt starts, since after a kill they may be half built, and restores them."""
+    def _prepare(self, before: Mapping[str, NodeState]) -> tuple[Schedule, Work]:
+        """Finds the due nodes and restores them. It enters them first, since after a kill they may be half built."""
         db, graph = self.session.db, self.graph
+        schedule = find_due(db, self.session.project, graph, before, self.state.checksums, self.wanted)
+        due = self._nodes(schedule.due)
         states = {id: before.get(id, NodeState(id, node.name)) for id, node in graph.nodes.items() if node.runs}
         for node in due:
             tables = ",".join(graph.source_tables(node.id))
             states[node.id] = replace(states[node.id], status="due", message=None, is_sound=False, source_tables=tables)
         write_nodes(db, states)
         write_checksums(db, "source", (replace(record, is_open=False) for record in schedule.watched.values()))
+        forget_change_tokens(
+            db, "source", graph.addresses.keys() & {n.home for n in graph.nodes.values() if not n.runs}
+        )
         self._apply(plan_preparation(due, self.state))
         note_code(db, graph, due)
-        asked, entries = self.wanted if self.full_refresh else (), self.state.ledger.addresses.values()
-        return Work(
+        asked, entries = self.refreshed, self.state.ledger.addresses.values()
+        return schedule, Work(
             schedule.due,
             states,
             schedule.fingerprints,
-            refreshed={*asked, *(n.id for n in due if n.id not in asked and self._starts_anew(n, states[n.id]))},
-            is_full_refresh=self.full_refresh and len(self.wanted) == len(graph.nodes),
+            refreshed={*asked, *(n.id for n in due if n.id not in asked and self._starts_anew(n, before))},
+            is_full_refresh=len(self.refreshed) == len(graph.nodes),
             last=self.override.tests if self.override else (),
             existing=set(self.state.catalog),
             adopted={entry.node_id for entry in entries if entry.is_adopted and entry.node_id},
         )
 
-    def _starts_anew(self, node: Node, last: NodeState) -> bool:
+    def _starts_anew(self, node: Node, before: Mapping[str, NodeState]) -> bool:
         """An incremental model may hold history that exists nowhere else, so it starts anew only if it says so."""
         if node.kind == "seed":  # Its columns may have changed.
             return True
-        if not node.relation or last.code in (None, self.graph.built_code(node)):
+        code = before[node.id].code if node.id in before else None
+        if not node.relation or code in (None, self.graph.built_code(node)):
             return False
-        if node.materialized == "incremental" and not node.refresh_on_edit and node.relation in self.state.catalog:
+        seeds = {id: last.code for id, last in before.items() if id.startswith("seed.")}  # Their rows are data.
+        is_edited = node.materialized == "incremental" and code != self.graph.code_with_ancestors(node.id, seeds)
+        if is_edited and not node.refresh_on_edit and node.relation in self.state.catalog:
             self.warnings.append(Attention("warning", node.kind, node.name, _KEPT_OLD_ROWS.format(node.name)))
         return node.refresh_on_edit
 
@@ -157,7 +226,7 @@ class Build:
             findings=done.findings,
             waiting=schedule.waiting,
             refreshed=work.refreshed,
-            hooks={id: self.session.relocation.deferred_hooks.get(id, ()) for id in done.results},
+            hooks={id: self.session.observer.waiting_hooks(id) for id in done.results},
             refusals=claims.refusals,
             leaving=claims.leaving,
             paused=paused(self.session.db, "pipeline"),
@@ -227,12 +296,16 @@ class Build:
             built=tuple(node.name for node in good if not node.is_test),
             tests_passed=count_passed_tests(graph, results),
             errors=(*errors, *self.errors),
-            warnings=(*warnings, *self.warnings),
+            warnings=(*warnings, *dict.fromkeys(self.warnings)),
             findings=tuple(done.findings),
             new_findings=tuple(done.new_findings),
             notes=(*news, *seen_unchecked, *(note for note in standing_notes(db) if note not in losses)),
             losses=losses,
         )
+
+
+def _reads(undeclared: Mapping[str, Undeclared]) -> dict[str, object]:
+    return {id: (each.reads, each.unobservable) for id, each in undeclared.items() if each.reads or each.unobservable}
 
 
 def _reason(error: RowcallError) -> Message:

@@ -70,7 +70,9 @@ def find_due(
         if node.kind == "source" and node.home and node.home in loaded:
             changes[node.id] = tables[node.home].changed_at
         inputs = [fingerprints[parent] for parent in sorted(node.parents)]
-        fingerprints[node.id] = digest(node.code, inputs, changes.get(node.id), node.declarations, ends.get(node.id))
+        fingerprints[node.id] = digest(
+            node.code, inputs, changes.get(node.id), node.declarations, ends.get(node.id), node.context
+        )
 
     def is_stale(node: Node) -> bool:
         state = states.get(node.id)
@@ -110,7 +112,7 @@ def find_waiting(
     sources = {
         id: node.home
         for id, node in graph.nodes.items()
-        if node.kind == "source" and node.home and not node.parents and node.is_named
+        if node.kind == "source" and node.home and not node.parents and node.is_named and not node.is_observed
     }
     waiting = graph.downstream(id for id, table in sources.items() if has_no_data(table))
     if not waiting:

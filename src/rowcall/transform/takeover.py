@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rowcall.config.project import Project
@@ -10,7 +11,7 @@ from rowcall.core.errors import SettingsError
 from rowcall.core.names import LEDGER
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
-from rowcall.ledger.builds import NodeState
+from rowcall.ledger.builds import NodeState, make_due
 from rowcall.ledger.publications import Address
 from rowcall.ledger.recovery import forget_builds
 from rowcall.ledger.state import get_state, set_state
@@ -57,10 +58,11 @@ def _target(project: Project) -> str:
     return f"the target {project.target} (schema {project.warehouse.schema_name.lower()})"
 
 
-def take_over(session: "DbtSession", state: State, nodes_before: Mapping[str, NodeState]) -> None:
+def take_over(session: "DbtSession", state: State, nodes_before: Mapping[str, NodeState]) -> set[str]:
     """Runs at the first build, and later for a model whose table was there by then, such as one that was disabled.
 
-    It changes no table of the user's, and is recorded at once or not at all.
+    It changes no table of the user's, and is recorded at once or not at all. Gives the nodes whose working copies it
+    took as they stood, which must now pass the gate.
     """
     db, graph = session.db, session.graph
     raw_tables, noted = read_tables(db), get_state(db, _TAKEN_OVER)
@@ -72,10 +74,14 @@ def take_over(session: "DbtSession", state: State, nodes_before: Mapping[str, No
         set_state(db, _TARGET, _target(session.project))
         set_state(db, _TAKEN_OVER, json.dumps(sorted(map(str, unclaimed - {node.home for node in nodes}))))
 
-    if nodes or not noted:
-        is_adopted = not session.project.has_rowcall_layout
-        plan = plan_takeover(graph, nodes, state, nodes_before, raw_tables, is_adopted=is_adopted)
-        apply(db, state, plan, with_intent=note)
+    if noted and not nodes:
+        return set()
+    plan = plan_takeover(
+        graph, nodes, state, nodes_before, raw_tables, is_adopted=not session.project.has_rowcall_layout
+    )
+    taken = {node.id for node in nodes if node.relation in plan.accept and node.id in nodes_before}
+    apply(db, state, plan, with_intent=note, with_outcome=partial(make_due, db, taken))
+    return taken
 
 
 def plan_takeover(
@@ -109,9 +115,24 @@ def plan_takeover(
                 plan.invalidate.append(node.relation)
         if node.is_stateful and node.relation == node.home and not state.checksums.is_intact(node.relation):
             _take_over_in_place(node, state, nodes_before.get(node.id), plan)
+        elif node.is_stateful and _was_changed_by_hand(node.relation, state):  # As by a backfill with `rowcall dbt`.
+            if node.relation in plan.invalidate:  # Its address was changed too, and that is what readers have.
+                plan.set_aside.append(NewVersion(node.relation, "set aside"))
+            else:
+                plan.baselines[node.relation] = NewVersion(node.relation, "taken over")
+                plan.accept.append(node.relation)
     pipelines = {entry.pipeline for entry in (ledger.addresses | plan.entries).values()}
     plan.causes = {pipeline: {"note": "taken over as it stood"} for pipeline in pipelines}
     return plan
+
+
+def _was_changed_by_hand(copy: Relation, state: State) -> bool:
+    checksums = state.checksums
+    return (
+        state.is_table(copy)
+        and bool(checksums.recorded(copy))
+        and not (checksums.is_intact(copy) or checksums.is_open(copy))
+    )
 
 
 def _take_over_in_place(node: Node, state: State, last: NodeState | None, plan: Plan) -> None:

@@ -44,7 +44,9 @@ def unloaded_sources(
 
     for node in graph.nodes.values():
         table = node.relation
-        if node.kind != "source" or not table or table in built or declared[node.id].is_elsewhere or has_loader(table):
+        if node.kind != "source" or node.is_observed or not table or table in built:
+            continue
+        if declared[node.id].is_elsewhere or has_loader(table):
             continue
         if table not in existing:
             state = "does not exist"

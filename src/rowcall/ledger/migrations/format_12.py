@@ -25,6 +25,7 @@ def migrate(db: Session) -> None:
         _forget_numbers_used_twice(db, ledger)
         check_by_value(db, ledger)
         _complete_findings(db)
+        db.execute("update rowcall.nodes set fingerprint = null")  # What they really read has not been observed yet.
         _migrate_erasures(db)
         _note_unfinished_erasures(db)
         set_state(db, "format", "12")

@@ -69,14 +69,12 @@ class Family:
     tables: tuple[Relation, ...]
     required: Mapping[str, ColumnType]
     """The columns that a constraint keeps from being NULL."""
+    is_stateful: bool
+    """Whether a build goes on from its stored rows."""
 
     @property
     def cannot_be_blanked(self) -> set[str]:
         return {name for name, kind in self.required.items() if kind != "text"}
-
-    @property
-    def is_stateful(self) -> bool:
-        return bool(self.model and self.model.materialized not in ("table", "view", "external"))
 
 
 def noting_failure(left: list[str], what: object) -> AbstractContextManager[None]:
@@ -102,7 +100,10 @@ class Copies:
         for home, lineage in forward.reached(homes).items():
             if (model := homes[home]) or lineage.has_values:
                 name, tables = model.name if model else str(home), copies._tables(home)
-                copies.families.append(Family(name, home, model, lineage, tables, db.required_columns(home)))
+                is_stateful = bool(model and forward.models.is_stateful(model))
+                copies.families.append(
+                    Family(name, home, model, lineage, tables, db.required_columns(home), is_stateful)
+                )
         return copies
 
     @property
