@@ -11,11 +11,24 @@ def transform(
     take_over: bool = False,
     publish: str | None = None,
     reason: str = "",
+    exclude: str | None = None,
+    vars: str | None = None,
+    event_time_start: str | None = None,
+    event_time_end: str | None = None,
 ) -> Report:
     """A failure holds back the pipelines that rest on it. The others are built and published."""
     project = read_project(target)
     report = build(
-        project, full_refresh=full_refresh, select=select, take_over=take_over, publish=publish, reason=reason
+        project,
+        full_refresh=full_refresh,
+        select=select,
+        take_over=take_over,
+        publish=publish,
+        reason=reason,
+        exclude=exclude,
+        vars=vars,
+        event_time_start=event_time_start,
+        event_time_end=event_time_end,
     )
     announce(project, report)
     require_success(report)

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.scaffold.template import create_project
 from rowcall.sources.files.load import load_files
 from rowcall.transform.build import build
+from rowcall.transform.request import BuildRequest
 from tests.support import forks
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -74,7 +76,8 @@ class TestProject:
         return load_files(self.settings, source, **options)
 
     def build(self, **options):
-        return build(self.settings, **options)
+        asked = {field.name: options.pop(field.name) for field in fields(BuildRequest) if field.name in options}
+        return build(self.settings, BuildRequest(**asked), **options)
 
     def rows(self, sql):
         """What it writes counts as another program's."""

@@ -53,7 +53,8 @@ PARTS = {
     + "{% if each[1] == 'PARENT' %} union all from {{ each[2] }}.{{ each[1] }}{% endif %}{% endfor %})",
     "runs_a_query": TABLE
     + AFTER
-    + "{% set found = run_query('select max(id), sum(amount) from ' ~ target.schema ~ '.PARENT')[0] if execute else [0, 0] %}"
+    + "{% set query = 'select max(id), sum(amount) from ' ~ target.schema ~ '.PARENT' %}"
+    "{% set found = run_query(query)[0] if execute else [0, 0] %}"
     f"select {{{{ found[0] or 0 }}}} as id, {{{{ found[1] or 0 }}}} + EDIT as amount, timestamp '{TODAY}' as day",
     "passes_a_macro": TABLE + "select id, amount + {{ apply([fee]) }} as amount, day from ref(PARENT)",
     "finds_a_macro": TABLE + "select id, amount + {{ context['f' ~ 'ee']() }} as amount, day from ref(PARENT)",

@@ -15,7 +15,7 @@ from rowcall.ledger.checksums import RecordedChecksum
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.publications import Address, Publication, PublicationLedger, Version
 from rowcall.ledger.tables import TableState
-from rowcall.operations.rollback import plan_rollback
+from rowcall.operations.rollback import Scope, plan_rollback
 from rowcall.publishing.checksums import Checksums
 from rowcall.publishing.plan import NewVersion, plan_pruning
 from rowcall.publishing.state import State
@@ -240,10 +240,17 @@ def published_three_times():
 
 
 def test_a_rollback_publishes_only_the_tables_that_differ():
-    rollback = plan_rollback(published_three_times().state, "p", None)
+    rollback = plan_rollback(published_three_times().state, Scope("p", "p"), None)
     assert (rollback.to.id, str(rollback.plan)) == (2, "publish version 3 of rowcall_work_main.a at main.a")
 
 
 def test_pruning_discards_old_publications_and_the_versions_that_only_they_name():
-    plan = plan_pruning(published_three_times().ledger, 2)
+    plan = plan_pruning(published_three_times().ledger, 2, 0)
     assert (plan.discard_publications, plan.discard_versions) == ([1], [1])
+
+
+def test_pruning_keeps_the_last_publication_of_each_of_the_last_days():
+    ledger = published_three_times().ledger
+    times = [THEN + timedelta(hours=hours) for hours in (0, 24, 25, 72, 73, 74)]
+    ledger.publications = [replace(ledger.publications[-1], id=id, published_at=at) for id, at in enumerate(times, 1)]
+    assert plan_pruning(ledger, 2, 2).discard_publications == [1, 2, 4]

@@ -62,6 +62,7 @@ class Audit:
     before: dict[str, ModelEntry]
     known: list[Finding]
     """The findings of the last audit."""
+    only_warns: bool = False
     entries: dict[str, ModelEntry] = field(default_factory=dict)
     tried: set[str] = field(default_factory=set)
     """The nodes that dbt has been asked to compile in this build."""
@@ -105,6 +106,7 @@ class Audit:
         `adopted` are the nodes whose tables were taken over from plain dbt, and that Rowcall has not published since.
         `only` limits the models that are checked.
         """
+        self.only_warns = project.audit.mode == "warn"
         for node in self.nodes:
             own, more = self.declared[node.id], [a for a in project.audit.allow if is_for(a, node)]
             self.declared[node.id] = replace(own, allowances=(*own.allowances, *more))
@@ -158,7 +160,8 @@ class Audit:
         allowances = self.declared[node.id].allowances
         spoken_of = [finding for finding in findings if about(finding, allowances)]
         others = baselines.judge(node.id, [finding for finding in findings if finding not in spoken_of])
-        self.found[node.id] = [*not_allowed(spoken_of, allowances), *others]
+        standing = [*not_allowed(spoken_of, allowances), *others]
+        self.found[node.id] = [replace(f, is_warning_only=True) for f in standing] if self.only_warns else standing
         self.entries[node.id] = replace(self.entries[node.id], audited=self._mark(node))
 
     def _is_built(self, node: Node) -> bool:
@@ -175,7 +178,7 @@ class Audit:
         changes = [table.changed_at for table in tables if table]
         above = [self.declared[id] for id in ids if id in self.declared]
         keys = [(sorted(key.columns for key in declared.keys), sorted(declared.foreign_keys)) for declared in above]
-        allowances = repr(self.declared[node.id].allowances)
+        allowances = repr(self.declared[node.id].allowances), self.only_warns
         return digest(__version__, self.graph.code_with_ancestors(node.id), states, changes, keys, allowances)
 
     def _entry(self, node: Node, sql: str | None) -> ModelEntry:

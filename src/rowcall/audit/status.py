@@ -27,7 +27,8 @@ class AuditStatus:
 
 
 def allowances_mark(project: Project) -> str:
-    return digest(repr(project.audit.allow)) if project.audit.allow else ""
+    mark = digest(repr(project.audit.allow)) if project.audit.allow else ""
+    return mark + ("warn" if project.audit.mode == "warn" else "")
 
 
 def read_audit_status(db: Session, project: Project) -> AuditStatus | None:

@@ -8,17 +8,19 @@ from rowcall.cli.console import say, show_table, showing_progress
 from rowcall.cli.lakehouse import follow_in_lakehouse
 from rowcall.cli.options import Target, Yes, project_for
 
-_Name = Annotated[str, typer.Argument(metavar="NAME", help="A source or a pipeline; source:NAME if both have it.")]
+_Name = Annotated[
+    str, typer.Argument(metavar="NAME", help="A source, a pipeline or a model; source:NAME if two have it.")
+]
 _Pipeline = Annotated[str, typer.Argument(metavar="PIPELINE")]
 
 
 def rollback(
-    pipeline: _Pipeline,
+    pipeline: Annotated[str, typer.Argument(metavar="NAME", help="A pipeline, or a model of `main`.")],
     to: Annotated[int | None, typer.Option(metavar="ID", help="By default, the publication before this one.")] = None,
     yes: Yes = False,
     target: Target = None,
 ) -> None:
-    """Give readers an earlier publication at once, and pause the pipeline."""
+    """Give readers an earlier publication at once, and pause the pipeline or the model."""
     from rowcall.operations.rollback import preview_rollback, roll_back
 
     project = project_for(target, needs_sources=False)
@@ -46,7 +48,7 @@ def pause(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="For `rowcall status`.")] = "",
     target: Target = None,
 ) -> None:
-    """Stop loading a source, or publishing a pipeline."""
+    """Stop loading a source, or publishing a pipeline or a model."""
     _set_pause(target, name, is_paused=True, reason=reason)
 
 

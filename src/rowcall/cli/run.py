@@ -33,6 +33,14 @@ def build(
         list[str] | None, typer.Option("--select", "-s", help="Also build these, and all below them. As for dbt.")
     ] = None,
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="SELECTOR", help="Leave these models as they are, for this build.")
+    ] = None,
+    variables: Annotated[str | None, typer.Option("--vars", metavar="YAML", help="As for dbt, for this build.")] = None,
+    event_time_start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Backfill microbatch models from.")
+    ] = None,
+    event_time_end: Annotated[str | None, typer.Option(metavar="TIME", help="Up to, and not including.")] = None,
     full_refresh: Annotated[
         bool, typer.Option("--full-refresh", help="Build all anew, or what is selected. Snapshots stay.")
     ] = False,
@@ -46,10 +54,19 @@ def build(
 ) -> None:
     """Build and test the models that are due, and publish what passes."""
     from rowcall.cli.work import working
+    from rowcall.transform.request import read_event_times, read_variables
 
     if more and not select:
         raise typer.BadParameter(f"Models are named as for dbt: rowcall build --select {' '.join(more)}")
+    if more and exclude:
+        raise typer.BadParameter("Put each selector in quotes, so that it is clear what is selected and what excluded.")
+    read_variables(variables)  # Wrong usage starts no server.
+    read_event_times(event_time_start, event_time_end)
     options = {
+        "exclude": " ".join(exclude or ()),
+        "vars": variables,
+        "event_time_start": event_time_start,
+        "event_time_end": event_time_end,
         "select": " ".join([*(select or ()), *(more or ())]),
         "full_refresh": full_refresh,
         "take_over": take_over,

@@ -1,7 +1,7 @@
 """`rowcall status`."""
 
 from collections import defaultdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 import typer
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MODELS_SHOWN, _UNGATED_SHOWN = 15, 5
 _JSON_KEYS = (
     *("target", "tables", "pipelines", "unmatched_files", "slots", "enrichments", "attention"),
-    *("models", "tests", "findings", "paused", "notes", "lakehouse"),
+    *("models", "tests", "findings", "paused", "notes", "lakehouse", "dbt_sources"),
 )
 
 
@@ -57,6 +57,7 @@ def _show(found: "Status") -> None:
         )
     _show_pipelines(found)
     _show_held(found)
+    _show_dbt_sources(found)
     if found.slots:
         say()
         show_table(["Postgres source", "slot", "state"], [[s.source, s.slot, s.summary] for s in found.slots])
@@ -108,6 +109,16 @@ def _show_pipelines(found: "Status") -> None:
         if found.tables:
             say()
         show_table(["pipeline", "state", "published (UTC)", "models"], rows)
+
+
+def _show_dbt_sources(found: "Status") -> None:
+    from rowcall.transform.freshness import in_words
+
+    if found.dbt_sources:
+        ages = (in_words(timedelta(seconds=s.age_seconds)) if s.age_seconds else "" for s in found.dbt_sources)
+        rows = [[s.name, age, s.freshness] for s, age in zip(found.dbt_sources, ages, strict=True)]
+        say()
+        show_table(["dbt source", "age", "freshness"], rows)
 
 
 def _show_held(found: "Status") -> None:

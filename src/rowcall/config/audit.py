@@ -63,6 +63,8 @@ class ModelAllowance(Allowance):
 
 
 class AuditSettings(Settings):
+    mode: Literal["hold", "warn"] = "hold"
+    """With `warn`, no finding holds a model back."""
     allow: list[ModelAllowance] = []
     drift_every: Duration = None
     """The least time between two sweeps that compare incremental models with their full refresh, such as `1d`."""

@@ -49,6 +49,8 @@ class Target(Settings):
     warehouse: DuckDBSettings | SnowflakeSettings = Field(discriminator="type")
     keep_publications: int = Field(5, ge=1)
     """How many publications of each pipeline are kept, the current one included."""
+    keep_daily: int = Field(3, ge=0)
+    """For how many days, of those that have one, the last publication of each pipeline is kept too."""
     lakehouse: LakehouseSettings | None = None
     """Where Delta tables of the raw, history, snapshot and published layers are kept."""
     llm: LlmSettings | None = None
@@ -82,6 +84,7 @@ class Project:
     dbt: DbtSettings
     pipelines: Mapping[str, Pipeline]
     keep_publications: int
+    keep_daily: int
     audit: AuditSettings
     lakehouse: LakehouseSettings | None = None
     """None also if it is switched off."""

@@ -83,6 +83,7 @@ def read_project(target: str | None = None, start: Path | None = None, *, needs_
         dbt=settings.dbt,
         pipelines=settings.pipelines,
         keep_publications=chosen.keep_publications,
+        keep_daily=chosen.keep_daily,
         audit=settings.audit,
         lakehouse=chosen.lakehouse if chosen.lakehouse and chosen.lakehouse.url else None,
     )

@@ -26,7 +26,8 @@ def run_command_line(project: Project, dbt: DbtProject, arguments: Sequence[str]
     # dbt.log would keep whole errors, which the terminal shows. `--log-level-file` asks for it.
     defaults, parse = {"DBT_LOG_LEVEL_FILE": "none"}, requires.parse_manifest
     if not project.has_rowcall_layout:
-        defaults |= dict.fromkeys(("DBT_TARGET_PATH", "DBT_LOG_PATH"), str(dbt.work_dir / "by-hand"))
+        places = ("DBT_LOG_PATH",) if list(arguments[:1]) == ["docs"] else ("DBT_TARGET_PATH", "DBT_LOG_PATH")
+        defaults |= dict.fromkeys(places, str(dbt.work_dir / "by-hand"))
     if dbt.variables and arguments and not any(argument.startswith("--vars") for argument in arguments):
         arguments = [*arguments, "--vars", yaml.safe_dump(dict(dbt.variables))]
 

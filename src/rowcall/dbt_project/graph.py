@@ -72,6 +72,9 @@ class Node:
     context: str = ""
     """A hash of what else its Jinja may read, such as the whole project through `graph`."""
     reads_variables: bool = False
+    event_time: str | None = None
+    batch_size: str | None = None
+    """Set for a microbatch model."""
     reads_itself: bool = False
     """Whether it is a table whose SQL was seen to read its own last rows."""
     is_observed: bool = False

@@ -18,6 +18,13 @@ RELIED_ON: dict[str, str | None] = {
     "dbt.context.providers:RuntimeDatabaseWrapper.__getattr__": "self, name",
     "dbt.adapters.factory:get_adapter_by_type": "adapter_type",
     "dbt.compilation:Compiler._compile_code": "self, node, manifest, extra_context",
+    # Building the batch of a late row: layer.py
+    "dbt.materializations.incremental.microbatch:MicrobatchBuilder.build_batches": "self, start, end",
+    "dbt.materializations.incremental.microbatch:MicrobatchBuilder.offset_timestamp": "timestamp, batch_size, offset",
+    "dbt.materializations.incremental.microbatch:MicrobatchBuilder.truncate_timestamp": "timestamp, batch_size",
+    # Writing dbt's artifacts: artifacts.py
+    "dbt.contracts.graph.manifest:Manifest.writable_manifest": "self",
+    "dbt_common.invocation:get_invocation_id": "",
     # Making several invocations one run, whose hooks fire once: run_hooks.py
     "dbt:tracking.User": "cookie_dir",
     "dbt_common.invocation:reset_invocation_id": "",

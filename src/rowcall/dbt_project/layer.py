@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 from unittest.mock import patch
 
@@ -16,6 +17,7 @@ from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.relocation import Relocation
 from rowcall.dbt_project.sql_names import SqlNames
 
+_COUNT = "count(*)"
 _CHOSEN = "rowcall_due"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _STATUSES: dict[str, NodeStatus] = {
@@ -32,11 +34,14 @@ class Layer:
     name: str
     dbt: DbtProject
     full_refresh: bool
+    event_times: tuple[datetime, datetime] | None = None
 
     @property
     def arguments(self) -> list[str]:
         """The arguments with which dbt builds the nodes that are `chosen`."""
-        return ["build", *_selection(self.dbt), *(["--full-refresh"] if self.full_refresh else [])]
+        times = zip(("--event-time-start", "--event-time-end"), self.event_times or (), strict=False)
+        backfill = [part for flag, time in times for part in (flag, f"{time:%Y-%m-%d %H:%M:%S}")]
+        return ["build", *_selection(self.dbt), *(["--full-refresh"] if self.full_refresh else []), *backfill]
 
 
 def _selection(dbt: DbtProject) -> list[str]:
@@ -71,6 +76,24 @@ def refreshing(dbt: DbtProject, nodes: Iterable[Node]) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def with_batches(starts: Mapping[str, Collection[datetime]]) -> Iterator[None]:
+    """Has microbatch models build these batches too, as far as they lie between their `begin` and dbt's own."""
+    from dbt.materializations.incremental.microbatch import MicrobatchBuilder
+
+    build_batches = MicrobatchBuilder.build_batches
+
+    def with_earlier(builder: Any, start: datetime, end: datetime) -> Any:
+        config, wanted = builder.model.config, starts.get(builder.model.unique_id, ())
+        begin = builder.truncate_timestamp(config.begin, config.batch_size) if wanted else start
+        earlier = sorted(time for time in (time.replace(tzinfo=UTC) for time in wanted) if begin <= time < start)
+        more = [(time, builder.offset_timestamp(time, config.batch_size, 1)) for time in earlier]
+        return [*more, *build_batches(builder, start, end)]
+
+    with patch.object(MicrobatchBuilder, "build_batches", with_earlier):
+        yield
+
+
 def forget_compiled_sql(dbt: DbtProject, ids: Iterable[str]) -> None:
     """Keeps dbt from using again the SQL that it has compiled for the working copies."""
     for found in filter(None, map(dbt.manifest.nodes.get, ids)):
@@ -91,6 +114,8 @@ class FailedTest:
     """Selects the rows that fail it. None for a unit test."""
     failures: int | None
     is_not_null: bool
+    counts_rows: bool
+    """Whether `failures` is a count. With a `fail_calc` of its own, it may be a row's value."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +128,7 @@ class NodeResult:
     sql: Mapping[str, str] = field(default_factory=dict)
     """Compiled, by node id: its own, and that of the ephemeral models that it reads."""
     failed_test: FailedTest | None = None
+    seconds: float | None = None
     of_dbt: Any = field(default=None, repr=False, compare=False)
     """dbt's own result, for `on-run-end`."""
 
@@ -126,7 +152,7 @@ def results_of(result: Any) -> NodeResults:
         status = _STATUSES.get(str(item.status), "failed")
         message, detail = (None, None) if status in ("passed", "due") else (str(why := _why(item)), why.detail)
         results[item.node.unique_id] = NodeResult(
-            status, message, detail, compiled_sql(item.node), _failed_test(item), item
+            status, message, detail, compiled_sql(item.node), _failed_test(item), item.execution_time, item
         )
     return results
 
@@ -136,7 +162,7 @@ def _failed_test(item: Any) -> FailedTest | None:
         return None
     name = getattr(getattr(item.node, "test_metadata", None), "name", None)
     sql = item.node.compiled_code if item.node.resource_type == "test" else None
-    return FailedTest(sql, item.failures, name == "not_null")
+    return FailedTest(sql, item.failures, name == "not_null", getattr(item.node.config, "fail_calc", _COUNT) == _COUNT)
 
 
 def _why(item: Any) -> Message:
@@ -145,7 +171,7 @@ def _why(item: Any) -> Message:
     if kind == "unit_test" and str(item.status) == "fail":
         return Message(f"its rows are not the expected ones {HIDDEN}", f"its rows are not the expected ones\n{text}")
     if kind == "test" and str(item.status) in ("fail", "warn"):
-        if item.node.config.fail_calc != "count(*)":  # Its number may be a row's value.
+        if item.node.config.fail_calc != _COUNT:  # Its number may be a row's value.
             return Message(f"its `fail_calc` fails it {HIDDEN}", text)
         return Message(f"{item.failures:,} {'row fails' if item.failures == 1 else 'rows fail'} it")
     return with_detail(text)

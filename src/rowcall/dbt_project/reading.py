@@ -114,6 +114,8 @@ class _Reader:
             rebuild_reason=reason,
             context="" if kind == "source" else self._context(self.macros.words(node)),
             reads_variables=reads_variables,
+            event_time=config.get("event_time"),
+            batch_size=config.get("batch_size") if config.get("incremental_strategy") == "microbatch" else None,
             reads_itself=undeclared.reads_itself and materialized == "table",
         )
 

@@ -60,14 +60,15 @@ class Relocation:
         parts = relation.database or self.names.database, relation.schema, relation.name
         return ".".join(quoted(self.names.unquoted(part)) for part in parts)
 
+    def address_name(self, node: Node) -> str:
+        return quoted(self.spelling(node.addresses[0].schema)) + node.sql_name.removeprefix(self.home_schema(node))
+
     def at_addresses(self, sql: str) -> str:
         """Gives SQL on working copies as it is on what they are published as."""
 
         def address(relation: Relation) -> str | None:
             node = self.graph.built.get(relation)
-            if not (node and node.address and relation.schema in LAYERS):
-                return None
-            return quoted(self.spelling(node.address.schema)) + node.sql_name.removeprefix(self.home_schema(node))
+            return self.address_name(node) if node and node.address and relation.schema in LAYERS else None
 
         return with_schemas(self.names.with_relations(sql, address), self.schemas)
 

@@ -28,6 +28,7 @@ class NodeState:
     built_at: datetime | None = None
     is_sound: bool = False
     source_tables: str = ""
+    seconds: float | None = None
 
     @property
     def sources(self) -> list[Relation]:

@@ -1,10 +1,11 @@
-"""The ledger's record of what dbt's nodes read and make without declaring it."""
+"""The ledger's record of what dbt's nodes read and make without declaring it, and of its sources' freshness rules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from msgspec import json
 
+from rowcall.dbt_project.freshness import FreshnessRule
 from rowcall.dbt_project.observations import Undeclared
 from rowcall.ledger.records import read_records, write_records
 from rowcall.warehouse.interface import Session
@@ -24,3 +25,11 @@ def read_undeclared(db: Session) -> dict[str, Undeclared]:
 def write_undeclared(db: Session, before: Mapping[str, Undeclared], after: Mapping[str, Undeclared]) -> None:
     old, new = ([_Entry(id, json.encode(each).decode()) for id, each in some.items()] for some in (before, after))
     write_records(db, "observations", "node_id", old, new)
+
+
+def read_freshness_rules(db: Session) -> list[FreshnessRule]:
+    return read_records(db, "freshness", FreshnessRule, "order by name")
+
+
+def write_freshness_rules(db: Session, rules: Iterable[FreshnessRule]) -> None:
+    write_records(db, "freshness", "node_id", read_freshness_rules(db), rules)

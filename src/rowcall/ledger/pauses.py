@@ -1,4 +1,4 @@
-"""The ledger's record of the sources and pipelines that are paused."""
+"""The ledger's record of the sources, pipelines and models that are paused."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +9,7 @@ from rowcall.ledger.records import read_records, write_records
 from rowcall.ledger.state import utc_now
 from rowcall.warehouse.interface import Session
 
-PauseKind = Literal["source", "pipeline"]
+PauseKind = Literal["source", "pipeline", "model"]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ def forget_builds(db: Session) -> None:
     """All that is known of one dbt target. Its tables stay."""
     for table in ("nodes", "models", "findings", "baselines", "failures", "pipelines", "addresses", "publications"):
         db.execute(f"delete from rowcall.{table}")
-    db.execute("delete from rowcall.observations")
+    for table in ("observations", "freshness"):
+        db.execute(f"delete from rowcall.{table}")
     db.execute("update rowcall.versions set baseline_of = null")
 
 

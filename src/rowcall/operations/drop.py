@@ -67,7 +67,7 @@ def drop_leftovers(project: Project, name: str, *, keep_tables: bool) -> str:
 
         apply(db, state, plan, with_intent=partial(mark_out_of_date, db), with_outcome=finish)
         update_readers_file(db, state.ledger)
-        apply(db, state, plan_pruning(state.ledger, project.keep_publications))
+        apply(db, state, plan_pruning(state.ledger, project.keep_publications, project.keep_daily))
         return outcome
 
 

@@ -1,19 +1,21 @@
-"""Gives readers an earlier publication, without dbt, and pauses the pipeline so that it stays."""
+"""Gives readers an earlier publication, without dbt, and pauses the pipeline or the model so that it stays."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
+from rowcall.dbt_project.graph import reach
+from rowcall.ledger.audit import ModelEntry, read_models
 from rowcall.ledger.builds import read_pipelines, write_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.lakehouse import unreached_lakehouses
 from rowcall.ledger.pauses import set_paused
-from rowcall.ledger.publications import Address, Publication
+from rowcall.ledger.publications import Address, Publication, PublicationLedger, read_addresses
 from rowcall.ledger.state import get_state, set_state
 from rowcall.operations.history import require_pipeline
 from rowcall.publishing.apply import apply
@@ -28,8 +30,20 @@ UNDER_WAY = "rollback:{}"
 
 
 @dataclass(frozen=True)
-class Rollback:
+class Scope:
+    """What is rolled back: a pipeline, or one of its models with those below it."""
+
+    name: str
     pipeline: str
+    address: str | None = None
+    """The model's."""
+    below: Collection[str] = ()
+    """The ids of the model and of its descendants."""
+
+
+@dataclass(frozen=True)
+class Rollback:
+    scope: Scope
     to: Publication
     plan: Plan
     rows: dict[Relation, tuple[int | None, int | None]]
@@ -39,22 +53,24 @@ class Rollback:
     unreached_lakehouses: Sequence[str] = ()
 
 
-def preview_rollback(project: Project, pipeline: str, to: int | None = None) -> Rollback:
-    """By default it goes to the publication before the one that readers have."""
+def preview_rollback(project: Project, name: str, to: int | None = None) -> Rollback:
+    """`name` is a pipeline, or a model of `main`. By default it goes to what readers had before what they have."""
     with open_warehouse(project).read() as db:
-        rollback = plan_rollback(State.of(db), pipeline, to or _under_way(db, pipeline))
+        state = State.of(db)
+        rollback = plan_rollback(state, _scope(db, state.ledger, name), to or _under_way(db, name))
         return replace(rollback, unreached_lakehouses=unreached_lakehouses(db, project.lakehouse))
 
 
-def roll_back(project: Project, pipeline: str, to: int | None = None) -> Rollback:
+def roll_back(project: Project, name: str, to: int | None = None) -> Rollback:
     with open_warehouse(project).write() as db:
         state = State.of(db)
-        rollback = plan_rollback(state, pipeline, to or _under_way(db, pipeline))
+        scope = _scope(db, state.ledger, name)
+        rollback, pipeline = plan_rollback(state, scope, to or _under_way(db, name)), scope.pipeline
         note, last = f"rolled back to publication {rollback.to.id}", state.ledger.last_publication(pipeline)
 
         def begin() -> None:
-            set_paused(db, "pipeline", pipeline, True, note)
-            set_state(db, UNDER_WAY.format(pipeline), str(rollback.to.id))
+            set_paused(db, "model" if scope.address else "pipeline", name, True, note)
+            set_state(db, UNDER_WAY.format(name), str(rollback.to.id))
             mark_out_of_date(db)
 
         def finish() -> None:
@@ -63,25 +79,33 @@ def roll_back(project: Project, pipeline: str, to: int | None = None) -> Rollbac
                 write_pipelines(
                     db, [replace(p, published_at=new.published_at) if p.name == pipeline else p for p in pipelines]
                 )
-            record_command(db, f"rollback {pipeline}", f"{pipeline} was {note}.")
-            set_state(db, UNDER_WAY.format(pipeline), "")
+            record_command(db, f"rollback {name}", f"{name} was {note}.")
+            set_state(db, UNDER_WAY.format(name), "")
 
         for address, error in apply(db, state, rollback.plan, with_intent=begin).errors.items():
-            what = f"{pipeline} is paused, but {address} was not rolled back: "
+            what = f"{name} is paused, but {address} was not rolled back: "
             raise RowcallError(f"{what}{str(error).rstrip('.')}.", f"{what}{error.detail.rstrip('.')}.")
         update_readers_file(db, state.ledger)
-        apply(db, state, Plan(causes={pipeline: {"note": note, "rollback_to": rollback.to.id}}), with_outcome=finish)
+        cause: dict[str, object] = {"note": note, "rollback_to": rollback.to.id}
+        cause = {"note": f"{name} {note}"} if scope.address else cause  # The pipeline as a whole has not gone back.
+        apply(db, state, Plan(causes={pipeline: cause}), with_outcome=finish)
         return rollback
 
 
-def plan_rollback(state: State, pipeline: str, to: int | None) -> Rollback:
-    ledger, plan, rows = state.ledger, Plan(), {}
-    require_pipeline(ledger, pipeline)
-    kept = {each.id: each for each in ledger.publications if each.pipeline == pipeline}
-    if (to := to or _previous(kept)) not in kept:
+def plan_rollback(state: State, scope: Scope, to: int | None) -> Rollback:
+    ledger, pipeline, plan, rows = state.ledger, scope.pipeline, Plan(), {}
+    own = (each for each in ledger.publications if each.pipeline == pipeline)
+    kept = {each.id: each for each in own if not scope.address or scope.address in each.version_ids}
+    if (to := to or (_before_version(kept, scope.address) if scope.address else _previous(kept))) not in kept:
         what = f"publication {to}" if to else "earlier publication"
-        raise SettingsError(f"No {what} of {pipeline} is kept. Those that are: {', '.join(map(str, kept)) or 'none'}.")
+        ids = ", ".join(map(str, kept)) or "none"
+        raise SettingsError(f"No {what} of {scope.name} is kept. Those that are: {ids}.")
     wanted = {Relation.parse(address): id for address, id in kept[to].version_ids.items()}
+    mine = [
+        e for e in ledger.addresses.values() if (e.node_id in scope.below if scope.address else e.pipeline == pipeline)
+    ]
+    if scope.address:
+        wanted = {entry.relation: wanted[entry.relation] for entry in mine if entry.relation in wanted}
     if lost := [str(address) for address, id in wanted.items() if id not in ledger.versions]:
         raise RowcallError(f"Publication {to} is no longer whole: its version of {listed(lost)} is gone.")
     for address, id in wanted.items():
@@ -89,9 +113,34 @@ def plan_rollback(state: State, pipeline: str, to: int | None) -> Rollback:
         if entry.pipeline == pipeline and not (entry.version_id == id and state.checksums.is_intact(address)):
             plan.publish[address] = Promotion(replace(entry, built_at=None), ledger.versions[id])
             rows[address] = entry.row_count, ledger.versions[id].row_count
-    mine = (entry for entry in ledger.addresses.values() if entry.pipeline == pipeline)
     left = [entry.address for entry in mine if entry.relation not in wanted and entry.relation in state.catalog]
-    return Rollback(pipeline, kept[to], plan, rows, left)
+    return Rollback(scope, kept[to], plan, rows, left)
+
+
+def models_published_alone(db: Session) -> dict[str, ModelEntry]:
+    """Gives the models of `main`, by their addresses."""
+    models, entries = read_models(db), read_addresses(db).values()
+    return {e.address: models[e.node_id] for e in entries if e.is_alone and e.node_id and e.node_id in models}
+
+
+def _scope(db: Session, ledger: PublicationLedger, name: str) -> Scope:
+    if all(entry.pipeline != name for entry in ledger.addresses.values()):
+        models = read_models(db).values()
+        for address, model in models_published_alone(db).items():
+            if model.name == name:
+                below = reach([model.node_id], lambda id: [m.node_id for m in models if id in m.parent_ids])
+                return Scope(name, str(model.pipeline), address, below)
+        if other := next((model for model in models if model.name == name and model.pipeline), None):
+            raise SettingsError(f"{name} is published together with its pipeline: `rowcall rollback {other.pipeline}`.")
+    require_pipeline(ledger, name)
+    return Scope(name, name)
+
+
+def _before_version(kept: dict[int, Publication], address: str) -> int:
+    """Gives the last publication that has the version before the address's present one. 0 if there is none."""
+    versions = {id: each.version_ids[address] for id, each in kept.items()}
+    earlier = ((version, id) for id, version in versions.items() if version < versions[max(versions)])
+    return max(earlier, default=(0, 0))[1]
 
 
 def _under_way(db: Session, pipeline: str) -> int:

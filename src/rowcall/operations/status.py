@@ -23,6 +23,7 @@ from rowcall.ledger.tables import TableState, external_key, read_tables
 from rowcall.operations.models import FailingTest, ModelStatus, read_model_statuses
 from rowcall.sources.interface import SlotStatus, SourcesStatus, UnmatchedFile
 from rowcall.sources.kinds import open_source, open_sources, read_sources_status
+from rowcall.transform.freshness import check_freshness, stale_sources
 from rowcall.warehouse.interface import Session, WarehouseError
 
 
@@ -64,6 +65,14 @@ class LakehouseStatus:
 
 
 @dataclass(frozen=True)
+class DbtSourceStatus:
+    name: str
+    freshness: str
+    """`pass`, `warn`, `error` or `runtime error`."""
+    age_seconds: float | None
+
+
+@dataclass(frozen=True)
 class Status(HasAttention):
     target: str
     tables: list[TableStatus]
@@ -78,6 +87,8 @@ class Status(HasAttention):
     findings: list[FindingStatus]
     paused: list[Pause]
     lakehouse: LakehouseStatus | None
+    dbt_sources: list[DbtSourceStatus]
+    """Those that have a `freshness` rule."""
 
 
 def read_status(db: Session, project: Project) -> Status:
@@ -89,6 +100,7 @@ def read_status(db: Session, project: Project) -> Status:
     tables, enrichments = _tables(db, project, pipelines, sources), enrichment_statuses(db, project)
     findings, url = read_findings(db), project.lakehouse and project.lakehouse.url
     lakehouse = _lakehouse(db, url) if url else None
+    freshness = check_freshness(db)
     error = partial(Attention, "error")
     items = [
         *(error("file", r.file, f"{t.source}: {r.text}") for t in tables for r in t.refused_files),
@@ -103,6 +115,7 @@ def read_status(db: Session, project: Project) -> Status:
         *(error("target", project.target, text) for text in left_behind(db)),
         *(error("notice", subject, text) for subject, text in read_notices(db).items() if subject != UPGRADE),
         *sources.items,
+        *stale_sources(freshness),
         *(error("enrichment", each.name, each.problem) for each in enrichments if each.problem),
         *([error("lakehouse", lakehouse.url, text) for text in lakehouse.problems] if lakehouse else ()),
     ]
@@ -112,13 +125,15 @@ def read_status(db: Session, project: Project) -> Status:
         [FindingStatus(f.check, f.subject, f.severity, f.summary) for f in findings],
         read_pauses(db),
         lakehouse,
+        [DbtSourceStatus(f.rule.name, f.status, f.age.total_seconds() if f.age else None) for f in freshness],
     )
 
 
 def read_alerts(db: Session, project: Project) -> list[Attention]:
     """Gives what goes wrong by nothing happening."""
     overdue = [_overdue(str(table)) for table in overdue_tables(db, project)]
-    return [item for item in (*overdue, *read_sources_status(db, project).items) if item.alert]
+    items = (*overdue, *stale_sources(check_freshness(db)), *read_sources_status(db, project).items)
+    return [item for item in items if item.alert]
 
 
 def _overdue(table: str) -> Attention:

@@ -36,6 +36,7 @@ from rowcall.prefect_internals import store_parameters_as
 from rowcall.sources.kinds import open_source, open_sources
 from rowcall.sources.verification import VerifyReport
 from rowcall.transform.report import BuildReport
+from rowcall.transform.request import BuildRequest, read_event_times, read_variables
 
 # Equal arguments do not mean an equal answer: the source moves on.
 _UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
@@ -72,25 +73,22 @@ def build(
     take_over: bool = False,
     publish: str | None = None,
     reason: str = "",
+    exclude: str | None = None,
+    vars: str | None = None,
+    event_time_start: str | None = None,
+    event_time_end: str | None = None,
 ) -> BuildReport:
     """Builds and tests the models that are due, a subflow for each layer, audits them, and publishes what passes."""
     from rowcall.transform.build import build as build_models
 
-    is_special = full_refresh or select or take_over or publish
-    with nullcontext(True) if is_special else coalesced(project, "transform") as is_needed:
+    event_times = read_event_times(event_time_start, event_time_end)
+    request = BuildRequest(select, exclude, full_refresh, read_variables(vars), event_times, publish, reason)
+    with coalesced(project, "transform") if request.is_plain and not take_over else nullcontext(True) as is_needed:
         if not is_needed:
             return BuildReport()
         for problem in retried(clear_excluded_columns)(project)[1]:  # Of a sync that was cut off.
             get_run_logger().warning(problem)
-        return retried(build_models)(
-            project,
-            full_refresh=full_refresh,
-            select=select,
-            take_over=take_over,
-            publish=publish,
-            reason=reason,
-            runner=_build_layer,
-        )
+        return retried(build_models)(project, request, take_over=take_over, runner=_build_layer)
 
 
 @flow(name="dbt-layer", flow_run_name="dbt {layer.name}", validate_parameters=False)

@@ -27,6 +27,8 @@ def store_plain_parameters_as_they_are(flow: Any) -> None:
     usual = flow.serialize_parameters
 
     def serialize(parameters: dict[str, Any]) -> Any:
+        if parameters.get("vars"):  # dbt's variables can hold a secret.
+            parameters = parameters | {"vars": "(hidden)"}
         is_plain = all(type(value) in (str, bool, type(None)) for value in parameters.values())
         return dict(parameters) if is_plain else usual(parameters)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
-from rowcall.ledger.publications import Address, Origin, PublicationLedger, Version
+from rowcall.ledger.publications import Address, Origin, Publication, PublicationLedger, Version
 
 Edit = Callable[[Relation], None]
 """Deletes or changes rows of the table that it is given, by their values alone."""
@@ -104,13 +104,17 @@ class Plan:
         yield from (f"discard version {id}" for id in self.discard_versions)
 
 
-def plan_pruning(ledger: PublicationLedger, most: int) -> Plan:
-    """Leaves the last `most` publications of each pipeline, and as many of what was set aside from each table.
+def plan_pruning(ledger: PublicationLedger, most: int, days: int) -> Plan:
+    """Leaves the last `most` publications of each pipeline, and the last of each of its last `days` days.
 
-    A table that has a baseline keeps as many of its versions, to which `rowcall unload` can take it back.
+    Each table keeps `most` of what was set aside from it. One that has a baseline keeps as many of its versions, to
+    which `rowcall unload` can take it back.
     """
     versions, pipelines = ledger.versions.values(), {entry.pipeline for entry in ledger.addresses.values()}
-    kept = [each for name in pipelines for each in [p for p in ledger.publications if p.pipeline == name][-most:]]
+    kept = set[Publication]()
+    for own in ([each for each in ledger.publications if each.pipeline == name] for name in pipelines):
+        daily = list({each.published_at.date(): each for each in own}.values())
+        kept.update(own[-most:], daily[::-1][:days])
     aside = [version for version in versions if version.origin == "set aside"]
     tracked = {version.baseline_of for version in versions}
     past = [version for version in versions if version.name in tracked and version not in aside]

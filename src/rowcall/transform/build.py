@@ -1,7 +1,7 @@
 """A whole transform, under the warehouse's lock. It starts dbt only if something may be due."""
 
-from collections.abc import Collection
 from contextlib import chdir
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rowcall.config.project import Project
@@ -19,69 +19,81 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.publishing.readers import update_readers_file
 from rowcall.publishing.state import State
 from rowcall.sources.kinds import KINDS
+from rowcall.transform.freshness import report_freshness
 from rowcall.transform.older_code import Code
 from rowcall.transform.override import standing_failures
 from rowcall.transform.report import BuildReport, PipelineResult, accept_losses, standing_notes
+from rowcall.transform.request import BuildRequest
 from rowcall.transform.takeover import is_taken_over, require_own_ledger, take_over_again
 from rowcall.transform.up_to_date import is_up_to_date, mark_out_of_date, mark_up_to_date
 from rowcall.warehouse.interface import Session
 
 if TYPE_CHECKING:
     from rowcall.transform.dbt_session import DbtSession
+    from rowcall.transform.run import Build
 
 
 def build(
     project: Project,
+    request: BuildRequest = BuildRequest(),  # noqa: B008
     *,
-    full_refresh: bool = False,
-    select: str | None = None,
     take_over: bool = False,
-    publish: str | None = None,
-    reason: str = "",
-    also: Collection[str] = (),
     writes_readers_file: bool = True,
     runner: LayerRunner = run_layer,
 ) -> BuildReport:
     """Builds and tests what is due, and publishes what passes. `runner` runs dbt for one layer.
 
-    `select` makes nodes due, and limits `full_refresh` to them. `take_over` goes on from tables as they stand.
-    `publish` is a pipeline that passes over the failures that stand, for that `reason`.
-    `also` are the ids of more nodes that are due.
-    A caller that is about to write the readers' file anew spares it that with `writes_readers_file`.
+    `take_over` goes on from tables as they stand. A caller that is about to write the readers' file anew spares it
+    that with `writes_readers_file`.
     """
     reduce_gc()
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
+    dbt = replace(dbt, variables={**dbt.variables, **request.variables})
     with warehouse.write() as db, chdir(dbt.folder):
         warnings = _prepare(db, project, own_code := Code.of(db, dbt), take_over=take_over)
-        if not (full_refresh or select or publish or also) and (idle := _idle_report(db, project, dbt, warnings)):
+        if request.is_plain and (idle := _idle_report(db, project, dbt, warnings)):
             own_code.record()
             return idle
         mark_out_of_date(db)
-        from rowcall.transform.dbt_session import DbtSession  # With sqlglot and the audit, these are slow to import.
-        from rowcall.transform.run import Build
+        from rowcall.transform.dbt_session import DbtSession  # With sqlglot and the audit, it is slow to import.
 
         with as_one_run():
-            session = DbtSession.open(project, dbt, warehouse, db)
+            session = replace(DbtSession.open(project, dbt, warehouse, db), event_times=request.event_times)
             own_code.record()
-            graph, code = session.graph, dbt.digest()
-            wanted = _selected(session, select) if select else set(graph.nodes) if full_refresh else set()
-            wanted |= graph.nodes.keys() & also
-            override = standing_failures(db, graph, read_nodes(db), publish, reason) if publish else None
-            state = State.of(db, graph.databases)
-            run = Build(
-                session,
-                state,
-                runner,
-                wanted,
-                set(wanted) if full_refresh else (),
-                override,
-                writes_readers_file,
-                warnings=warnings,
-            )
-            report, schedule = run.run(code)
-        if not (report.failures or report.passed_over or run.leaves_work):
+            run = replace(_build_of(session, request, runner), writes_readers_file=writes_readers_file)
+            report, schedule = run.run(code := dbt.digest())
+        if not (report.failures or report.passed_over or run.leaves_work or request.is_one_off):
             mark_up_to_date(db, project, code, dbt.variables_read, schedule.expires_at)
-        return report
+        return replace(report, warnings=(*report.warnings, *warnings, *report_freshness(db, dbt)))
+
+
+def _build_of(session: "DbtSession", request: BuildRequest, runner: LayerRunner) -> "Build":
+    """Without a selection, variables and event times make due the nodes to which they matter."""
+    from rowcall.transform.run import Build
+
+    db, graph = session.db, session.graph
+    one_off = {
+        id
+        for id, node in graph.nodes.items()
+        if (request.variables and node.reads_variables) or (request.event_times and node.batch_size)
+    }
+    if request.event_times and not any(node.batch_size for node in graph.nodes.values()):
+        raise SettingsError("--event-time-start and --event-time-end are for microbatch models, and there is none.")
+    wanted = (
+        _selected(session, request.select) if request.select else {*(graph.nodes if request.full_refresh else one_off)}
+    )
+    excluded = _selected(session, request.exclude) if request.exclude else set()
+    publish, reason = request.publish, request.reason
+    return Build(
+        session,
+        State.of(db, graph.databases),
+        runner,
+        wanted=wanted | (graph.nodes.keys() & request.also),
+        refreshed=wanted - excluded if request.full_refresh else (),
+        excluded=excluded,
+        one_off=one_off,
+        override=standing_failures(db, graph, read_nodes(db), publish, reason) if publish else None,
+    )
 
 
 def report_if_up_to_date(project: Project) -> BuildReport | None:
@@ -113,7 +125,7 @@ def _idle_report(db: Session, project: Project, dbt: DbtProject, warnings: list[
         return None
     update_readers_file(db, after_build=True)
     pipelines = tuple(PipelineResult(p.name, p.status, p.reason) for p in read_pipelines(db).values())
-    return BuildReport(warnings=tuple(warnings), pipelines=pipelines, notes=standing_notes(db))
+    return BuildReport(warnings=(*warnings, *report_freshness(db, dbt)), pipelines=pipelines, notes=standing_notes(db))
 
 
 def _selected(session: "DbtSession", select: str) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 
 from rowcall.config.project import Project
@@ -40,6 +41,7 @@ class DbtSession:
     graph: Graph
     undeclared: Mapping[str, Undeclared]
     """As the builds before this one have observed it."""
+    event_times: tuple[datetime, datetime] | None = None
 
     @classmethod
     def open(cls, project: Project, dbt: DbtProject, warehouse: Warehouse, db: Session) -> "DbtSession":
@@ -81,7 +83,7 @@ class DbtSession:
         progress.say(f"Building {name}: {counted(len(nodes) - tests, 'model')}, {counted(tests, 'test')}")
         with self.warehouse.lend_to_dbt(self.db), without_run_hooks(self.dbt), chosen(self.dbt, (n.id for n in nodes)):
             try:
-                results = runner(Layer(name, self.dbt, full_refresh))
+                results = runner(Layer(name, self.dbt, full_refresh, self.event_times))
             except LayerFailed as failure:
                 results = failure.results
         return {node.id: results.get(node.id, _NOT_RUN) for node in nodes}

@@ -9,7 +9,7 @@ from rowcall.core.attention import Attention
 from rowcall.core.redact import HIDDEN
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
-from rowcall.dbt_project.layer import LayerRunner, NodeResult
+from rowcall.dbt_project.layer import LayerRunner, NodeResult, with_batches
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.state import tick
@@ -35,6 +35,8 @@ class Work:
     """The tables and views that are there already."""
     adopted: Collection[str] = ()
     """The nodes whose tables were taken over from plain dbt, and that Rowcall has not published since."""
+    late_batches: Mapping[str, Collection[datetime]] = field(default_factory=dict)
+    """The batches that microbatch models build beside dbt's own."""
     audited: Collection[str] | None = None
     """The nodes to which the audit is limited."""
 
@@ -55,7 +57,8 @@ class Execution:
 def execute(session: DbtSession, work: Work, runner: LayerRunner) -> Execution:
     db, graph, last = session.db, session.graph, work.due.intersection(work.last)
     session.observer.existing = work.existing
-    results = session.build(work.due - last, runner, full_refresh=work.is_full_refresh, refreshed=work.refreshed)
+    with with_batches(work.late_batches):
+        results = session.build(work.due - last, runner, full_refresh=work.is_full_refresh, refreshed=work.refreshed)
     if last := last - blocked_nodes(graph, [id for id, result in results.items() if result.status == "failed"]):
         results |= session.build(last, runner)
     results, now = keep_failing_rows(session, results, work.due), tick(db)
@@ -87,7 +90,7 @@ def _state(graph: Graph, work: Work, id: str, result: NodeResult, now: datetime)
     node, message = graph.nodes[id], result.message
     if result.status == "failed" and HIDDEN in (message or ""):  # For `rowcall status`.
         message = f"{message}. `rowcall build` shows the whole error."
-    state = replace(work.states[id], name=node.name, status=result.status, message=message)
+    state = replace(work.states[id], name=node.name, status=result.status, message=message, seconds=result.seconds)
     if not state.is_good:
         return state
     relation, code = str(node.relation) if node.relation else None, graph.built_code(node)

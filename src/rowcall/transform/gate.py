@@ -12,7 +12,7 @@ from rowcall.ledger.findings import Finding
 from rowcall.ledger.publications import Address
 from rowcall.publishing.plan import NewVersion, Plan, Promotion
 from rowcall.publishing.state import State
-from rowcall.transform.holds import Hold, find_blockers, own_holds, with_views
+from rowcall.transform.holds import Hold, find_blockers, own_holds, paused_below, with_views
 from rowcall.transform.override import Override
 from rowcall.transform.restore import change_by_hand, plan_restoring
 
@@ -35,6 +35,8 @@ class Built:
     leaving: Sequence[Relation] = ()
     """These two are as in `Claims`."""
     paused: Collection[str] = ()
+    paused_models: Collection[str] = ()
+    """Their names. They stay as they are for readers, with the models below them that are published alone."""
     override: Override | None = None
 
 
@@ -55,6 +57,7 @@ def decide(graph: Graph, state: State, built: Built) -> Verdict:
     changed = {node.id for node in graph.published if not _is_current(node, state, built.states[node.id])}
     blockers = find_blockers(graph, built.states, built.waiting, built.findings)
     own, overruled = _own_holds(graph, built, blockers)
+    own = paused_below(graph, built.paused_models) | own
     holds = with_views(graph, own, changed, _shown(graph, state))
     passed = [node for node in graph.published if node.id not in holds]
 

@@ -40,6 +40,17 @@ def own_holds(
     return holds
 
 
+def paused_below(graph: Graph, names: Collection[str]) -> dict[str, Hold]:
+    """Holds these models, and those below them that are published alone."""
+    return {
+        id: Hold((f"{model.name} is paused",), is_waiting=True, paused=model.pipeline)
+        for model in graph.published
+        if model.name in names
+        for id in graph.downstream([model.id])
+        if graph.nodes[id].is_published_alone
+    }
+
+
 def with_views(
     graph: Graph, own: Mapping[str, Hold], changed: Collection[str], shown: Mapping[str, Collection[str]]
 ) -> dict[str, Hold]:

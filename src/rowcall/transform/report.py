@@ -9,7 +9,7 @@ from rowcall.dbt_project.graph import Graph
 from rowcall.ledger.builds import PipelineStatus, held_back
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.notices import MAY_LACK_ROWS, UPGRADE, clear_notice, read_notices
-from rowcall.ledger.pauses import paused
+from rowcall.ledger.pauses import read_pauses
 from rowcall.ledger.publications import left_behind
 from rowcall.warehouse.interface import Session
 
@@ -59,7 +59,11 @@ class BuildReport:
 
 
 def standing_notes(db: Session) -> tuple[str, ...]:
-    return (*map(str, paused(db, "pipeline").values()), *left_behind(db), *read_notices(db).values())
+    return (
+        *(str(pause) for pause in read_pauses(db) if pause.kind != "source"),
+        *left_behind(db),
+        *read_notices(db).values(),
+    )
 
 
 def take_notices(db: Session, graph: Graph, refreshed: Collection[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:

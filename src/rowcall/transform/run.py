@@ -11,6 +11,8 @@ from rowcall.core.attention import Attention
 from rowcall.core.errors import Message, RowcallError, contained
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
+from rowcall.dbt_project.artifacts import manifest_text, run_results_text, write_artifacts
+from rowcall.dbt_project.freshness import read_rules
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.layer import LayerRunner, NodeResult, forget_compiled_sql
 from rowcall.dbt_project.observations import Undeclared
@@ -18,9 +20,9 @@ from rowcall.dbt_project.run_hooks import When
 from rowcall.ledger.builds import NodeState, make_due, read_nodes, record_build, write_nodes
 from rowcall.ledger.checksums import forget_change_tokens, write_checksums
 from rowcall.ledger.commands import record_command
-from rowcall.ledger.observations import write_undeclared
+from rowcall.ledger.observations import write_freshness_rules, write_undeclared
 from rowcall.ledger.pauses import paused
-from rowcall.ledger.state import set_state, tick
+from rowcall.ledger.state import set_state, tick, utc_now
 from rowcall.ledger.tables import read_tables
 from rowcall.publishing.apply import Outcome, Statements, apply
 from rowcall.publishing.plan import Plan, plan_pruning
@@ -33,6 +35,7 @@ from rowcall.transform.execution import Execution, Work, count_passed_tests, exe
 from rowcall.transform.gate import Built, Verdict, as_published, decide, entries_of
 from rowcall.transform.holds import Hold
 from rowcall.transform.hooks import end_run, is_run_open, run_post_hooks, start_run
+from rowcall.transform.late_rows import find_late_batches
 from rowcall.transform.override import Override
 from rowcall.transform.pipelines import find_causes, record_pipelines
 from rowcall.transform.report import BuildReport, standing_notes, take_notices
@@ -55,6 +58,9 @@ class Build:
     """The nodes that are due whatever their state."""
     refreshed: Collection[str] = ()
     """Those of them that start anew."""
+    excluded: Collection[str] = ()
+    one_off: Collection[str] = ()
+    """The nodes that this build gives other rows than a plain one would, so that they stay due."""
     override: Override | None = None
     writes_readers_file: bool = True
     errors: list[Attention] = field(default_factory=list)
@@ -70,6 +76,8 @@ class Build:
         """`code` is the digest of the dbt folder."""
         session, db, graph, state = self.session, self.session.db, self.graph, self.state
         started_at, before = tick(db), read_nodes(db)
+        write_freshness_rules(db, read_rules(session.dbt, graph))
+        manifest = manifest_text(session.relocation)
         self.wanted = {*self.wanted, *take_over(session, state, before)}
         claims = self._claim_and_republish()
         if was_cut_off := is_run_open(db):  # Its hooks may have written to any table.
@@ -110,6 +118,13 @@ class Build:
         dropped = [address for address in verdict.plan.unpublish if address not in outcome.errors]
         pipelines = record_pipelines(db, graph, state, holds, outcome.written, dropped)
         self._prune(schedule)
+        artifacts = {"manifest.json": manifest}
+        if is_a_run:
+            ran = [node.id for node in self._nodes(work.due)]
+            artifacts["run_results.json"] = run_results_text(
+                ran, done.results, (utc_now() - started_at).total_seconds()
+            )
+        self.warnings += write_artifacts(session.dbt, artifacts)
         report = replace(self._report(work, done, verdict, holds), pipelines=pipelines, passed_over=passed_over)
         counts = {"models_built": len(report.built), "tests_passed": report.tests_passed}
         record_build(db, started_at, **counts, failures=len(report.failures))
@@ -178,7 +193,9 @@ class Build:
     def _prepare(self, before: Mapping[str, NodeState]) -> tuple[Schedule, Work]:
         """Finds the due nodes and restores them. It enters them first, since after a kill they may be half built."""
         db, graph = self.session.db, self.graph
-        schedule = find_due(db, self.session.project, graph, before, self.state.checksums, self.wanted)
+        schedule = find_due(
+            db, self.session.project, graph, before, self.state.checksums, self.wanted, excluded=self.excluded
+        )
         due = self._nodes(schedule.due)
         states = {id: before.get(id, NodeState(id, node.name)) for id, node in graph.nodes.items() if node.runs}
         for node in due:
@@ -195,7 +212,8 @@ class Build:
         return schedule, Work(
             schedule.due,
             states,
-            schedule.fingerprints,
+            {id: each for id, each in schedule.fingerprints.items() if id not in self.one_off},
+            late_batches=find_late_batches(self.session, self.state.ledger, due),
             refreshed={*asked, *(n.id for n in due if n.id not in asked and self._starts_anew(n, before))},
             is_full_refresh=len(self.refreshed) == len(graph.nodes),
             last=self.override.tests if self.override else (),
@@ -230,6 +248,7 @@ class Build:
             refusals=claims.refusals,
             leaving=claims.leaving,
             paused=paused(self.session.db, "pipeline"),
+            paused_models=paused(self.session.db, "model"),
             override=self.override,
         )
 
@@ -276,7 +295,7 @@ class Build:
         graph, ledger, checksums = self.graph, self.state.ledger, self.state.checksums
         tracked = {copy for copy, n in graph.built.items() if n.id not in schedule.waiting or checksums.is_intact(copy)}
         tracked |= set(filter(ledger.at, graph.addresses))
-        plan = plan_pruning(ledger, self.session.project.keep_publications)
+        plan = plan_pruning(ledger, self.session.project.keep_publications, self.session.project.keep_daily)
         self._apply(replace(plan, untrack=sorted(checksums.records.keys() - tracked)))
 
     def _report(self, work: Work, done: Execution, verdict: Verdict, holds: Mapping[str, Hold]) -> BuildReport:

@@ -46,8 +46,12 @@ def find_due(
     wanted: Collection[str],
     *,
     arriving: Collection[Relation] = (),
+    excluded: Collection[str] = (),
 ) -> Schedule:
-    """`wanted` are due whatever their state. `arriving` are taken to have just got rows."""
+    """`wanted` are due whatever their state. `arriving` are taken to have just got rows.
+
+    What is `excluded` stays as it is. If that is no good state to build on, so does all below it.
+    """
     now, tables, loaders = utc_now(), read_tables(db), open_sources(project)
     for table in arriving:
         owner = next((name for name, source in loaders.items() if source.may_own(table)), "")
@@ -74,16 +78,21 @@ def find_due(
             node.code, inputs, changes.get(node.id), node.declarations, ends.get(node.id), node.context
         )
 
+    def is_usable(node: Node) -> bool:
+        if not (node.id in states and states[node.id].is_good):
+            return False
+        return not node.relation or node.materialized == "table_function" or checksums.is_intact(node.relation)
+
     def is_stale(node: Node) -> bool:
-        state = states.get(node.id)
-        if node.id in wanted or not (state and state.is_good and state.fingerprint == fingerprints[node.id]):
-            return True
-        return bool(node.relation and node.materialized != "table_function" and not checksums.is_intact(node.relation))
+        is_current = node.id in states and states[node.id].fingerprint == fingerprints[node.id]
+        return node.id in wanted or not (is_current and is_usable(node))
 
     runnable = {id for id, node in graph.nodes.items() if node.runs}
     waiting = find_waiting(project, graph, tables, existing)
     stale = {id for id in runnable - waiting if is_stale(graph.nodes[id])}
     due = graph.downstream(stale | {id for id in wanted if id in graph.nodes}) & runnable
+    left = {id for id in due.intersection(excluded) if not graph.nodes[id].is_test}
+    due -= left | graph.downstream(id for id in left if not is_usable(graph.nodes[id]))
     expires_at = min((end for id, end in ends.items() if id not in waiting), default=None)
     return Schedule(fingerprints, due - waiting, waiting, watched, expires_at)
 

@@ -93,8 +93,8 @@ def _doubt(probe: Probe, purpose: Purpose, intent: Intent, loss: _Loss, total: i
     if intent == "unknown" or (intent == "may look up" and is_most):
         return _UNKNOWN
     keys = purpose.join.left_columns(loss.links)
-    if is_most and not probe.has_any(loss.rows.where(*(key.is_(exp.null()).not_() for key in keys))):
-        return "Most rows have no such key, so it may be meant to choose those that do."
+    if not probe.has_any(loss.rows.where(*(key.is_(exp.null()).not_() for key in keys))):
+        return "Their key is NULL, which refers to nothing, so it may be meant to choose the rows that have one."
     if holders := [name for key in purpose.foreign_keys for name in _holders(probe, key, loss)]:
         return f"Their partners are in {holders[0]}, and are filtered out on the way, which may be meant."
     return ""

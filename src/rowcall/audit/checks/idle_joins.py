@@ -9,6 +9,7 @@ from rowcall.audit.steps import Join, Step
 from rowcall.audit.wording import SAMPLES, show_samples
 from rowcall.ledger.findings import Finding
 from rowcall.lineage.tree import aliases, driving_tables
+from rowcall.warehouse.interface import WarehouseError
 
 
 def check(probe: Probe, step: Step) -> Iterator[Finding]:
@@ -18,7 +19,11 @@ def check(probe: Probe, step: Step) -> Iterator[Finding]:
         if any(table in probe.answers for table in driving_tables(join.node.this)):
             continue
         everything = step.rows([earlier.node for earlier in step.joins[: join.index]])
-        if probe.has_any(join.matched(everything, join.on)):
+        try:
+            has_a_match = probe.has_any(join.matched(everything, join.on))
+        except WarehouseError:  # The model's own filter may keep rows from a condition that fails on them.
+            has_a_match = probe.has_any(join.matched(step.rows_before(join.index), join.on))
+        if has_a_match:
             continue
         if not probe.has_any(exp.Select().from_(join.node.this.copy())):
             continue

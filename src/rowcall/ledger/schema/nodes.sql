@@ -9,5 +9,6 @@ create table if not exists rowcall.nodes (
     fingerprint varchar,    -- a hash of that, and of all that lies upstream
     built_at timestamp,
     is_sound boolean,       -- it, its ancestors and all their checks have passed
-    source_tables varchar   -- what it rests on, as schema.table, separated by commas
+    source_tables varchar,  -- what it rests on, as schema.table, separated by commas
+    seconds double          -- how long dbt took for its last run
 )

@@ -27,6 +27,7 @@ from rowcall.operations.erase.traces import clear_files, files_with, renew_reade
 from rowcall.sources.kinds import open_source
 from rowcall.transform.build import build
 from rowcall.transform.report import BuildReport
+from rowcall.transform.request import BuildRequest
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _erase(project: Project, request: Request) -> Record:
 def _build(project: Project, record: Record, ids: list[str]) -> None:
     """Aggregates lose the rows only by it. If it cannot run, the review names what it would have cleared."""
     with contained(lambda error: record.done.append(f"No model could be built anew: {error}")):
-        record.build = build(project, also=ids, writes_readers_file=False)
+        record.build = build(project, BuildRequest(also=ids), writes_readers_file=False)
 
 
 def unfinished(project: Project, name: str) -> dict[str, str]:

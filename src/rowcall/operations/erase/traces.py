@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from rowcall.config.project import Project
+from rowcall.dbt_project.artifacts import artifacts_dir
 from rowcall.dbt_project.graph import TESTS, reach
+from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.erasures import forget_samples
@@ -64,8 +66,9 @@ def drop_sandboxes(project: Project, names: Collection[str], left: list[str]) ->
 def clear_files(project: Project, warehouse: Warehouse, left: list[str]) -> list[str]:
     """A macro can put a value into compiled SQL. Call it outside any session."""
     work = project.state_dir / "dbt" / project.target
-    for folder in (work / "target" / "compiled", work / "target" / "run", work / "by-hand"):
-        shutil.rmtree(folder, ignore_errors=True)
+    for target in (work / "target", artifacts_dir(DbtProject(project.dbt_dir, work, project.dbt_vars))):
+        for folder in (target / "compiled", target / "run", work / "by-hand"):
+            shutil.rmtree(folder, ignore_errors=True)
     if (report := project.state_dir / "report.html").exists():
         report.unlink()
         write_report(project)
