@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 UV := VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
+DBT_1_12 := $(VENV)/dbt-1.12
 AZURITE := azurite@3.35.0
 PYTEST_BY_FILE := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -q
 
-.PHONY: setup demo test test-extended test-slow lint lock schema bench chaos soak
+.PHONY: setup demo test test-extended test-slow test-dbt-1.12 lint lock schema bench chaos soak
 
 # An installed wheel is compiled. An editable one is not, where PYTHONDONTWRITEBYTECODE is set.
 setup: $(VENV)/.installed
@@ -38,6 +39,13 @@ $(VENV)/sail/.installed: tests/lakehouse/requirements.lock | $(BIN)/uv
 
 test-slow: setup $(VENV)/sail/.installed
 	$(BIN)/pytest --numprocesses 2 -q -m slow $(ARGS)
+
+# The newest dbt 1.12 gets an environment of its own, as docs/existing-project.md installs it.
+test-dbt-1.12: | $(BIN)/uv
+	$(UV) venv --clear --python $(PYTHON) $(DBT_1_12)
+	$(UV) pip install --python $(DBT_1_12) --compile-bytecode --requirement requirements.lock --editable . \
+		--overrides scripts/dbt-1.12/overrides.txt --excludes scripts/dbt-1.12/excludes.txt
+	$(DBT_1_12)/bin/pytest --numprocesses 2 -q -m "not slow" tests/transform tests/dbt_project tests/scaffold/test_adopt.py $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ _PYPROJECT = """\
 [project]
 name = "{name}"
 version = "0.1.0"
-requires-python = ">=3.11"
+requires-python = ">=3.11,<3.14"
 # Rowcall is installed from its repository or a wheel. Name that source here if you list it:
 # dependencies = ["rowcall[snowflake] @ git+<address of the repository>"]
 """
