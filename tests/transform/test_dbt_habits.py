@@ -216,3 +216,13 @@ def test_in_warn_mode_a_finding_holds_nothing_back_and_a_null_key_never_does(tea
     assert (severities(), project.sql("select count(*) from joined")) == ([("join_drops_rows", "warning")], [(51,)])
     project.configure(audit={"mode": "hold"})
     assert severities() == [("join_drops_rows", "error")]
+
+
+def test_many_joins_that_match_nothing_among_a_few_rows_are_one_warning(team):
+    join = TABLE + "select a.amount, b.day from ref(orders) as a left join ref(orders) as b on a.amount = b.amount + 1"
+    project = team({f"models/joined_{number}.sql": join for number in range(5)})
+    [finding] = project.build().findings
+    assert (finding.subject, finding.summary[:14]) == ("nearly empty sources", "5 outer joins ")
+    assert [each.subject for each in status(project).findings] == ["nearly empty sources"]
+    project.sql("insert into raw.orders select now(), 10 * range from range(100)")
+    assert len(project.build().findings) == 5

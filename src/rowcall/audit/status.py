@@ -7,7 +7,7 @@ from rowcall.core.digest import digest
 from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.audit import read_findings, read_models
 from rowcall.ledger.builds import last_build, read_nodes
-from rowcall.ledger.findings import Finding
+from rowcall.ledger.findings import Finding, folded
 from rowcall.ledger.state import get_state
 from rowcall.ledger.tables import read_tables
 from rowcall.warehouse.interface import Session
@@ -44,4 +44,4 @@ def read_audit_status(db: Session, project: Project) -> AuditStatus | None:
     has_new_rows = any(table.changed_at and table.changed_at > build.started_at for table in read_tables(db).values())
     is_edited = get_state(db, AUDITED_CODE) != DbtProject.of(project).digest()
     is_edited |= (get_state(db, AUDITED_ALLOWANCES) or "") != allowances_mark(project)
-    return AuditStatus(findings, checked, len(models) - len(built), has_new_rows or is_edited)
+    return AuditStatus(folded(findings), checked, len(models) - len(built), has_new_rows or is_edited)

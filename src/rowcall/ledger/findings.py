@@ -7,10 +7,13 @@ from typing import get_args
 
 from rowcall.config.audit import Check
 from rowcall.core.attention import Attention, Severity
+from rowcall.core.wording import listed
 
 CHECKS: tuple[str, ...] = get_args(Check)
 BLOCKING = frozenset(CHECKS[: CHECKS.index("check_crashed") + 1])
 """The checks whose findings can be errors."""
+FEW_ROWS = 100
+_FEWEST_TO_FOLD = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,20 @@ class Finding:
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
     """Errors first."""
     return sorted(findings, key=lambda f: (not f.is_error, CHECKS.index(f.check), f.subject, f.summary))
+
+
+def folded(findings: Iterable[Finding]) -> list[Finding]:
+    """Gives one finding in place of several warnings of joins that had only a few rows to go by. It is for showing."""
+    findings = list(findings)
+    few = [f for f in findings if f.check == "join_never_matches" and 0 < f.total < FEW_ROWS]
+    if len(few) < _FEWEST_TO_FOLD:
+        return findings
+    models = listed(list(dict.fromkeys(finding.subject for finding in few)))
+    summary = f"{len(few):,} outer joins match no row, in {models}. Each had fewer than {FEW_ROWS} rows to match."
+    advice = "Their sources are nearly empty, which is the likely cause. Each is checked again when it has more rows."
+    each = " ".join(f"In {finding.subject}: {finding.summary}" for finding in few)
+    one = Finding("", "join_never_matches", "nearly empty sources", summary, advice, each)
+    return in_order([*(finding for finding in findings if finding not in few), one])
 
 
 def by_check(findings: Iterable[Finding]) -> list[list[Finding]]:

@@ -12,6 +12,7 @@ from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses
 from rowcall.lakehouse.scan import Scan
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, held_back, last_build, read_nodes, read_pipelines
+from rowcall.ledger.findings import folded
 from rowcall.ledger.lakehouse import read_outage
 from rowcall.ledger.loads import RefusedFile
 from rowcall.ledger.notices import UPGRADE, read_notices
@@ -98,7 +99,7 @@ def read_status(db: Session, project: Project) -> Status:
         for name, state in read_pipelines(db).items()
     ]
     tables, enrichments = _tables(db, project, pipelines, sources), enrichment_statuses(db, project)
-    findings, url = read_findings(db), project.lakehouse and project.lakehouse.url
+    findings, url = folded(read_findings(db)), project.lakehouse and project.lakehouse.url
     lakehouse = _lakehouse(db, url) if url else None
     freshness = check_freshness(db)
     error = partial(Attention, "error")

@@ -20,6 +20,7 @@ from rowcall.dbt_project.run_hooks import When
 from rowcall.ledger.builds import NodeState, make_due, read_nodes, record_build, write_nodes
 from rowcall.ledger.checksums import forget_change_tokens, write_checksums
 from rowcall.ledger.commands import record_command
+from rowcall.ledger.findings import folded
 from rowcall.ledger.observations import write_freshness_rules, write_undeclared
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.state import set_state, tick, utc_now
@@ -316,8 +317,8 @@ class Build:
             tests_passed=count_passed_tests(graph, results),
             errors=(*errors, *self.errors),
             warnings=(*warnings, *dict.fromkeys(self.warnings)),
-            findings=tuple(done.findings),
-            new_findings=tuple(done.new_findings),
+            findings=tuple(folded(done.findings)),
+            new_findings=tuple(folded(done.new_findings)),
             notes=(*news, *seen_unchecked, *(note for note in standing_notes(db) if note not in losses)),
             losses=losses,
         )

@@ -7,7 +7,7 @@ from sqlglot import exp
 from rowcall.audit.probe import Probe
 from rowcall.audit.steps import Join, Step
 from rowcall.audit.wording import SAMPLES, show_samples
-from rowcall.ledger.findings import Finding
+from rowcall.ledger.findings import FEW_ROWS, Finding
 from rowcall.lineage.tree import aliases, driving_tables
 from rowcall.warehouse.interface import WarehouseError
 
@@ -31,6 +31,7 @@ def check(probe: Probe, step: Step) -> Iterator[Finding]:
         # A condition on the left alone says which rows are meant to match. There may be none.
         meant = step.rows_before(join.index).where(*(c for c in join.on if aliases(c) <= join.earlier))
         if samples := probe.rows(meant.select(*keys).distinct().order_by("1").limit(SAMPLES)):
+            tried = probe.count(exp.Select().from_(meant.select("1 as n").limit(FEW_ROWS).subquery("tried")))
             yield probe.finding(
                 "join_never_matches",
                 f"The {join.node.side.lower()} join to {probe.joined(join)} matches no row on "
@@ -38,6 +39,7 @@ def check(probe: Probe, step: Step) -> Iterator[Finding]:
                 "Compare the two sides' columns, types and letter case.",
                 show_samples("Sample keys", samples),
                 join=join,
+                counts=(tried, tried) if tried < FEW_ROWS else (0, 0),
             )
 
 
