@@ -30,7 +30,7 @@ def test_every_public_name_is_documented():
 def test_the_architecture_lists_the_packages_in_the_order_that_is_held():
     layers = re.search(r"layers = (\[.*?\])", (ROOT / "pyproject.toml").read_text(), re.DOTALL)[1]
     held = [name for layer in reversed(ast.literal_eval(layers)) for name in layer.split(" | ")]
-    section = (ROOT / "docs/architecture.md").read_text().partition("### Packages")[2]
+    section = (ROOT / "docs/architecture.md").read_text().partition("### Packages")[2].partition("\n#")[0]
     assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == held
 
 

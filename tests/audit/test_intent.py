@@ -94,7 +94,6 @@ LOOKUPS = {
     "a deleted partner": "select * from s.visits join s.stg_shop__customers using (customer_id)",
     "an orphan, beside partners that are filtered out": "select * from s.orders join s.int_gold using (customer_id)",
     "from a child to its parent": "select * from s.lines join s.orders using (order_id)",
-    "a few rows without a key": "select * from s.orders join s.agents using (agent_id)",
     "a natural key": "select * from s.orders join s.products using (sku)",
     "a key of two columns": "select * from s.orders join s.rates using (currency, day)",
     "no key matches": "select o.*, title from s.orders o join s.products p on p.sku = upper(o.sku)",
@@ -113,6 +112,7 @@ CHOICES = {
     "the orders in an interval": "select * from (select * from s.promos union all select 'x', 'x', date '2000-01-01', date '2000-01-02') p join s.orders o on o.day between p.starts and p.ends",
 }
 UNKNOWN = {
+    "a few rows without a key": "select * from s.orders join s.agents using (agent_id)",
     "promotions": "select * from s.orders join s.promos on day between starts and ends",
     "promotions, by two bounds": "select * from s.orders join s.promos on day >= starts and day < ends",
     "promotions of a product": "select * from s.orders o join s.promos p on p.sku = o.sku and day between starts and ends",

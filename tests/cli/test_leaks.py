@@ -36,7 +36,7 @@ UNIT_TEST = f"""unit_tests:
 # A fault of ours or of a library, in a flow's task or in the flow's own body.
 FAULTY = """
 import os
-import rowcall.events.announce, rowcall.sources.files.load
+import rowcall.events.announce, rowcall.sources.files.scan
 from rowcall.core import errors
 
 class LeaseLost(errors.TransientError): ...
@@ -53,7 +53,7 @@ def fail(*_, **__):
         raise ValueError(value)
 
 if os.environ.get("FAULT") == "task":
-    rowcall.sources.files.load.open_warehouse = fail
+    rowcall.sources.files.scan.open_warehouse = fail
 elif os.environ.get("FAULT"):
     rowcall.events.announce.create_table_artifact = fail
 """
@@ -142,8 +142,8 @@ def test_of_an_unexpected_exception_only_the_type_and_the_place_go_out(leaky, to
     os.close(screen)
     os.close(terminal)
 
-    everything = told("ValueError at rowcall/events/announce.py:")
-    assert "ValueError at rowcall/sources/files/load.py:" in everything
+    everything = told("ValueError at rowcall/prefect_internals/__init__.py:")
+    assert "ValueError at rowcall/sources/files/scan.py:" in everything
     assert "rowcall load leaky --target local" in everything
     assert SECRET not in everything + kept_in_files(leaky)
 

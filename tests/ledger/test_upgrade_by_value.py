@@ -156,7 +156,7 @@ def test_on_snowflake_nothing_is_taken_for_a_change_by_hand(released_0_2, tmp_pa
     build = "from rowcall.config.read import read_project; from rowcall.transform.build import build\n"
     released_0_2.python(build + "for _ in 'ab': assert not build(read_project(), select='log').failures", project.root)
     report = project.build()
-    assert (report.built, report.warnings, report.notes) == ((), (), ())
-    assert publications(project) == [(2, {"log": 2}), (1, {"log": 1})]
-    roll_back(project.settings, "sales")
+    assert (report.built, report.warnings, report.notes) == (("log",), (), ())  # An upgrade builds each model once.
+    assert publications(project) == [(3, {"log": 3}), (2, {"log": 2}), (1, {"log": 1})]
+    roll_back(project.settings, "sales", 1)
     assert project.rows("select n from sales.log") == [(1,)]

@@ -43,7 +43,8 @@ def test_a_project_that_plain_dbt_built_is_adopted_from_inside_and_its_files_sta
     folder = shop(tmp_path, files, "home", ci=DEV | {"path": "ci.duckdb"}, home=output)
     plain_dbt(folder, "run-operation", "go")
     plain_dbt(folder, "build")
-    before = contents(folder, but=["shop.duckdb", "side.duckdb"])
+    artifacts = ["target/manifest.json", "target/run_results.json"]  # Each build writes them, as dbt does.
+    before = contents(folder, but=["shop.duckdb", "side.duckdb", *artifacts])
 
     said = rowcall("init", ".", "--dbt", ".", cwd=folder).stdout
     assert (

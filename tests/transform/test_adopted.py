@@ -235,7 +235,8 @@ def test_sources_are_watched_by_their_content_and_the_clock_makes_models_due(tea
             "rates.csv": "rate\n1\n",
             "models/orders.sql": SHOP["models/orders.sql"],
             "models/rates.sql": TABLE + "select * from source(rates)",
-            "models/daily.sql": TABLE + "select {{ dbt.current_timestamp() }} as stamped",
+            "models/daily.sql": config(materialized="table", meta={"rowcall": {"rebuild_every": "1d"}})
+            + "select {{ dbt.current_timestamp() }} as stamped",
             "models/hourly.sql": config(meta={"rowcall": {"rebuild_every": "1h"}}) + "select 1 as n -- now()",
         }
     )

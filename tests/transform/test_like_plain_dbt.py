@@ -172,6 +172,7 @@ def test_a_project_of_every_part_has_plain_dbts_rows_through_changes_and_no_fail
     live_through_changes(Twins(tmp_path, chance.sample(list(PARTS), len(PARTS)), chance))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 12))])
 def test_a_random_project_has_plain_dbts_rows_through_changes_and_no_failed_row(tmp_path, seed):
     chance = random.Random(seed)

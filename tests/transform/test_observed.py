@@ -1,5 +1,7 @@
 """What a node really reads and writes decides what is due, what holds state and what waits for the gate."""
 
+from importlib.metadata import version
+
 import duckdb
 import pytest
 
@@ -137,3 +139,78 @@ def test_new_rows_of_a_seed_are_no_edit_of_an_incremental_model(team):
     assert project.build().warnings == ()
     project.edit("models/rated.sql", INCREMENTAL + "select rate + 1 as rate from ref(rates)")
     assert ["from before an edit" in warning.message for warning in project.build().warnings] == [True]
+
+
+def test_what_reads_the_clock_or_runs_code_that_cannot_be_seen_is_always_due(team):
+    materialization = (
+        "{% materialization mine, default %}{% call statement('main') %}create or replace table {{ this }} as {{ sql }}"
+        "{% endcall %}{{ adapter.commit() }}{{ return({'relations': [this.incorporate(type='table')]}) }}"
+        "{% endmaterialization %}"
+    )
+    project = team(
+        {
+            "models/recent.sql": TABLE + "select current_date as today",
+            "models/of_a_function.sql": TABLE + "select total() as total",
+            "models/built_in.sql": TABLE + "select list_sum([1]) + gamma(3) as n -- now()",
+            "models/own.sql": config(materialized="mine") + "select 1 as n",
+            "macros/mine.sql": materialization,
+        }
+    )
+    project.sql("create macro total() as (select sum(amount) from raw.orders)")
+    assert not project.build().failures
+    assert {name: why.removeprefix("it is built every time: ") for name, why in reasons(project).items()} == {
+        "recent": "it reads the clock",
+        "of_a_function": "Rowcall cannot tell what the function total reads",
+        "own": "Rowcall cannot tell what its materialization reads",
+    }
+
+
+def test_a_model_that_takes_its_backlog_a_part_at_a_time_is_due_until_it_has_caught_up(team):
+    last = "(select max(id) from {{ this }})"
+    part = f"{{% if is_incremental() %}} id > {last} and id <= {last} + 1 {{% else %}} id = 1 {{% endif %}}"
+    project = team(
+        {
+            "models/parts.sql": INCREMENTAL + f"select * from ref(orders) where {part}",
+            "models/whole.sql": INCREMENTAL
+            + f"select * from ref(orders) {{% if is_incremental() %}} where id > coalesce({last}, 0) {{% endif %}}",
+        }
+    )
+    project.sql("insert into raw.orders values (2, 20)")
+    project.build()
+    assert reasons(project) == {"parts": "it reads its own rows, and its last build changed them"}
+    assert [project.build().built for _ in range(3)] == [("parts",), ("parts",), ()]
+    assert project.sql("select count(*) from parts") == [(2,)]
+
+
+def test_a_start_hook_that_loads_a_source_always_fires_and_a_variable_that_parsing_skips_counts(team, monkeypatch):
+    hook = {"on-run-start": "create or replace table raw.orders as from 'orders.csv'"}
+    taxed = TABLE + "select {{ env_var('TAX', 0) if execute else 0 }} as tax"
+    project = team({"orders.csv": "id,amount\n1,10\n", "models/taxed.sql": taxed}, **hook)
+    project.build()
+    project.edit("orders.csv", "id,amount\n1,11\n")
+    assert project.build().built == ("orders",)
+    monkeypatch.setenv("TAX", "7")
+    assert project.build().built == ("taxed",)
+    assert project.sql("select amount, tax from orders, taxed") == [(11, 7)]
+
+
+@pytest.mark.skipif(version("dbt-core") < "1.12", reason="dbt 1.12 has added these")
+def test_a_pointer_to_the_latest_version_is_published_and_the_files_of_variables_count(team):
+    versions = "models: [{name: taxed, latest_version: V, versions: [{v: 1}, {v: 2}], config: {POINTER}}]"
+    versions = versions.replace("POINTER", "latest_version_pointer: {enabled: true}")
+    project = team(
+        {
+            "models/taxed_v1.sql": TABLE + "select amount + {{ var('tax') }} as amount from ref(orders)",
+            "models/taxed_v2.sql": TABLE + "select amount * 2 as amount from ref(orders)",
+            "models/versions.yml": versions.replace("V", "1"),
+            "vars.yml": "vars: {tax: 1}",
+        }
+    )
+    for path, text, amount in [
+        ("vars.yml", "vars: {tax: 1}", 11),
+        ("vars.yml", "vars: {tax: 2}", 12),
+        ("models/versions.yml", versions.replace("V", "2"), 20),
+    ]:
+        project.edit(path, text)
+        assert not project.build().failures
+        assert project.sql("select amount from main.taxed") == [(amount,)]

@@ -76,7 +76,7 @@ def _show(found: "Status") -> None:
         say(f"  Last written (UTC): {_when(lake.written_at)}")
         show_list([f"Left out, as not gated or not kept: {listed(lake.left_out)}"] if lake.left_out else [], "yellow")
     if found.notes:
-        say("\nFiles and rows that wait, or were passed over", "bold")
+        say("\nNotes", "bold")
         show_list(found.notes, "yellow")
     if found.unmatched_files:
         say("\nFiles that no table takes", "bold")

@@ -71,6 +71,8 @@ class Node:
     rebuild_reason: str = ""
     context: str = ""
     """A hash of what else its Jinja may read, such as the whole project through `graph`."""
+    may_take_several_builds: bool = False
+    """Whether it stays due until a build leaves its rows as they were."""
     reads_variables: bool = False
     event_time: str | None = None
     batch_size: str | None = None

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from rowcall.core.digest import digest
 from rowcall.dbt_project.graph import reach
 
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
@@ -31,13 +30,11 @@ class Macros:
         """Gives the words of its Jinja, and of the project's and its packages' macros that it may run."""
         return _words(_own_text(node)).union(*(self._words.get(id, ()) for id in self._reached(node)))
 
-    @cached_property
-    def all_digest(self) -> str:
-        return digest(self._text(set(self._own)))
+    def all(self) -> str:
+        return self._text(set(self._own))
 
-    @cached_property
-    def overrides_digest(self) -> str:
-        """A hash of the materializations, and of the macros that take the place of dbt's. Any node may run those."""
+    def for_every_node(self) -> str:
+        """Gives the text of the run's hooks, the materializations, and the macros that take the place of dbt's."""
         of_dbt = {macro.name for id, macro in self.manifest.macros.items() if id not in self._own} | {"ref", "source"}
         ids = (
             id
@@ -45,7 +42,15 @@ class Macros:
             if macro.name.startswith(("materialization_", "get_incremental_", "snapshot_"))
             or macro.name.rpartition("__")[2] in of_dbt
         )
-        return digest(self._text(reach(ids, self._may_run)))
+        hooks = [node for _, node in sorted(self.manifest.nodes.items()) if node.resource_type == "operation"]
+        reached = reach(ids, self._may_run).union(*map(self._reached, hooks))
+        return "".join(hook.raw_code for hook in hooks) + self._text(reached)
+
+    def is_own_materialization(self, name: str | None) -> bool:
+        """Whether the project or a package defines it. One that only overrides dbt's `table` and the like is not."""
+        kinds = ("default", self.manifest.metadata.adapter_type)
+        is_defined = any(f"materialization_{name}_{kind}" in self._by_name for kind in kinds)
+        return is_defined and name not in ("table", "view", "incremental", "seed", "snapshot")
 
     @cached_property
     def _own(self) -> dict[str, Any]:

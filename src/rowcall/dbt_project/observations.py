@@ -19,6 +19,8 @@ class Observation:
     """What it asked dbt's adapter about. These need not exist."""
     catalogs: set[str] = field(default_factory=set)
     """The databases whose catalog it read. The target's own has an empty name."""
+    calls: set[str] = field(default_factory=set)
+    """The functions that it calls and that may be the user's own."""
     written: set[Relation] = field(default_factory=set)
     views: set[Relation] = field(default_factory=set)
     """Those of `written` that it created as views."""
@@ -46,5 +48,7 @@ class Undeclared:
     """The node's code when it was observed."""
     reads: tuple[Read, ...] = ()
     views: tuple[Relation, ...] = ()
+    writes: tuple[Relation, ...] = ()
+    """Kept only for an `on-run-start` hook."""
     reads_itself: bool = False
     unobservable: str | None = None

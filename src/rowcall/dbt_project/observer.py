@@ -1,8 +1,7 @@
 """Stands between the project's own code and the warehouse, while dbt runs.
 
-Each statement and each look-up of a node's Jinja, its compiled SQL and its hooks sees the names that it would under
-plain dbt: an ancestor's name means its new rows. What they read and write is noted. The statements of dbt's own
-materializations pass as they are.
+Each statement and each look-up of a node's Jinja, its compiled SQL and its hooks gets `PlainNames`, and what it reads
+and writes is noted. The statements of dbt's own materializations pass as they are.
 """
 
 import ast
@@ -19,11 +18,10 @@ from unittest.mock import patch
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import WORK_PREFIX
 from rowcall.core.relation import Relation
-from rowcall.dbt_project.catalog_views import as_under_plain_dbt, can_be_rewritten
-from rowcall.dbt_project.graph import Node
+from rowcall.dbt_project.catalog_views import can_be_rewritten
 from rowcall.dbt_project.observations import Observation
+from rowcall.dbt_project.plain_names import PlainNames, path_of
 from rowcall.dbt_project.relocation import Relocation
-from rowcall.dbt_project.sql_names import replaced
 from rowcall.dbt_project.statements import Reference, Statement, read_statements
 from rowcall.dbt_project.waiting_hooks import Effect, WaitingHooks
 
@@ -44,6 +42,10 @@ class _Scope:
 
     id: str
     part: Part
+
+    @property
+    def is_hook(self) -> bool:
+        return self.part in ("pre_hook", "post_hook")
 
 
 @dataclass
@@ -97,6 +99,8 @@ class Observer:
         with self._within(_Scope(node.unique_id, "jinja")):
             node = compile_code(compiler, node, *given, **more)
         scope = _Scope(node.unique_id, "sql")
+        if header := node.config.get("sql_header"):
+            self._see(_Scope(node.unique_id, "jinja"), str(header))
         if str(node.language) == "sql":
             node.compiled_code = self._see(scope, node.compiled_code)[0]
         elif self._is_relocated:
@@ -132,7 +136,7 @@ class Observer:
     def _waiting_hooks(self, scope: _Scope) -> WaitingHooks | None:
         graph = self.relocation.graph
         node = graph.nodes.get(scope.id)
-        if node and node.relation and (node.address or self.is_trial) and scope.part in ("pre_hook", "post_hook"):
+        if node and node.relation and (node.address or self.is_trial) and scope.is_hook:
             if node.id not in self._hooks:
                 below = graph.downstream([node.id]) - {node.id}
                 later = (graph.nodes[parent] for id in below for parent in graph.nodes[id].parents)
@@ -199,7 +203,7 @@ class Observer:
         return method(database, meant or schema, identifier)
 
     def _get_columns(self, scope: _Scope, method: Any, relation: Any) -> Any:
-        if meant := hasattr(relation, "replace_path") and self._look_up(scope, *_path(relation)):
+        if meant := hasattr(relation, "replace_path") and self._look_up(scope, *path_of(relation)):
             relation = relation.replace_path(schema=meant)
         return method(relation)
 
@@ -212,28 +216,19 @@ class Observer:
         # `is_incremental()` looks a table up too. Its published rows serve until its SQL is seen to read them.
         if not (own and own.address and asked in (own.relation, own.home)):
             self._note_read(scope, asked, self.seen[scope.id].looked_up)
-        meant = self._meant_by(scope, asked, may_be_missing=True)
+        meant = self._names(scope).meant_by(asked, may_be_missing=True)
         return self.relocation.spelling(meant.schema) if meant else None
 
     def _list_relations(self, scope: _Scope, method: Any, database: str | None, schema: str) -> list[Any]:
         return self._listing(scope, database, schema, partial(method, database))
 
     def _list_relations_without_caching(self, scope: _Scope, method: Any, schema_relation: Any) -> list[Any]:
-        database, schema, _ = _path(schema_relation)
+        database, schema, _ = path_of(schema_relation)
         return self._listing(scope, database, schema, lambda other: method(schema_relation.replace_path(schema=other)))
 
     def _listing(self, scope: _Scope, database: str | None, schema: str, list_in: Callable[[str], Any]) -> list[Any]:
-        """Lists a schema, with its ancestors' working copies in place of their addresses."""
-        relocation = self.relocation
-        self.seen[scope.id].catalogs.add(relocation.names.relation(database, schema, "").database)
-        schema = relocation.schemas.get(schema.lower(), schema)
-        standing_in = {home: node.relation for home, node in self._standing_in(scope).items() if node.relation}
-        copies = {copy for home, copy in standing_in.items() if home.schema == schema.lower()}
-        found = [each for each in list_in(schema) if relocation.names.relation(*_path(each)) not in standing_in]
-        for aside in {copy.schema for copy in copies}:
-            listed = list_in(relocation.spelling(aside))
-            found += [each for each in listed if relocation.names.relation(*_path(each)) in copies]
-        return found
+        self.seen[scope.id].catalogs.add(self.relocation.names.relation(database, schema, "").database)
+        return self._names(scope).listing(schema, list_in)
 
     def _list_schemas(self, scope: _Scope, method: Any, database: str, *given: Any, **more: Any) -> Any:
         self.seen[scope.id].catalogs.add(self.relocation.names.relation(database, "", "").database)
@@ -243,64 +238,21 @@ class Observer:
         homes = (self.relocation.schemas.get(str(schema).lower(), schema) for schema in found)
         return [schema for schema in dict.fromkeys(homes) if not f"{schema}_".lower().startswith("rowcall_")]
 
-    def _standing_in(self, scope: _Scope) -> dict[Relation, Node]:
-        """The nodes whose working copies this code reads in place of their addresses, by dbt's names for them."""
-        if not self._is_relocated:
-            return {}
-        nodes = dict(self.relocation.moved_ancestors(scope.id))
-        own = self.relocation.graph.nodes.get(scope.id)
-        # The last good rows of a table that is not known to read itself are those that were published.
-        if own and own.home and own.relation != own.home and (own.is_stateful or scope.part not in ("jinja", "sql")):
-            nodes[own.home] = own
-        return nodes
-
-    def _meant_by(self, scope: _Scope, relation: Relation, *, may_be_missing: bool = False) -> Relation | None:
-        """Gives the relation that this code gets for a name, if that is another one."""
-        standing_in, home = self._standing_in(scope), self.relocation.home_of(relation)
-        if node := standing_in.get(relation):
-            return node.relation
-        graph = self.relocation.graph
-        if home == relation or home in standing_in or not self._is_relocated or scope.id not in graph.nodes:
-            return None
-        # Any other name in a working schema, as `{{ this.schema }}.other` gives, means the schema that it stands for.
-        if relation not in graph.built and (relation in self.existing or home in self.seen[scope.id].written):
-            return None  # The project's own code has made it there.
-        return home if may_be_missing or home in self.existing else None
+    def _names(self, scope: _Scope) -> PlainNames:
+        written = self.seen[scope.id].written
+        return PlainNames(
+            self.relocation, scope.id, scope.is_hook, self._is_relocated, self.existing, written, self._in_full
+        )
 
     def _see(self, scope: _Scope, sql: str) -> tuple[str, list[Statement]]:
         """Gives the SQL with the names that plain dbt would mean, and notes what it reads and writes."""
-        relocation, names = self.relocation, self.relocation.names
-
-        def name_of(relation: Relation) -> str | None:
-            meant = self._meant_by(scope, relation)
-            return relocation.sql_name(meant) if meant else None
-
-        statements = read_statements(sql := names.with_relations(sql, name_of), names)
-        texts = [self._rewritten(scope, statement) for statement in statements]
-        for statement, text in zip(statements, texts, strict=True):
+        names = self._names(scope)
+        statements = read_statements(sql := names.with_qualified_names(sql), self.relocation.names)
+        for statement, text in zip(statements, [names.rewritten(each) for each in statements], strict=True):
             self._note(scope, statement)
             if text != statement.sql:
                 sql, statement.sql = sql.replace(statement.sql, text, 1), text
         return sql, statements
-
-    def _rewritten(self, scope: _Scope, statement: Statement) -> str:
-        """Gives names without a schema, the catalog's views and texts their meaning under plain dbt."""
-        relocation, standing_in, changes = self.relocation, self._standing_in(scope), []
-        for reference in (*statement.reads, *statement.writes):
-            relation = self._in_full(reference)
-            # A write to a model must pass the gate, whoever makes it.
-            written = relocation.at_home.get(relation) if reference in statement.writes and self._is_relocated else None
-            if (node := written or standing_in.get(relation)) and node.relation:
-                changes.append((reference.start, reference.end, relocation.sql_name(node.relation)))
-        views = [reference for reference in statement.catalog_reads if can_be_rewritten(reference)]
-        shown = {n.relation: relocation.spelling(home.schema) for home, n in standing_in.items() if n.relation}
-        hidden = {*standing_in, *(at for at, node in relocation.graph.addresses.items() if at != node.home)}
-        rewritten = (as_under_plain_dbt(statement.sql, view, shown, hidden) for view in views)
-        marks = {f"rowcall__catalog_{place}": each for place, each in enumerate(rewritten)}  # Their texts must stay.
-        sql = replaced(statement.sql, [*changes, *((start, end, mark) for mark, (start, end, _) in marks.items())])
-        if len(views) == len(statement.catalog_reads):
-            sql = relocation.names.with_schemas_in_texts(sql, relocation.schemas)
-        return re.sub(r"rowcall__catalog_\d+", lambda mark: marks[mark[0]][2], sql) if marks else sql
 
     def _note(self, scope: _Scope, statement: Statement) -> None:
         seen = self.seen[scope.id]
@@ -310,6 +262,7 @@ class Observer:
                     scope, self._in_full(reference), seen.queried if scope.part == "sql" else seen.consulted
                 )
         seen.written.update(written := [self.relocation.home_of(self._in_full(each)) for each in statement.writes])
+        seen.calls.update(statement.calls)
         seen.views.update(written if statement.makes_a_view else ())
         seen.catalogs.update(each.relation.database.removeprefix("system") for each in statement.catalog_reads)
         seen.catalogs.update([""] if statement.lists_objects else ())
@@ -321,7 +274,7 @@ class Observer:
         home, own = self.relocation.home_of(relation), self.relocation.graph.nodes.get(scope.id)
         if not (own and home == own.home):
             among.add(home)
-        elif scope.part in ("jinja", "sql"):
+        elif not scope.is_hook:
             self.seen[scope.id].reads_itself = True
 
     def _in_full(self, reference: Reference) -> Relation:
@@ -337,7 +290,3 @@ class Observer:
         from dbt.adapters.factory import get_adapter_by_type
 
         return get_adapter_by_type(self.relocation.manifest.metadata.adapter_type).execute(sql, fetch=True)[1]
-
-
-def _path(relation: Any) -> tuple[str | None, str, str]:
-    return relation.database, relation.schema or "", relation.identifier or ""

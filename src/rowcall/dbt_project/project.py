@@ -23,6 +23,7 @@ from rowcall.dbt_project.files import DbtFolder, files_digest
 from rowcall.dbt_project.options import option_variables_ignored
 from rowcall.dbt_project.packages import needs_deps, packages_digest
 from rowcall.dbt_project.profile import DbtProfile
+from rowcall.dbt_project.version_pointers import add_version_pointers
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
@@ -95,7 +96,8 @@ class DbtProject:
     def digest(self) -> str:
         """Of all that can change what dbt builds: the files that it reads, its packages', and its variables."""
         root = self.files
-        files = (path for folder in (root, *root.installed_packages()) for path in folder.files())
+        files = [path for folder in (root, *root.installed_packages()) for path in folder.files()]
+        files += filter(Path.is_file, (folder / ".env" for folder in (self.folder, *self.folder.parents)))
         return digest(files_digest(self.folder, files), yaml.safe_dump(dict(self.variables)), self.target_digest)
 
     def install_packages(self) -> None:
@@ -112,12 +114,15 @@ class DbtProject:
         """Parsed once, and shared by the layers of a build."""
         progress.say("Reading the dbt project")
         manifest: Manifest = self.invoke(["parse"])
+        flags = self.settings.get("flags") or {}
+        add_version_pointers(manifest, by_default=bool(flags.get("latest_version_pointer_enabled_by_default")))
         return manifest
 
     @property
     def variables_read(self) -> list[str]:
         """The names that the project reads from the environment."""
-        return sorted(self.manifest.env_vars)
+        configs = (str(node.config) for node in self.manifest.nodes.values())
+        return sorted({*self.manifest.env_vars, *environment_names("".join([*self.code(), *configs]))})
 
     def count_models(self) -> int:
         return sum(node.resource_type == "model" for node in self.manifest.nodes.values())
@@ -145,6 +150,11 @@ class DbtProject:
         if result.exception:
             raise dbt_error(arguments[0], result.exception)
         return result.result
+
+
+def environment_names(code: str) -> list[str]:
+    """Gives the variables that this Jinja reads. dbt lists only those that it reads while it parses."""
+    return re.findall(r"\benv_var\s*\(\W*(\w+)", code)
 
 
 def new_runner(manifest: "Manifest | None", *callbacks: Callable[[Any], None]) -> Any:

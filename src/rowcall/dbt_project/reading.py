@@ -3,19 +3,16 @@
 import hashlib
 import io
 import json
+import os
 import re
 from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from rowcall.config.base import Duration
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError, SettingsError
@@ -26,20 +23,15 @@ from rowcall.dbt_project.layout import lay_out
 from rowcall.dbt_project.macros import Macros
 from rowcall.dbt_project.observations import Undeclared
 from rowcall.dbt_project.profile import DbtProfile
-from rowcall.dbt_project.project import DbtProject
+from rowcall.dbt_project.project import DbtProject, environment_names
+from rowcall.dbt_project.rebuilding import may_take_several_builds, rebuild_every
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
 
 _KINDS = ("source", *STORED, "function", *TESTS)
+_VAR = re.compile(r"\bvar\s*\(")
 _META = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
-_COMMENT = re.compile(r"\{#.*?#\}|/\*.*?\*/|--[^\n]*", re.DOTALL)
-_READS_THE_CLOCK = re.compile(
-    r"\b(current_(date|time|timestamp|localtimestamp)|localtimestamp|run_started_at)\b"
-    r"|\b(now|utcnow|today|getdate|sysdate|systimestamp|get_current_timestamp|transaction_timestamp)\s*\(",
-    re.IGNORECASE,
-)
-_BY_THE_CLOCK = "it is due by the clock"
 
 
 def parse_graph(
@@ -92,8 +84,13 @@ class _Reader:
         called, named = ("", "") if kind == "source" else (self.macros.called(node), self.macros.named(node))
         config = node.config.to_dict()
         text = f"{getattr(node, 'raw_code', '')}{called}{named}{config}{getattr(node, 'test_metadata', '')}"
-        reads_variables = bool(re.search(r"\bvar\s*\(", text))
-        period, reason = _rebuild_every(node, options, called + named, undeclared.unobservable)
+        reads_variables = bool(_VAR.search(text))
+        unobservable = undeclared.unobservable
+        if kind in STORED and self.macros.is_own_materialization(materialized):
+            unobservable = "Rowcall cannot tell what its materialization reads"
+        sql = [getattr(node, "raw_code", ""), called + named, getattr(node, "test_metadata", "")]
+        sql += [config.get(name) for name in ("where", "pre-hook", "post-hook", "incremental_predicates")]
+        period, reason = rebuild_every(node, options.get("rebuild_every"), "\n".join(map(str, sql)), unobservable)
         return Node(
             id=node.unique_id,
             name=f"{node.source_name}.{node.name}" if kind == "source" else node.name + version,
@@ -112,7 +109,8 @@ class _Reader:
             snapshot=_snapshot_settings(node.config) if kind == "snapshot" else None,
             rebuild_every=period,
             rebuild_reason=reason,
-            context="" if kind == "source" else self._context(self.macros.words(node)),
+            context="" if kind == "source" else self._context(self.macros.words(node), text),
+            may_take_several_builds=may_take_several_builds(node, called + named),
             reads_variables=reads_variables,
             event_time=config.get("event_time"),
             batch_size=config.get("batch_size") if config.get("incremental_strategy") == "microbatch" else None,
@@ -131,10 +129,24 @@ class _Reader:
             {name: value for name, value in self.manifest.env_vars.items() if name in text},
         )
 
-    def _context(self, words: Collection[str]) -> str:
+    def _context(self, words: Collection[str], text: str) -> str:
         """Through `context` Jinja can run any macro, and through `graph` it can read the whole project."""
-        macros = self.macros.all_digest if "context" in words else self.macros.overrides_digest
-        return digest(macros, self._project_digest if "graph" in words else None)
+        return digest(
+            self._any_macro if "context" in words else self._for_every_node,
+            self._project_digest if "graph" in words else None,
+            _environment(text),
+        )
+
+    @cached_property
+    def _for_every_node(self) -> str:
+        return self._with_settings(self.macros.for_every_node())
+
+    @cached_property
+    def _any_macro(self) -> str:
+        return self._with_settings(self.macros.for_every_node() + self.macros.all())
+
+    def _with_settings(self, text: str) -> str:
+        return digest(text, self._variables if _VAR.search(text) else None, _environment(text))
 
     @cached_property
     def _project_digest(self) -> str:
@@ -146,6 +158,10 @@ class _Reader:
         given = [each for each in (self.project.dbt_vars, read_mapping(dbt.folder / VARIABLES_FILE)) if each]
         own = dbt.settings.get("vars") or {}
         return [own, *given] if given else own
+
+
+def _environment(text: str) -> dict[str, str | None]:
+    return {name: os.environ.get(name) for name in sorted(environment_names(text))}
 
 
 def _add_observed_sources(nodes: dict[str, Node], reader: Node, undeclared: Undeclared, raw_code: str) -> None:
@@ -198,33 +214,6 @@ def _declarations(node: Any) -> str:
         return ""
     columns = [(c.name, c.description, c.data_type, c.constraints) for c in node.columns.values()]
     return digest(node.description, columns, getattr(node, "constraints", None))
-
-
-def _rebuild_every(
-    node: Any, options: dict[str, Any], macros: str, unobservable: str | None
-) -> tuple[timedelta | None, str]:
-    """Gives the period and its reason. What cannot be watched is built each time, as by plain dbt."""
-    if (given := options.get("rebuild_every")) is not None:
-        try:
-            return None if given in ("never", False) else TypeAdapter(Duration).validate_python(given), _BY_THE_CLOCK
-        except ValidationError:
-            raise RowcallError(
-                f"{node.name}: meta.rowcall.rebuild_every takes a duration, such as 1h, or never."
-            ) from None
-    if node.resource_type == "source" and "plugin" in {*node.source_meta, *node.meta, *(node.config.meta or ())}:
-        unobservable = "a plugin reads it"
-    elif str(getattr(node, "language", "")) == "python":
-        unobservable = "Rowcall cannot tell what Python reads"
-    if unobservable:
-        return timedelta(0), f"it is built every time: {unobservable}"
-    if node.resource_type not in ("model", "snapshot", "test"):
-        return None, ""
-    arguments = getattr(node, "test_metadata", None) or ""
-    text = _COMMENT.sub(" ", "\n".join([node.raw_code, str(arguments), str(node.config.get("where")), macros]))
-    if not (_READS_THE_CLOCK.search(text) or node.config.get("incremental_strategy") == "microbatch"):
-        return None, ""
-    # A test of recency must raise its alarm when plain dbt would.
-    return timedelta(0) if node.resource_type == "test" else timedelta(days=1), _BY_THE_CLOCK
 
 
 def selected(dbt: DbtProject, select: str, exclude: str = "") -> set[str]:

@@ -42,8 +42,8 @@ def without_run_hooks(dbt: DbtProject) -> Iterator[None]:
         yield
 
 
-def has_hooks(dbt: DbtProject, when: When) -> bool:
-    return bool(_hooks(dbt, when))
+def hook_ids(dbt: DbtProject, when: When) -> list[str]:
+    return [hook.unique_id for hook in _hooks(dbt, when)]
 
 
 def fire_hooks(dbt: DbtProject, when: When, selected: Sequence[str], results: Iterable[NodeResult] = ()) -> None:

@@ -41,6 +41,8 @@ class Statement:
     reads: list[Reference] = field(default_factory=list)
     catalog_reads: list[Reference] = field(default_factory=list)
     writes: list[Reference] = field(default_factory=list)
+    calls: set[str] = field(default_factory=set)
+    """The functions that it calls and that sqlglot does not know, which may be the user's own."""
     changes_rows: bool = False
     """Whether it changes the rows of what it writes, and not only its settings."""
     makes_a_view: bool = False
@@ -69,14 +71,20 @@ def _read(sql: str, verb: str, names: SqlNames) -> Statement:
         named = [Reference(relation, start, end, False) for relation, start, end in names.relations(sql)]
         statement.changes_rows = verb in _WRITING_VERBS
         statement.writes = named[:1] if verb in (*_WRITING_VERBS, "alter", "drop") else []
-        if verb in _READING_VERBS or (statement.changes_rows and re.search(r"\b(select|from)\b", sql, re.IGNORECASE)):
+        query = r"\b(select|from)\b" if statement.changes_rows else r"\bselect\b"
+        if verb in _READING_VERBS or re.search(query, sql, re.IGNORECASE):
             statement.unobservable = "Rowcall cannot tell what one of its statements reads"
         return statement
     targets = _targets(tree)
     statement.changes_rows = isinstance(tree, _CHANGE_ROWS)
     statement.makes_a_view = isinstance(tree, exp.Create) and tree.kind == "VIEW"
     statement.exports = isinstance(tree, exp.Copy) and not targets
-    if isinstance(tree, exp.Query | exp.Describe | exp.Summarize | exp.Pivot | exp.Copy) or targets:
+    if (
+        isinstance(tree, exp.Query | exp.Describe | exp.Summarize | exp.Pivot | exp.Copy)
+        or targets
+        or tree.find(exp.Select)
+    ):
+        statement.calls = {call.name.lower() for call in tree.find_all(exp.Anonymous)}
         for table in tree.find_all(exp.Table):
             _add(statement, table, isinstance(tree, exp.Alter) or any(table is each for each in targets), names)
     if isinstance(tree, exp.Copy):

@@ -113,6 +113,8 @@ class _Reasons:
             return listed(changed)
         if built:
             return f"it reads {listed(built)}"
+        if state.is_good and not state.fingerprint and node.may_take_several_builds:
+            return "it reads its own rows, and its last build changed them"
         if not (state.is_good and state.fingerprint):
             return "its last build was cut off or undone, or something has written to it since"
         above = (graph.nodes[id] for id in (node.id, *sorted(graph.upstream([node.id]))))

@@ -17,7 +17,7 @@ from rowcall.dbt_project.observer import Observer
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.reading import parse_graph
 from rowcall.dbt_project.relocation import Relocation
-from rowcall.dbt_project.run_hooks import When, fire_hooks, has_hooks, without_run_hooks
+from rowcall.dbt_project.run_hooks import When, fire_hooks, hook_ids, without_run_hooks
 from rowcall.dbt_project.sql_names import SqlNames
 from rowcall.ledger.observations import read_undeclared
 from rowcall.transform.holds import blocked_nodes
@@ -89,7 +89,7 @@ class DbtSession:
         return {node.id: results.get(node.id, _NOT_RUN) for node in nodes}
 
     def fire(self, when: When, selected: Sequence[str], results: Collection[NodeResult] = ()) -> None:
-        if has_hooks(self.dbt, when):
+        if hook_ids(self.dbt, when):
             with self.warehouse.lend_to_dbt(self.db), self.observer.applied(relocated=False):
                 fire_hooks(self.dbt, when, selected, results)
 

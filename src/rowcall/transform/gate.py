@@ -84,7 +84,7 @@ def decide(graph: Graph, state: State, built: Built) -> Verdict:
     held = {node.pipeline for node in graph.published if node.id in holds and not node.is_published_alone}
     plan.unpublish = [address for address in built.leaving if state.ledger.addresses[address].pipeline not in held]
     for_dbt = [node for node in passed if node.id in changed and not _can_be_kept(node, state)]
-    return Verdict(plan, _states(graph, built, unsound, undone), holds, for_dbt, overruled)
+    return Verdict(plan, _states(graph, state, built, unsound, undone), holds, for_dbt, overruled)
 
 
 def entries_of(node: Node, state: State) -> list[Address]:
@@ -164,12 +164,21 @@ def _entries(node: Node, state: State, built: Built, hold: Hold | None, *, is_ch
     return entries
 
 
-def _states(graph: Graph, built: Built, unsound: Collection[str], undone: Collection[str]) -> dict[str, NodeState]:
+def _states(
+    graph: Graph, stored: State, built: Built, unsound: Collection[str], undone: Collection[str]
+) -> dict[str, NodeState]:
     """A node that is undone has its old code again, and it and all below it are due at the next build."""
     redone, states = graph.downstream(undone), {}
     for id, state in built.states.items():
         if id in undone:
             state = replace(state, code=built.states_before[id].code if id in built.states_before else None)
-        fingerprint = None if id in redone else state.fingerprint
+        stays_due = id in redone or (id in built.due and _is_catching_up(graph.nodes[id], stored))
+        fingerprint = None if stays_due else state.fingerprint
         states[id] = replace(state, is_sound=id not in unsound and id not in redone, fingerprint=fingerprint)
     return states
+
+
+def _is_catching_up(node: Node, state: State) -> bool:
+    if not (node.may_take_several_builds and node.relation and state.is_table(node.relation)):
+        return False
+    return state.checksums.measure(node.relation)[1] != state.checksums.recorded(node.relation)

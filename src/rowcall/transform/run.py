@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
-from typing import Literal
 
 from rowcall.audit.status import AUDITED_CODE
 from rowcall.core.attention import Attention
@@ -16,7 +16,7 @@ from rowcall.dbt_project.freshness import read_rules
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.layer import LayerRunner, NodeResult, forget_compiled_sql
 from rowcall.dbt_project.observations import Undeclared
-from rowcall.dbt_project.run_hooks import When
+from rowcall.dbt_project.run_hooks import hook_ids
 from rowcall.ledger.builds import NodeState, make_due, read_nodes, record_build, write_nodes
 from rowcall.ledger.checksums import forget_change_tokens, write_checksums
 from rowcall.ledger.commands import record_command
@@ -38,6 +38,7 @@ from rowcall.transform.holds import Hold
 from rowcall.transform.hooks import end_run, is_run_open, run_post_hooks, start_run
 from rowcall.transform.late_rows import find_late_batches
 from rowcall.transform.override import Override
+from rowcall.transform.own_writes import plan_own_writes, written_by_nodes, written_by_run_hooks
 from rowcall.transform.pipelines import find_causes, record_pipelines
 from rowcall.transform.report import BuildReport, standing_notes, take_notices
 from rowcall.transform.restore import plan_preparation, plan_republishing, plan_restoring
@@ -45,7 +46,7 @@ from rowcall.transform.row_wise import note_code
 from rowcall.transform.schedule import Schedule, find_due
 from rowcall.transform.snapshots import make_snapshots_permanent
 from rowcall.transform.takeover import take_over
-from rowcall.transform.undeclared import plan_own_writes, summarise
+from rowcall.transform.undeclared import start_hooks_load_sources, summarise
 
 _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` builds them anew"
 
@@ -77,6 +78,7 @@ class Build:
         """`code` is the digest of the dbt folder."""
         session, db, graph, state = self.session, self.session.db, self.graph, self.state
         started_at, before = tick(db), read_nodes(db)
+        seen, start_hooks = session.observer.seen, hook_ids(session.dbt, "on-run-start")
         write_freshness_rules(db, read_rules(session.dbt, graph))
         manifest = manifest_text(session.relocation)
         self.wanted = {*self.wanted, *take_over(session, state, before)}
@@ -84,9 +86,11 @@ class Build:
         if was_cut_off := is_run_open(db):  # Its hooks may have written to any table.
             forget_change_tokens(db, "source")
         schedule, work = self._prepare(before)
-        if is_a_run := bool(work.due or was_cut_off):
+        if is_a_run := bool(work.due or was_cut_off) or start_hooks_load_sources(
+            graph, session.undeclared, start_hooks
+        ):
             start_run(session, self._nodes(work.due), state.catalog)
-            if written := self._written_by("on-run-start"):
+            if written := written_by_run_hooks(graph, seen, "on-run-start"):
                 self.wanted |= self._take_in(written)
                 schedule, work = self._prepare(before)
         try:
@@ -104,12 +108,12 @@ class Build:
             raise
         holds = verdict.holds | self._finish_publication(work, verdict, outcome, done.results)
         errors = self._update_readers_file()
-        written = self._written_by("nodes")
+        written = written_by_nodes(graph, seen)
         published = [node for node in graph.published if node.id not in holds]
         self.errors += run_post_hooks(session, state, published, written)
         if is_a_run:
             self.errors += end_run(session, self._nodes(work.due), done.results.values())
-            written |= self._written_by("on-run-end")
+            written |= written_by_run_hooks(graph, seen, "on-run-end")
         if written:
             undeclared = self._record_observations(undeclared, done.results)
             self._take_in(written)
@@ -119,21 +123,27 @@ class Build:
         dropped = [address for address in verdict.plan.unpublish if address not in outcome.errors]
         pipelines = record_pipelines(db, graph, state, holds, outcome.written, dropped)
         self._prune(schedule)
-        artifacts = {"manifest.json": manifest}
-        if is_a_run:
-            ran = [node.id for node in self._nodes(work.due)]
-            artifacts["run_results.json"] = run_results_text(
-                ran, done.results, (utc_now() - started_at).total_seconds()
-            )
-        self.warnings += write_artifacts(session.dbt, artifacts)
+        self._write_artifacts(manifest, work, done, started_at)
         report = replace(self._report(work, done, verdict, holds), pipelines=pipelines, passed_over=passed_over)
         counts = {"models_built": len(report.built), "tests_passed": report.tests_passed}
         record_build(db, started_at, **counts, failures=len(report.failures))
-        self.leaves_work |= _reads(undeclared) != _reads(session.undeclared)
+        self.leaves_work |= (
+            _reads(undeclared) != _reads(session.undeclared)
+            or start_hooks_load_sources(graph, undeclared, start_hooks)
+            or not all(verdict.states[id].fingerprint for id in work.due)
+        )
         return report, schedule
 
     def _nodes(self, ids: Collection[str]) -> list[Node]:
         return [node for node in self.graph.nodes.values() if node.id in ids]
+
+    def _write_artifacts(self, manifest: str, work: Work, done: Execution, started_at: datetime) -> None:
+        """A build in which no node ran leaves the results of the last one."""
+        artifacts = {"manifest.json": manifest}
+        if ran := [node.id for node in self._nodes(work.due)]:
+            seconds = (utc_now() - started_at).total_seconds()
+            artifacts["run_results.json"] = run_results_text(ran, done.results, seconds)
+        self.warnings += write_artifacts(self.session.dbt, artifacts)
 
     def _update_readers_file(self) -> list[Attention]:
         errors: list[Attention] = []
@@ -150,14 +160,6 @@ class Build:
         write_undeclared(db, before, after)
         self.graph.note_self_reads(id for id, each in after.items() if each.reads_itself)
         return after
-
-    def _written_by(self, who: When | Literal["nodes"]) -> set[Relation]:
-        """Gives what the project's own code has written, apart from a node's own table."""
-        nodes, seen = self.graph.nodes, self.session.observer.seen
-        ids = [id for id in seen if (id in nodes if who == "nodes" else who in id)]
-        if who != "nodes" and any(seen[id].unobservable for id in ids):  # A procedure may write to any table.
-            return {node.home for node in nodes.values() if node.home}
-        return {table for id in ids for table in seen[id].written if id not in nodes or table != nodes[id].home}
 
     def _take_in(self, written: Collection[Relation]) -> set[str]:
         """Keeps what hooks and macros wrote to models, which are then due as they are under plain dbt. Gives those.

@@ -1,4 +1,4 @@
-"""Turns what a build has observed into what the ledger keeps, and takes in what the project's own code has written."""
+"""Turns what a build has observed into what the ledger keeps."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -7,8 +7,6 @@ from rowcall.core.relation import Relation
 from rowcall.dbt_project.catalog_views import is_own_schema
 from rowcall.dbt_project.graph import Graph
 from rowcall.dbt_project.observations import CATALOG, Observation, Read, Undeclared
-from rowcall.publishing.plan import NewVersion, Plan, Promotion
-from rowcall.publishing.state import State
 from rowcall.warehouse.interface import Sql
 
 
@@ -21,25 +19,40 @@ def summarise(
     databases = {relation.database for some in reads.values() for relation in some}
     catalog = db.catalog(databases - {""}) if databases else {}
     homes = {node.home for node in graph.built.values()}
+    calls = {name for id in reads for name in seen[id].calls}
+    calls -= {node.name.lower() for node in graph.nodes.values() if node.kind == "function"}
+    user_functions = db.user_functions(calls) if calls else set()
     for id, observation in seen.items():
         found = Undeclared(views=tuple(sorted(observation.views)))
+        if id not in graph.nodes and "on-run-start" in id:
+            found = replace(found, writes=tuple(sorted(observation.written)), unobservable=observation.unobservable)
         if (node := graph.nodes.get(id)) and node.kind != "unit_test":
             last = before.get(id, Undeclared()) if id in failed else Undeclared()
             own = [Read(table, db.name(table), table in observation.queried) for table in sorted(reads[id])]
             own += [_catalog(db, database) for database in sorted(observation.catalogs)]
             unseen = sorted(reads[id] - observation.looked_up - catalog.keys() - homes) if id not in failed else []
+            unobservable = "it reads something that is no table or view" if unseen else observation.unobservable
+            if called := sorted(observation.calls & user_functions):
+                unobservable = f"Rowcall cannot tell what the function {called[0]} reads"
             found = replace(
                 found,
                 reads=tuple(
                     {read.relation: read for read in (*last.reads, *own) if read.relation not in unseen}.values()
                 ),
                 reads_itself=(observation.reads_itself and node.materialized == "table") or last.reads_itself,
-                unobservable="it reads something that is no table or view" if unseen else observation.unobservable,
+                unobservable=unobservable,
             )
         after[id] = replace(found, code=node.code if node else "")
         if found == Undeclared():
             del after[id]
     return after
+
+
+def start_hooks_load_sources(graph: Graph, undeclared: Mapping[str, Undeclared], hooks: Collection[str]) -> bool:
+    """Whether one of these hooks may write to a source. Then only firing it can tell that nothing is due."""
+    sources = {node.home for node in graph.nodes.values() if node.kind == "source" and not node.parents}
+    known = (undeclared[id] for id in hooks if id in undeclared)
+    return any(each.unobservable or sources.intersection(each.writes) for each in known)
 
 
 def _undeclared_reads(graph: Graph, id: str, seen: Observation) -> set[Relation]:
@@ -55,35 +68,3 @@ def _catalog(db: Sql, database: str) -> Read:
     return Read(
         columns, f"({rows} where not {is_own_schema('table_schema')} and table_catalog <> 'temp') as listed", False
     )
-
-
-def plan_own_writes(graph: Graph, state: State, written: Collection[Relation]) -> tuple[Plan, set[str]]:
-    """Takes models as the project's own hooks and macros have left them. Also gives the ids of those that changed.
-
-    `written` has one of the names of each that they wrote to. Call it with a fresh catalog.
-    """
-    ledger, checksums, plan, changed = state.ledger, state.checksums, Plan(), set()
-
-    def has_changed(table: Relation) -> bool:
-        is_tracked = table in state.catalog and not checksums.is_open(table)
-        return is_tracked and checksums.recorded(table) not in (None, checksums.measure(table)[1])
-
-    for copy, node in graph.built.items():
-        if not any(table in written for table in (node.home, *node.addresses)):
-            continue
-        if has_changed(copy):
-            changed.add(node.id)
-            plan.accept.append(copy)
-            if node.is_stateful and state.is_table(copy):
-                plan.baselines[copy] = NewVersion(copy, "built", node.definition, last=ledger.baseline(copy))
-        for address in filter(has_changed, filter(ledger.at, node.addresses)):
-            changed.add(node.id)
-            plan.accept.append(address)
-            plan.publish[address] = Promotion(ledger.addresses[address], version := NewVersion(address, "taken over"))
-            if node.is_stateful and copy not in plan.restore and state.is_table(address):
-                last, published = ledger.baseline(copy), ledger.at(address)
-                if last and last.rows and published and last.id != published.id:  # It has rows that were held back.
-                    plan.set_aside.append(NewVersion(last, "set aside"))
-                plan.baselines[copy] = version
-                plan.restore.append(copy)
-    return plan, changed

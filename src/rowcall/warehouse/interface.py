@@ -204,6 +204,10 @@ class Sql(Dialect):
         """The columns of what follows FROM, by their stored names, with the warehouse's own types as SQL."""
 
     @abstractmethod
+    def user_functions(self, names: Collection[str]) -> set[str]:
+        """Those of these functions, in lower case, that may be a user's own and so may read a table."""
+
+    @abstractmethod
     def export_columns(self, table: Relation) -> list[ExportColumn]:
         """How to export each column, as far as its type tells. It reads no row."""
 

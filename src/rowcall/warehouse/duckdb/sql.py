@@ -161,6 +161,11 @@ class DuckDBSql(DuckDBDialect, Sql):
     def query_types(self, rows: str) -> dict[str, str]:
         return {name: kind for name, kind, *_ in self.rows(f"describe from {rows}")}
 
+    def user_functions(self, names: Collection[str]) -> set[str]:
+        """A temporary macro or a plugin's function is known only to dbt's connection."""
+        built_in = self.rows("select distinct function_name from duckdb_functions() where internal")
+        return set(names) - {name.lower() for (name,) in built_in}
+
     def export_columns(self, table: Relation) -> list[ExportColumn]:
         with _translated():
             found = self.connection.sql(f"from {self.name(table)}")

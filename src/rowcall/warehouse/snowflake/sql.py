@@ -175,6 +175,9 @@ class SnowflakeSql(SnowflakeDialect, Sql):
             fields = cursor.description
         return {f.name: dialect.result_type(FIELD_ID_TO_NAME[f.type_code], f.precision, f.scale) for f in fields}
 
+    def user_functions(self, names: Collection[str]) -> set[str]:
+        return {row["name"].lower() for row in self.arrow("show user functions in account").to_pylist()} & set(names)
+
     def export_columns(self, table: Relation) -> list[ExportColumn]:
         columns = self.columns(table).items()
         return [dialect.export_column(self, name, self.column(table, name), kind) for name, kind in columns]
