@@ -156,12 +156,17 @@ class Audit:
                 self.entries[id] = replace(self.entries[id], sql_text=sql)
 
     def _judge(self, node: Node, findings: list[Finding], baselines: Baselines) -> None:
-        """An allowance that speaks of a finding has the last word on it."""
+        """An allowance that speaks of a finding has the last word on it.
+
+        What the run's hooks write reaches readers at once, so holding back a view of it would protect nobody.
+        """
         allowances = self.declared[node.id].allowances
         spoken_of = [finding for finding in findings if about(finding, allowances)]
         others = baselines.judge(node.id, [finding for finding in findings if finding not in spoken_of])
         standing = [*not_allowed(spoken_of, allowances), *others]
-        self.found[node.id] = [replace(f, is_warning_only=True) for f in standing] if self.only_warns else standing
+        shows_a_log = node.promotion == "view" and any(parent.is_log for parent in self.graph.inputs(node))
+        only_warns = self.only_warns or shows_a_log
+        self.found[node.id] = [replace(f, is_warning_only=True) for f in standing] if only_warns else standing
         self.entries[node.id] = replace(self.entries[node.id], audited=self._mark(node))
 
     def _is_built(self, node: Node) -> bool:

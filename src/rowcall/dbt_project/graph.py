@@ -79,6 +79,8 @@ class Node:
     """Set for a microbatch model."""
     reads_itself: bool = False
     """Whether it is a table whose SQL was seen to read its own last rows."""
+    is_log: bool = False
+    """Whether a hook of the run was seen to write to it."""
     is_observed: bool = False
     """Whether it is a source that no YAML declares, and that a node was seen to read."""
     consulted: frozenset[str] = frozenset()

@@ -49,6 +49,6 @@ class Undeclared:
     reads: tuple[Read, ...] = ()
     views: tuple[Relation, ...] = ()
     writes: tuple[Relation, ...] = ()
-    """Kept only for an `on-run-start` hook."""
+    """Kept only for a hook of the run."""
     reads_itself: bool = False
     unobservable: str | None = None

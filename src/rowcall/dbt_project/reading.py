@@ -60,6 +60,8 @@ def read_graph(
     nodes = {id: reader.node(node, found, undeclared.get(id, Undeclared())) for id, node in found.items()}
     for id in sorted(undeclared.keys() & nodes.keys()):
         _add_observed_sources(nodes, nodes[id], undeclared[id], getattr(found[id], "raw_code", ""))
+    logs = {table for each in undeclared.values() for table in each.writes}
+    nodes |= {id: replace(n, is_log=True) for id, n in nodes.items() if n.kind == "model" and n.home in logs}
     _link_sources(nodes)
     try:
         order = list(TopologicalSorter({id: node.parents for id, node in nodes.items()}).static_order())

@@ -24,7 +24,7 @@ def summarise(
     user_functions = db.user_functions(calls) if calls else set()
     for id, observation in seen.items():
         found = Undeclared(views=tuple(sorted(observation.views)))
-        if id not in graph.nodes and "on-run-start" in id:
+        if id not in graph.nodes:
             found = replace(found, writes=tuple(sorted(observation.written)), unobservable=observation.unobservable)
         if (node := graph.nodes.get(id)) and node.kind != "unit_test":
             last = before.get(id, Undeclared()) if id in failed else Undeclared()
