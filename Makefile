@@ -6,7 +6,7 @@ DBT_1_12 := $(VENV)/dbt-1.12
 AZURITE := azurite@3.35.0
 PYTEST_BY_FILE := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -q
 
-.PHONY: setup demo test test-extended test-slow test-dbt-1.12 lint lock schema bench chaos soak
+.PHONY: setup demo demo-model test test-extended test-slow test-dbt-1.12 lint lock schema bench chaos soak
 
 # An installed wheel is compiled. An editable one is not, where PYTHONDONTWRITEBYTECODE is set.
 setup: $(VENV)/.installed
@@ -23,6 +23,14 @@ $(VENV)/.installed: requirements.lock pyproject.toml | $(BIN)/uv
 
 demo: setup
 	@$(BIN)/rowcall demo $(ARGS)
+
+# pip, not uv: it honours an index that has the CPU build of torch.
+$(VENV)/.local-model: scripts/local-model.txt | $(VENV)/.installed
+	$(BIN)/pip install --quiet --constraint requirements.lock --requirement $<
+	@touch $@
+
+demo-model: setup $(VENV)/.local-model
+	@LLM_PROVIDER=local $(BIN)/rowcall demo $(ARGS)
 
 test: setup
 	@sh scripts/install-services.sh $(VENV) $(AZURITE) browser

@@ -117,3 +117,19 @@ enrichments:
   overview:
     input: int_german_films
     translate: {column: overview, from: en, to: [es]}
+  triage:
+    input: int_tickets_to_triage
+    key: [ticket_id]
+    extract:
+      prompt: "Support ticket: {subject}\n{opening}"
+      fields:
+        queue:
+          description: Which team should handle this support ticket?
+          choices: [
+            Technical Support, Product Support, Customer Service, IT Support, Billing and Payments,
+            Returns and Exchanges, Service Outages and Maintenance, Sales and Pre-Sales, Human Resources,
+            General Inquiry]
+        ticket_type:
+          description: What type of support ticket is this?
+          choices: [Incident, Request, Problem, Change]
+    labels: int_ticket_labels               # The queue and the type that each ticket came with.

@@ -16,17 +16,25 @@ from sacrebleu import corpus_chrf
 
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
+from rowcall.enrich.fields import NoAnswer
 from rowcall.enrich.providers import has_model, open_provider
-from rowcall.enrich.task import input_parts, model_name, tasks_of
+from rowcall.enrich.providers.interface import Batch
+from rowcall.enrich.task import tasks_of
 
 
 def answers(project: Project, name: str, values: list[str]) -> list[str]:
     """Empty where a row fails."""
-    enrichment, provider = project.enrichments[name], open_provider(project)
-    [task], (before, _, after) = tasks_of(enrichment, project.llm), input_parts(enrichment)
-    provider.prepare()
-    replies = provider.ask(task, {str(index): before + value + after for index, value in enumerate(values)})
-    return [("" if reply.fault else task.answer_in(reply.text)) or "" for reply in replies.values()]
+    enrichment, llm = project.enrichments[name], project.llm_of(name)
+    [task], (before, _, after) = tasks_of(enrichment, llm.provider, llm.model), enrichment.parts
+    provider, found = open_provider(project, llm), []
+    provider.prepare(task)
+    for value in values:
+        provider.ask(task, batch := Batch({"": before + value + after}))
+        try:
+            found.append("" if batch.replies[""].fault else task.answer_in(batch.replies[""].text, value))
+        except NoAnswer:
+            found.append("")
+    return found
 
 
 def sample_names(folder: Path, size: int) -> tuple[list[str], list[str]]:
@@ -75,7 +83,7 @@ def main() -> None:
     project = read_project(start=Path(__file__).parent)
     if not has_model(project) or project.llm.provider == "cortex":
         parser.error("set LLM_PROVIDER to local or openai")
-    print(model_name(project.llm))
+    print(project.llm_of("overview").model)
     for measure, folder, size in (
         (measure_names, "names-pytorch", options.names),
         (measure_translation, "tatoeba-en-es", options.sentences),

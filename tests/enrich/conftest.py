@@ -13,13 +13,14 @@ from tests.support.snowflake import snowflake  # noqa: F401
 class Notes(TestProject):
     """A raw table of notes, and an enrichment `label` that reads it."""
 
-    def set_up(self, server, llm=None, **enrichment):
+    def set_up(self, server, llm=None, /, **enrichment):
         llm = {"provider": "openai", "base_url": server.url, "model": "tiny", **(llm or {})}
-        task = {} if "translate" in enrichment else {"complete": {"prompt": "{note}"}}
+        task = {} if enrichment.keys() & {"translate", "extract", "embed"} else {"complete": {"prompt": "{note}"}}
         table = {"files": "notes.csv", "mode": "replace", "key": ["id"], "max_deleted_rows": 1}
+        right = {"files": "right.csv", "mode": "replace", "max_deleted_rows": 1}
         self.configure(
             targets={"local": {"warehouse": {"type": "duckdb"}, "llm": llm}},
-            sources={"desk": {"url": "landing", "tables": {"notes": table}}},
+            sources={"desk": {"url": "landing", "tables": {"notes": table, "right": right}}},
             enrichments={"label": {"input": "raw_desk.notes", **task, **enrichment}},
         )
 
@@ -27,6 +28,10 @@ class Notes(TestProject):
         text = io.StringIO()
         csv.writer(text).writerows([("id", "note"), *enumerate(notes)])
         self.write("landing/notes.csv", text.getvalue())
+        assert not self.load("desk").failures
+
+    def hold_right_answers(self, text):
+        self.write("landing/right.csv", text)
         assert not self.load("desk").failures
 
     def enrich(self, **options):

@@ -20,6 +20,7 @@ def test_a_model_is_read_only_once_its_present_rows_have_passed_their_tests(note
     assert notes.enrich().waits_for == "stg_notes has not been built yet"
     assert not notes.build().failures
     assert notes.enrich().calls == 1
+    assert not notes.build().failures
 
     notes.hold("a", "b", "b")
     assert notes.enrich().waits_for == "stg_notes is due to be built and tested"

@@ -1,5 +1,7 @@
 """Never pay twice for an answer, and never pay more than was allowed."""
 
+import hashlib
+import signal
 import subprocess
 import sys
 import threading
@@ -10,7 +12,7 @@ import pytest
 
 from rowcall.config.warehouse import DuckDBSettings
 from rowcall.enrich.run import run_enrichment
-from tests.support.llm import Response
+from tests.support.llm import Response, completion
 from tests.support.project import eventually
 
 MANY = [f"note {n}" for n in range(12)]
@@ -117,3 +119,42 @@ def test_a_killed_run_repeats_at_most_one_batch_and_its_calls_stay_counted(notes
     outcome = notes.enrich()
     assert (outcome.cache_hits, outcome.calls, len(notes.answers)) == (6, 6, 12)
     assert notes.status.calls == 15
+
+
+def test_max_cost_holds_also_if_every_answer_is_as_long_as_it_may_be(notes, server):
+    def script(text, request):
+        response = completion(text)
+        response.body["usage"] = {"prompt_tokens": len(text), "completion_tokens": request["max_tokens"]}
+        return response
+
+    server.script = script
+    notes.set_up(server, {"price": {"input": 10, "output": 1000}}, max_cost=0.55, max_tokens=100)
+    notes.hold(*MANY)
+    assert "max_cost" in notes.enrich().problem
+    status, characters = notes.status, sum(map(len, server.asked))
+    assert (status.calls, status.input_tokens, status.output_tokens) == (5, characters, 500)
+    assert status.cost == pytest.approx(0.5 + characters * 1e-5)
+
+
+def test_a_run_that_is_stopped_frees_its_rows_and_counts_the_calls_that_it_made(notes, server, tmp_path):
+    notes.set_up(server, {"concurrency": 2})
+    notes.hold(*MANY)
+    over = threading.Event()
+    server.script = lambda text, _: text if text in server.asked[:3] or over.wait(60) else ""
+    code = "from rowcall.config.read import read_project as p; from rowcall.enrich.run import *; "
+    with subprocess.Popen([sys.executable, "-c", code + "run_enrichment(p(), 'label')"], cwd=notes.root) as run:
+        eventually(lambda: len(server.requests) == 5)
+        run.send_signal(signal.SIGINT)
+    over.set()
+    assert (notes.status.calls, notes.status.answered) == (5, 3)
+    warehouse = DuckDBSettings(type="duckdb", path=notes.warehouse.path)
+    outcome = run_enrichment(replace(notes.settings, root=tmp_path / "there", warehouse=warehouse), "label")
+    assert (outcome.calls, outcome.tally.answered) == (9, 12)
+
+
+def test_answers_that_release_0_2_0_cached_are_found(notes, server):
+    notes.set_up(server, complete={"prompt": "{note}", "choices": ["b", "a"]})
+    notes.hold("a")
+    task = hashlib.sha256(b'["openai", "tiny", "complete", ["a", "b"]]').hexdigest()[:24]
+    notes.rows(f"insert into rowcall.answers (task, input_key, answer) values ('{task}', md5('a'), 'b')")
+    assert (notes.enrich().calls, notes.answers) == (0, [("a", "b")])

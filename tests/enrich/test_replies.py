@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 
@@ -34,8 +35,8 @@ def test_only_a_whole_choice_is_an_answer_and_a_failed_row_is_tried_in_three_run
     assert ("not German", "not one of the choices: 'not German'") in notes.rows(
         "select input, reason from rowcall.answers"
     )
-    [failure] = EnrichReport((outcome,)).failures
-    assert "2 rows failed" in failure and "German" not in failure
+    failure, held = EnrichReport((outcome,)).failures
+    assert "2 rows failed" in failure and "max_unanswered" in held and "German" not in failure + held
 
     assert [notes.enrich().calls for _ in range(4)] == [2, 2, 0, 0]
     assert (notes.status.failed, "--retry-failed" in notes.status.problem) == (2, True)
@@ -45,7 +46,9 @@ def test_only_a_whole_choice_is_an_answer_and_a_failed_row_is_tried_in_three_run
 
 def test_passing_faults_are_retried_and_no_failure_stops_another_row(notes, server, monkeypatch):
     waits, over = [], threading.Event()
-    monkeypatch.setattr("rowcall.enrich.asking.time", type("Clock", (), {"sleep": waits.append}))
+    monkeypatch.setattr(
+        "rowcall.enrich.asking.time", type("Clock", (), {"sleep": waits.append, "monotonic": time.monotonic})
+    )
     notes.set_up(server, {"timeout": "2s", "api_key": "sk-secret"})
     once = {
         "limited": lambda: Response(429, headers={"Retry-After": 7}),

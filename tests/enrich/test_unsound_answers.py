@@ -60,6 +60,7 @@ def test_thoughts_that_an_earlier_release_cached_are_taken_out_and_only_a_missin
     with notes.warehouse.write() as db:
         for note, (reply, _) in THOUGHTFUL.items():
             db.execute("update rowcall.answers set answer = ? where input_key = md5(?)", [reply, note])
+        db.execute("update rowcall.answers set version = null; update rowcall.enrichments set version = null")
         db.execute("update rowcall.state set value = '1' where name = 'format'")
     server.requests.clear()
     server.script = lambda *_: "Anew"

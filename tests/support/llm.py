@@ -1,4 +1,4 @@
-"""A scripted server that speaks OpenAI's chat completions, and remembers every call."""
+"""A scripted server that speaks OpenAI's chat completions and embeddings, and remembers every call."""
 
 import json
 import threading
@@ -16,7 +16,9 @@ class Response:
 
 def completion(text, finish_reason="stop"):
     choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}
-    return Response(body={"choices": [choice], "usage": {"total_tokens": 7}})
+    return Response(
+        body={"choices": [choice], "usage": {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 7}}
+    )
 
 
 def error(status, message, **fields):
@@ -51,7 +53,11 @@ class ModelServer(ThreadingHTTPServer):
 
     @property
     def asked(self):
-        return [request["messages"][-1]["content"] for request in self.requests]
+        return list(map(_text, self.requests))
+
+
+def _text(request):
+    return request["input"] if "input" in request else request["messages"][-1]["content"]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -62,7 +68,9 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         self.server.keys.add(self.headers["Authorization"])
-        result = self.server.script(request["messages"][-1]["content"], request)
+        result = self.server.script(_text(request), request)
+        if self.path == "/v1/embeddings" and not isinstance(result, Response):
+            result = Response(body={"data": [{"embedding": result}], "usage": {"prompt_tokens": 3, "total_tokens": 3}})
         self._send(result if isinstance(result, Response) else completion(result))
 
     def _send(self, response):

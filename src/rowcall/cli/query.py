@@ -1,11 +1,13 @@
 """`rowcall query`."""
 
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rowcall.cli.console import say, show_json_array, show_table
+from rowcall.cli.console import remark, say, show_json_array, show_table
 from rowcall.cli.options import Json, Sandbox, Target, project_for
+from rowcall.core.names import ENRICHED
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,6 +31,8 @@ def query(
     if not sql.strip():
         raise typer.BadParameter("The query is empty.")
     project = project_for(target, sandbox)
+    if write and re.search(rf'\b{ENRICHED}"?\s*\.', sql, re.IGNORECASE):
+        remark("The next run undoes a change to an enriched table. A correction lasts in the enrichment's `overrides`.")
     if as_json:
         _show_all(run_query(project, sql, may_write=write))
     else:

@@ -84,6 +84,7 @@ def _show(report: "SandboxReport") -> None:
 
     if not (report.models or report.tests_passed or report.errors):
         say("The project has no model." if report.is_empty else "No model differs from what production was built with.")
+        show_problems(report.warnings, ())
         return
     built = sum(model.status not in ("failed", "skipped") for model in report.models)
     where = f"the sandbox {report.name}{', on sources with no rows' if report.is_empty else ''}"

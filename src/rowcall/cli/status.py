@@ -61,15 +61,7 @@ def _show(found: "Status") -> None:
     if found.slots:
         say()
         show_table(["Postgres source", "slot", "state"], [[s.source, s.slot, s.summary] for s in found.slots])
-    if found.enrichments:
-        say()
-        show_table(
-            ["enrichment", "calls", "tokens", "cache hits", "answered", "failed", "waiting", ""],
-            [
-                [e.name, e.calls, e.tokens, e.cache_hits, e.answered, e.failed, e.waiting, e.waits_for]
-                for e in found.enrichments
-            ],
-        )
+    _show_enrichments(found)
     if lake := found.lakehouse:
         state = f"behind in {listed(lake.behind)}" if lake.behind else "up to date"
         say(f"\nThe lakehouse {lake.url}: {counted(lake.tables, 'table')}, {state}.", "bold")
@@ -100,7 +92,7 @@ def _show_pipelines(found: "Status") -> None:
         rows = [
             [
                 p.name,
-                f"{p.status}: {p.reason}" if p.status == "skipped" else p.status,
+                f"{p.status}: {p.reason}" if p.status in ("skipped", "waiting") else p.status,
                 _when(p.published_at),
                 tally([model for model in found.models if model.pipeline == p.name]),
             ]
@@ -109,6 +101,42 @@ def _show_pipelines(found: "Status") -> None:
         if found.tables:
             say()
         show_table(["pipeline", "state", "published (UTC)", "models"], rows)
+
+
+def _show_enrichments(found: "Status") -> None:
+    from rowcall.enrich.money import in_words
+
+    if not found.enrichments:
+        return
+    say()
+    show_table(
+        ["enrichment", "calls", "tokens in", "out", "cost", "cache hits", "answered", "failed", "waiting"],
+        [
+            [
+                e.name,
+                e.calls,
+                e.input_tokens,
+                e.output_tokens,
+                in_words(e.cost),
+                e.cache_hits,
+                e.answered,
+                e.failed,
+                e.waiting,
+            ]
+            for e in found.enrichments
+        ],
+    )
+    for each in found.enrichments:
+        facts = [
+            each.version and f"its table has version {each.version}, by {each.model}",
+            each.version
+            and each.next_version
+            and f"the counts are of version {each.next_version}, which is not published",
+            each.accuracy and "accuracy: " + ", ".join(f"{name} {share:.1%}" for name, share in each.accuracy.items()),
+            each.waits_for,
+        ]
+        if any(facts):
+            say(f"  {each.name}: {'; '.join(str(fact) for fact in facts if fact)}.")
 
 
 def _show_dbt_sources(found: "Status") -> None:

@@ -7,6 +7,7 @@ from rowcall.config.project import Project
 from rowcall.core.attention import Attention
 from rowcall.core.errors import unredacted
 from rowcall.core.wording import counted, listed
+from rowcall.enrich.money import in_words
 from rowcall.enrich.report import EnrichReport
 from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.findings import Finding
@@ -99,6 +100,9 @@ def show_build(report: BuildReport) -> None:
                 f"Held back {pipeline.name}: {unredacted(pipeline.reason or '')}. Readers keep its last good marts.",
                 "red",
             )
+        if pipeline.status == "waiting":
+            what = f"{listed(pipeline.waiting)} of {pipeline.name}" if pipeline.waiting else pipeline.name
+            say(f"Not published yet: {what}, {pipeline.reason}.")
     if report.passed_over:
         say(f"Passed over, this once: {', '.join(report.passed_over)}. The next build is gated again.", "yellow")
     show_list(report.notes, "yellow")
@@ -113,10 +117,13 @@ def show_enrichment(report: EnrichReport) -> None:
         name, tally = outcome.name, outcome.tally
         if outcome.calls or outcome.changed:
             spent = f"{counted(outcome.calls, 'call')}, {counted(outcome.tokens, 'token')}"
+            spent += f", a cost of {in_words(outcome.spent.cost)}" if outcome.spent.cost else ""
             rows = f"{tally.answered:,} answered, {tally.failed:,} failed, {tally.waiting:,} waiting"
             say(f"Enriched {name}: {spent}, {outcome.cache_hits:,} from the cache; {rows}.", "bold")
-        elif not outcome.problem and not outcome.waits_for:
+        elif not (outcome.problem or outcome.waits_for):
             say(f"{name}: nothing new to ask.")
+        if (scores := outcome.assessment.scores) and (outcome.calls or outcome.changed):
+            say(f"  Accuracy against its labels: {', '.join(map(str, scores))}.")
         if outcome.waits_for:
             say(f"{name} waits: {outcome.waits_for}.")
         if tally.given_up:

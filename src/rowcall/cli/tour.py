@@ -1,6 +1,7 @@
 """The demo from start to end: make a project, fill the stores, run, and show what came of it."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -20,10 +21,13 @@ from rowcall.config.project import Project
 from rowcall.config.read import read_project
 from rowcall.core import progress
 from rowcall.core.telemetry import OFFLINE
+from rowcall.core.wording import listed
 from rowcall.demo import chinook, films, movielens, support
 from rowcall.demo.example import Example, Workspace
-from rowcall.ledger.builds import read_pipelines
+from rowcall.enrich.providers import has_model
+from rowcall.enrich.status import enrichment_statuses
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.publications import read_addresses
 from rowcall.operations.report.page import write_report
 from rowcall.scaffold.upgrade import upgrade_project
 from rowcall.sources.kinds import open_source
@@ -97,12 +101,17 @@ def _leave_emulators(examples: list[Example]) -> None:
 
 def _show_results(project: Project, examples: list[Example]) -> None:
     with open_warehouse(project).read() as db:
-        published = {name for name, pipeline in read_pipelines(db).items() if pipeline.published_at}
+        published = {entry.address for entry in read_addresses(db).values() if entry.built_at}
         for example in examples:
             for title, query in {example.title: example.query, **example.more_results}.items():
-                if example.name in published and (result := db.arrow(query)).num_rows:
+                is_there = any(re.search(rf"\b{re.escape(address)}\b", query) for address in published)
+                if is_there and (result := db.arrow(query)).num_rows:
                     say(f"\n{title}", "bold")
                     show_result(result)
+        if lacking := [name for each in enrichment_statuses(db, project) for name in each.waiting_models]:
+            what = listed(list(dict.fromkeys(lacking)))
+            how = "`rowcall status` says why" if has_model(project) else "`make demo-model` runs one on the CPU"
+            say(f"\nNot published, since no language model has answered: {what}. {how}.", "yellow")
 
 
 def _keep_arriving(project: Project, examples: list[Example]) -> None:

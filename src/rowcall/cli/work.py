@@ -13,8 +13,10 @@ from rowcall.cli.summaries import show_build, show_enrichment, show_lakehouse, s
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
 from rowcall.core.errors import RowcallError
+from rowcall.enrich.inputs import Inputs
 from rowcall.enrich.providers import has_model
 from rowcall.enrich.report import EnrichReport
+from rowcall.ledger.connect import open_warehouse
 from rowcall.orchestration.flows import run_flow
 from rowcall.orchestration.idle import idle_report
 from rowcall.scaffold.upgrade import require_current
@@ -42,10 +44,12 @@ class Work:
             if built:
                 show_no_model(self.project)
             return
-        first = report = self.enrich()
+        report = self.enrich()
         while report.changed:
             self.build()
-            names = [outcome.name for outcome in first.outcomes if outcome.reads.intersection(report.changed)]
+            with open_warehouse(self.project).read() as db:
+                reads = Inputs(db, self.project).upstream_enrichments
+                names = [name for name in self.project.enrichments if reads(name).intersection(report.changed)]
             report = self.enrich(names) if names else EnrichReport()
 
     def load(self, sources: Sequence[str] = (), resync: list[str] | None = None) -> None:

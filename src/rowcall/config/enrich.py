@@ -1,15 +1,15 @@
-"""Settings of enrichments, and of the language model that answers them."""
+"""Settings of enrichments."""
 
 import re
 from datetime import timedelta
-from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
-from rowcall.config.base import Duration, Name, OptionalText, Settings
+from rowcall.config.base import Duration, Name, OptionalText, Settings, Share
+from rowcall.config.llm import EmptyIsNone, LlmOptions
+from rowcall.core.column_types import declared_type
 
-_EmptyIsNone = BeforeValidator(lambda value: value or None)
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^\W\d]\w*)\}")
 
 
@@ -19,58 +19,33 @@ def _language(code: str) -> str:
     return code
 
 
-Language = Annotated[str, AfterValidator(_language)]
+def _distinct(choices: tuple[str, ...] | dict[str, str | None]) -> tuple[str, ...] | dict[str, str | None]:
+    if len({choice.strip().casefold() for choice in choices}) < len(choices):
+        raise ValueError("two choices are the same, apart from their letter case")
+    return choices
 
 
-class LlmSettings(Settings):
-    provider: Annotated[Literal["cortex", "openai", "local"] | None, _EmptyIsNone]
-    """`cortex` in Snowflake, an `openai`-compatible server, or a `local` model. Empty switches enrichment off."""
-    model: OptionalText = None
-    """Only `local` has a default."""
-    base_url: OptionalText = None
-    """For `openai`: the address that ends in /v1."""
-    api_key: Annotated[SecretStr | None, _EmptyIsNone] = None
-    """For `openai`. Write `${SOME_VARIABLE}`, not the key."""
-    concurrency: int = Field(4, ge=1, le=256)
-    """For `openai`: how many requests are open at once."""
-    timeout: Duration = timedelta(seconds=120)
-    """For `openai`: how long one request may take."""
-    batch_size: int | None = Field(None, ge=1, le=1000)
-    """Calls between two commits, and so the most that a killed run repeats. The default suits the provider."""
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_url(cls, url: str | None) -> str | None:
-        parts = urlsplit(url or "http://unset")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("use an address such as http://localhost:11434/v1")
-        if "@" in parts.netloc or parts.query:
-            raise ValueError("keep credentials out of the address: use `api_key`")
-        return url
-
-    @field_validator("api_key")
-    @classmethod
-    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
-        if key and not re.fullmatch(r"[!-~]+", key.get_secret_value()):
-            raise ValueError("a key has no spaces, line ends or letters outside ASCII")
-        return key
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.provider in ("cortex", "openai") and not self.model:
-            raise ValueError(f"the provider {self.provider} needs a `model`")
-        if self.provider == "openai" and not self.base_url:
-            raise ValueError("the provider openai needs a `base_url`, such as http://localhost:11434/v1")
-        return self
+def _table(name: str) -> str:
+    if not re.fullmatch(r"(raw_\w+\.)?[\w-]+", name):
+        raise ValueError("name a dbt model without its schema, or a raw table such as raw_shop.orders")
+    return name
 
 
-class Complete(Settings):
+_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_Language = Annotated[str, AfterValidator(_language)]
+_Column = Annotated[str, Field(min_length=1), AfterValidator(str.lower)]
+_Table = Annotated[str, AfterValidator(_table)]
+_Choice = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+Choices = Annotated[
+    Annotated[tuple[_Choice, ...], Tag("<list>")] | Annotated[dict[_Choice, str | None], Tag("<described>")],
+    Discriminator(lambda given: "<described>" if isinstance(given, dict) else "<list>"),
+    AfterValidator(_distinct),
+]
+
+
+class _Prompted(Settings):
     prompt: str
     """`{column}` stands for a column's value. `{{` and `}}` are plain braces."""
-    choices: tuple[Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)], ...] = ()
-    """The answers that are allowed. Without them, the answer is free text."""
-    answer_column: Name = "answer"
-    """The name of the answer's column."""
 
     @property
     def parts(self) -> list[str]:
@@ -84,24 +59,48 @@ class Complete(Settings):
         return parts
 
     @model_validator(mode="after")
-    def _usable(self) -> Self:
-        columns = self.parts[1::2]
-        if not columns:
+    def _names_a_column(self) -> Self:
+        if not self.parts[1::2]:
             raise ValueError("the prompt names no column. Write one in braces, such as {title}")
-        if self.answer_column in columns:
-            raise ValueError("a column of the prompt has the name of the answer's. Set `answer_column` to another")
-        if len({choice.strip().casefold() for choice in self.choices}) < len(self.choices):
-            raise ValueError("two choices are the same, apart from their letter case")
         return self
 
 
+class Complete(_Prompted):
+    choices: Choices = ()
+    """The answers that are allowed: a list, or each with its description. Without them, the answer is free text."""
+    answer_column: Name = "answer"
+    """The name of the answer's column."""
+
+
+class ExtractedField(Settings):
+    type: Annotated[str, AfterValidator(declared_type)] = "text"
+    """text, integer, decimal(p,s), float, boolean, date or timestamp."""
+    choices: Choices = ()
+    """The values that are allowed: a list, or each with its description."""
+    description: OptionalText = None
+    """Tells the model what the field means."""
+    nullable: bool = False
+    """Whether the model may answer that the input does not say."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.type == "json":
+            raise ValueError("a field holds one value. Make a field of each, or use the type text")
+        if self.choices and self.type != "text":
+            raise ValueError("`choices` are for a field of the type text")
+        return self
+
+
+class Extract(_Prompted):
+    fields: dict[Name, Annotated[ExtractedField, BeforeValidator(lambda value: value or {})]] = Field(min_length=1)
+    """Each gives a column. One call answers all of them."""
+
+
 class Translate(Settings):
-    column: Annotated[str, Field(min_length=1), AfterValidator(str.lower)]
-    source: Annotated[Language | None, _EmptyIsNone] = Field(None, alias="from")
+    column: _Column
+    source: Annotated[_Language | None, EmptyIsNone] = Field(None, alias="from")
     """The column's language, such as `en`. By default the model detects it."""
-    to: Annotated[tuple[Language, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field(
-        min_length=1
-    )
+    to: Annotated[tuple[_Language, ...], _OneOrMore] = Field(min_length=1)
     """Each language gives a column `<column>_<language>`, and costs a call for each text."""
 
     @model_validator(mode="after")
@@ -111,25 +110,82 @@ class Translate(Settings):
         return self
 
 
+class Embed(Settings):
+    column: _Column
+    answer_column: Name = "embedding"
+    """The name of the vector's column."""
+
+
 class Enrichment(Settings):
-    input: str
+    input: _Table
     """A dbt model, read once its tests pass, or a raw table such as `raw_shop.orders`."""
+    key: Annotated[tuple[_Column, ...], _OneOrMore] = ()
+    """The input's key. The table then has a row for each key, and not for each distinct input."""
     complete: Complete | None = None
     translate: Translate | None = None
+    extract: Extract | None = None
+    embed: Embed | None = None
+    llm: LlmOptions | None = None
+    """Settings over those of the target's `llm`, such as another `model`."""
+    system: OptionalText = None
+    """A system prompt."""
+    temperature: float = Field(0, ge=0, le=2)
     max_calls: int = Field(1000, ge=0)
     """The most model calls in any 24 hours, retries included."""
+    max_cost: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """The most that they may cost in any 24 hours, by the `price` of the `llm`."""
     max_tokens: int = Field(1024, ge=1)
     """The longest answer. One that is cut off there is a failed row."""
+    max_unanswered: Share = 0.01
+    """The share of the inputs that may have failed before the models that read the answers are held back."""
+    max_wait: Duration = timedelta(hours=1)
+    """For how long models may wait for the answers before that needs attention."""
+    overrides: _Table | None = None
+    """A seed or a model with the key and the right answers. They win over the model's."""
+    labels: _Table | None = None
+    """A seed or a model with the key and the right answers. The model's are scored against them."""
+    min_accuracy: Share | None = None
+    """Answers that score below it in any field are not published."""
 
-    @field_validator("input")
+    @property
+    def parts(self) -> list[str]:
+        """Text and columns in turn, which together make an input."""
+        if prompted := self.complete or self.extract:
+            return prompted.parts
+        whole = self.translate or self.embed
+        assert whole
+        return ["", whole.column, ""]
+
+    @property
+    def answer_columns(self) -> list[str]:
+        if translate := self.translate:
+            return [f"{translate.column}_{language}" for language in translate.to]
+        if single := self.complete or self.embed:
+            return [single.answer_column]
+        assert self.extract
+        return list(self.extract.fields)
+
+    @property
+    def tables(self) -> list[str]:
+        """The models, seeds and raw tables that it reads."""
+        return [name for name in (self.input, self.overrides, self.labels) if name]
+
+    @field_validator("key")
     @classmethod
-    def _model_or_raw_table(cls, name: str) -> str:
-        if not re.fullmatch(r"(raw_\w+\.)?[\w-]+", name):
-            raise ValueError("name a dbt model without its schema, or a raw table such as raw_shop.orders")
-        return name
+    def _each_once(cls, key: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(key))
 
     @model_validator(mode="after")
-    def _one_task(self) -> Self:
-        if (self.complete is None) == (self.translate is None):
-            raise ValueError("give either `complete` or `translate`")
+    def _usable(self) -> Self:
+        if sum(task is not None for task in (self.complete, self.translate, self.extract, self.embed)) != 1:
+            raise ValueError("give either `complete`, `translate`, `extract` or `embed`")
+        if both := sorted({*(self.key or self.parts[1::2])}.intersection(self.answer_columns)):
+            advice = "Rename the field" if self.extract else "Set `answer_column` to another"
+            raise ValueError(
+                f"{both[0]} names a column of the {'key' if self.key else 'prompt'} and an answer. {advice}"
+            )
+        if self.min_accuracy is not None and not self.labels:
+            raise ValueError("`min_accuracy` needs `labels`")
+        if self.embed and (self.system or self.temperature or self.overrides or self.labels):
+            raise ValueError("`embed` takes no `system`, `temperature`, `overrides` or `labels`")
         return self

@@ -11,9 +11,10 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 from rowcall.config.audit import AuditSettings
 from rowcall.config.base import Name, Settings
 from rowcall.config.dbt import DbtSettings, Pipeline, PipelineName
-from rowcall.config.enrich import Enrichment, LlmSettings
+from rowcall.config.enrich import Enrichment
 from rowcall.config.files import FileSource
 from rowcall.config.lakehouse import LakehouseSettings
+from rowcall.config.llm import LlmSettings, combined
 from rowcall.config.postgres import URL_PREFIXES, ExternalSource, PostgresSource
 from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
 from rowcall.core.errors import SettingsError
@@ -119,6 +120,10 @@ class Project:
         """Whether it keeps credentials in Prefect."""
         reached = (self.warehouse, self.lakehouse, *self.sources.values())
         return any(getattr(settings, "credentials", None) for settings in reached)
+
+    def llm_of(self, name: str) -> LlmSettings | None:
+        """Gives an enrichment's language model, if it has one on this target."""
+        return combined(self.llm, self.enrichments[name].llm, embeds=bool(self.enrichments[name].embed))
 
     def source(self, name: str) -> AnySourceSettings:
         if name not in self.sources:

@@ -90,6 +90,13 @@ def read_project(target: str | None = None, start: Path | None = None, *, needs_
     loaded = (name for name, source in sources.items() if source.is_loaded_by_rowcall and project.has_rowcall_layout)
     if in_a_layer := [name for name in loaded if set(project.raw_schemas(name)) & set(LAYERS)]:
         raise _error([f"sources.{name}.schema: dbt builds there, and could replace a raw table" for name in in_a_layer])
+    for enrichment in project.enrichments:
+        try:
+            project.llm_of(enrichment)
+        except ValidationError as error:
+            raise _error(
+                [f"enrichments.{enrichment}.llm: {_describe(each).lstrip(': ')}" for each in error.errors()]
+            ) from None
     return project
 
 

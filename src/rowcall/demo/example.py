@@ -32,7 +32,7 @@ class Example:
     """One line: which data, and through which store."""
     title: str
     query: str
-    """Shown at the end, under `title`, if the pipeline was published."""
+    """Shown at the end, under `title`, if its table was published."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Variables that point rowcall.yml at the emulator."""
     after_first_load: Callable[[], None] | None = None

@@ -39,6 +39,10 @@ select customer_tier, count(*) as tickets, min(sla_hours) as shortest_sla_hours,
     round(100 * avg(case when is_sla_breached then 1 when not is_sla_breached then 0 end), 1) as percent_breached
 from support.fct_tickets group by customer_tier order by shortest_sla_hours
 """
+_TRIAGED = """
+select subject, queue, suggested_queue, ticket_type, suggested_type
+from triage.triaged_tickets order by ticket_id limit 5
+"""
 
 
 def prepare(workspace: Workspace) -> Example:
@@ -60,6 +64,7 @@ def prepare(workspace: Workspace) -> Example:
         title="SLA breaches by customer tier",
         query=_BREACHES,
         environment=landing.environment,
+        more_results={"The newest tickets, as a language model has triaged them": _TRIAGED},
         drip=drip,
     )
 

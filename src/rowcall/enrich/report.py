@@ -4,28 +4,41 @@ from dataclasses import dataclass, field
 
 from rowcall.core.errors import Message, unredacted
 from rowcall.core.wording import counted
-from rowcall.ledger.answers import Tally, failures_sql
+from rowcall.ledger.answers import failures_sql
+from rowcall.ledger.calls import Spent
+from rowcall.ledger.enrichments import Assessment, Tally
+
+NO_MODEL = "no language model is set up"
 
 
 @dataclass(frozen=True)
 class EnrichmentResult:
     name: str
-    calls: int = 0
-    tokens: int = 0
+    spent: Spent = field(default_factory=Spent)
     cache_hits: int = 0
     """Inputs that had an answer before this run."""
-    tally: Tally = field(default_factory=Tally)
+    assessment: Assessment = field(default_factory=Assessment)
     """As this run left it."""
     newly_failed: int = 0
     reasons: tuple[str, ...] = ()
     """Why they failed. For the user's own terminal: these can quote a row."""
     changed: bool = False
-    """Whether the enriched table did."""
+    """Whether a build has anything new to act on."""
     waits_for: str | None = None
     problem: str | None = None
     """What stopped it. Safe to log."""
-    reads: frozenset[str] = frozenset()
-    """The enrichments whose answers its input rests on."""
+
+    @property
+    def calls(self) -> int:
+        return self.spent.calls
+
+    @property
+    def tokens(self) -> int:
+        return self.spent.tokens
+
+    @property
+    def tally(self) -> Tally:
+        return self.assessment.tally
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,7 @@ class EnrichReport:
 
     @property
     def failures(self) -> list[str]:
+        held = (o for o in self.outcomes if o.assessment.standing == "held")
         return [
             *(
                 Message(f"{o.name}: {o.problem}", f"{o.name}: {unredacted(o.problem)}")
@@ -45,6 +59,7 @@ class EnrichReport:
                 if o.problem
             ),
             *(f"{o.name}: {failed_rows(o.name, o.newly_failed)}" for o in self.outcomes if o.newly_failed),
+            *(f"{o.name}: {o.assessment.reason}." for o in held),
         ]
 
 

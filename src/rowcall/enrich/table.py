@@ -1,49 +1,76 @@
-"""The table `enriched.<name>`: each distinct input that has an answer. It is only ever a copy of the cache."""
+"""The table `enriched.<name>`. It is only ever a copy of the cache and the overrides."""
+
+from collections.abc import Callable
 
 from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
-from rowcall.enrich.task import input_columns, tasks_of
-from rowcall.ledger.inputs import Input
+from rowcall.enrich.answers import Answers
+from rowcall.enrich.version import Version
+from rowcall.ledger.enrichments import EnrichmentState, Shape, read_enrichment
 from rowcall.ledger.state import tick
-from rowcall.ledger.tables import claim, mark_changed
+from rowcall.ledger.tables import claim, mark_changed, read_tables
 from rowcall.warehouse.interface import Session
+from rowcall.warehouse.table_diff import TableDiff
 
 
-def shape_enriched_tables(db: Session, project: Project) -> None:
-    """Gives each table its columns, so that models can read it before anything was asked. Runs DDL."""
-    for name, enrichment in project.enrichments.items():
-        table, inputs = Relation(ENRICHED, name), input_columns(enrichment)
-        wanted = [*inputs, *(task.column for task in tasks_of(enrichment, project.llm))]
-        stored = db.columns(table)
-        claim(db, f"enrichment {name}", table, exists=bool(stored))
-        if list(stored) == wanted:
+def create_enriched_tables(db: Session, project: Project) -> None:
+    """Makes those that are missing, so that dbt finds them. They get their true types with their rows. Runs DDL."""
+    existing, owners = (db.relations(), read_tables(db)) if project.enrichments else (set(), {})
+    for name in project.enrichments:
+        table, owner = Relation(ENRICHED, name), f"enrichment {name}"
+        if table in existing and table in owners and owners[table].source == owner:
             continue
+        claim(db, owner, table, exists=table in existing)
+        version = Version.of(project, EnrichmentState(name))
+        values = dict.fromkeys(version.shape.identity, nothing := db.cast("null", "text"))
+        for field in version.fields:
+            values[field.name] = db.vector(nothing, 1) if field.type == "vector" else db.cast("null", field.type)
+        values |= dict.fromkeys(("_version", "_model", "_input_key") if version.is_marked else (), nothing)
+        values |= {"_is_overridden": db.cast("null", "boolean")} if version.settings.overrides else {}
         mark_changed(db, table, tick(db))
-        if not stored:
-            definitions = ", ".join(f"{db.quote(column)} {db.type_sql('text')}" for column in wanted)
-            db.ddl(f"create schema if not exists {db.schema_name(table)}")
-            db.ddl(f"create table {db.name(table)} ({definitions})")
-            continue
-        # Adding a language keeps the others in use.
-        select = ", ".join(
-            f"{db.cast(db.quote(c) if c in stored else 'null', 'text')} as {db.quote(c)}" for c in wanted
-        )
-        keeps_rows = list(stored)[: len(inputs)] == inputs and any(c in stored for c in wanted[len(inputs) :])
-        db.rebuild(table, f"select distinct {select} from {db.name(table)} where {keeps_rows}")
+        db.ddl(f"create schema if not exists {db.schema_name(table)}")
+        db.ddl(f"create table {db.name(table)} as select {_selected(db, values)} where false")
 
 
-def refresh_table(db: Session, project: Project, name: str, input: Input) -> bool:
-    """Whether it changed."""
-    enrichment, table = project.enrichments[name], Relation(ENRICHED, name)
-    tasks = [task.id for task in tasks_of(enrichment, project.llm)]
-    wanted, parameters = input.with_answers(len(input_columns(enrichment)), tasks)
-    stored = f"select * from {db.name(table)}"
-    difference = f"({wanted} except {stored}) union all ({stored} except {wanted})"
-    if not db.value(f"select count(*) from ({difference}) as difference", parameters * 2):
-        return False
-    with db.transaction():
-        db.execute(f"delete from {db.name(table)}")
-        db.execute(f"insert into {db.name(table)} {wanted}", parameters)
+def stored_shape(db: Session, project: Project, name: str) -> Shape:
+    """Gives how the rows that the table holds were made, which an edit of the settings does not change at once."""
+    return read_enrichment(db, name).table_shape or Version.of(project, EnrichmentState(name)).shape
+
+
+def write_table(answers: Answers, *, anew: bool, with_rows: Callable[[], None]) -> bool:
+    """Writes the rows that differ, and gives whether there were any. `with_rows` commits with them. Runs DDL.
+
+    The table is replaced if its columns differ. A vector's length is not in every warehouse's types, hence `anew`.
+    """
+    db, table, columns = answers.db, Relation(ENRICHED, answers.version.name), answers.columns()
+    rows, names = f"select {_selected(db, columns)} from {answers.table_rows}", ", ".join(map(db.quote, columns))
+    types = db.query_types(f"({rows}) as wanted")
+    # A vector is slow to compare, and `_input_key` and `_model` tell when it differs.
+    vectors = {field.name for field in answers.version.fields if field.type == "vector"}
+    row = db.row_digest({name: kind for name, kind in types.items() if name.lower() not in vectors})
+    once = f"qualify row_number() over (partition by {row} order by 1) = 1"
+    if anew or types != db.query_types(db.name(table)):
         mark_changed(db, table, tick(db))
-    return True
+        db.rebuild(table, f"select {names} from ({rows}) as wanted {once}")
+        with_rows()
+        return True
+    old, new = (
+        f"select {row} as digest from {db.name(table)}",
+        f"select distinct {row} as digest from ({rows}) as wanted",
+    )
+    differing = TableDiff(db, old, new, ["digest"], ["digest"], by_digest=False).differing()
+    with db.scratch_table(f"as select digest from {differing} as differing") as changed, db.transaction():
+        if has_changed := bool(db.value(f"select count(*) from {changed}")):
+            differs = f"where {row} in (select digest from {changed})"
+            db.execute(f"delete from {db.name(table)} {differs}")
+            db.execute(
+                f"insert into {db.name(table)} ({names}) select {names} from ({rows}) as wanted {differs} {once}"
+            )
+            mark_changed(db, table, tick(db))
+        with_rows()
+    return has_changed
+
+
+def _selected(db: Session, values: dict[str, str]) -> str:
+    return ", ".join(f"{value} as {db.quote(name)}" for name, value in values.items())

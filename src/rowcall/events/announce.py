@@ -99,7 +99,7 @@ def announce_load(project: Project, report: LoadReport) -> None:
 def announce_build(project: Project, report: BuildReport) -> None:
     published = [(t if "." in t else f"{p.name}.{t}", rows) for p in report.pipelines for t, rows in p.copied]
     attach(project, "published", "Published marts", [{"table": t, "rows": n} for t, n in published])
-    if project.enrichments and (report.built or report.tests_passed):
+    if project.enrichments and (report.built or report.tests_passed or any(p.waiting for p in report.pipelines)):
         emit(project, MODELS_BUILT, "dbt", models=len(report.built))
     if project.lakehouse and (report.built or published):
         emit(project, LAKEHOUSE_DUE, "dbt")
@@ -123,6 +123,7 @@ def announce_enrichment(project: Project, report: EnrichReport) -> None:
             "enrichment": outcome.name,
             "calls": outcome.calls,
             "tokens": outcome.tokens,
+            "cost": outcome.spent.cost,
             "cache hits": outcome.cache_hits,
             "answered": outcome.tally.answered,
             "failed": outcome.tally.failed,

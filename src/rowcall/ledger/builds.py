@@ -13,7 +13,9 @@ from rowcall.ledger.records import add_records, in_lists, read_records
 from rowcall.ledger.state import tick
 from rowcall.warehouse.interface import Session
 
-PipelineStatus = Literal["published", "held back", "skipped", "paused"]
+PipelineStatus = Literal["published", "held back", "waiting", "skipped", "paused"]
+AWAITS = "waiting for the answers of "
+"""Starts the reason of a pipeline or an address that waits for an enrichment."""
 
 
 @dataclass(frozen=True)

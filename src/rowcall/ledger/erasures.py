@@ -125,11 +125,11 @@ def forget_samples(db: Session, node_ids: Collection[str]) -> None:
         db.execute(f"update rowcall.findings set samples = '' where {among}", some)
 
 
-def forget_answers(db: Session, enrichment: str, needed: Sequence[tuple[str, Sequence[str]]]) -> int:
-    """Deletes what it has cached, but for the `input_key` of these queries, which come with their parameters."""
-    keys = "".join(f" and input_key not in (select input_key from ({query}) as needed)" for query, _ in needed)
-    parameters = [enrichment, *(each for _, parameters in needed for each in parameters)]
-    return db.execute(f"delete from rowcall.answers where enrichment = ?{keys}", parameters)
+def forget_answers(db: Session, enrichment: str, needed: Sequence[str]) -> int:
+    """Deletes what it has cached, but for the `input_key` of these queries."""
+    keys = (f"select input_key from ({query}) as needed where input_key is not null" for query in needed)
+    kept = "".join(f" and input_key not in ({query})" for query in keys)
+    return db.execute(f"delete from rowcall.answers where enrichment = {db.literal(enrichment)}{kept}")
 
 
 def read_unfinished(db: Session, table: Relation) -> dict[str, Unfinished]:

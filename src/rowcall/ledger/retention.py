@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 
 from rowcall.core.relation import Relation
+from rowcall.ledger.calls import Spent
 from rowcall.ledger.state import utc_now
 from rowcall.warehouse.change import Counts
 from rowcall.warehouse.interface import Session
@@ -35,7 +36,7 @@ _HISTORIES = (
         "source in (select source from rowcall.postgres_positions except select source from rowcall.files)",
     ),
     _History("builds", (), ("finished_at", "started_at"), ("models_built", "tests_passed", "failures")),
-    _History("calls", ("enrichment",), ("ended_at", "reserved_at"), ("calls", "tokens")),
+    _History("calls", ("enrichment",), ("ended_at", "reserved_at"), [count.name for count in fields(Spent)]),
 )
 
 

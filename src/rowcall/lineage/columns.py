@@ -7,7 +7,7 @@ from functools import cached_property
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.relation import Relation
-from rowcall.enrich.task import input_columns
+from rowcall.enrich.table import stored_shape
 from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.tables import TableState, read_tables
 from rowcall.lineage.models import Models
@@ -82,10 +82,10 @@ class Lineage:
         if not self.models.is_enriched(table) or str(table) in path:
             origin = origin_of(self.project, table, self._raw_tables.get(table))
             return Trace(str(table), column, str(origin) if origin else "not loaded by Rowcall")
-        given, path = input_columns(self.project.enrichments[table.name]), (*path, str(table))
-        used = [column] if column in given else given
+        shape, path = stored_shape(self.db, self.project, table.name), (*path, str(table))
+        used = [column] if column in shape.identity else shape.columns
         parents = tuple(self._of_table(source, name, path) for source in self.models.inputs(table) for name in used)
-        return Trace(str(table), column, None if column in given else "a language model's answer", parents)
+        return Trace(str(table), column, None if column in shape.identity else "a language model's answer", parents)
 
     @cached_property
     def _raw_tables(self) -> dict[Relation, TableState]:

@@ -11,7 +11,7 @@ from rowcall.config.project import Project
 from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.observations import Undeclared
-from rowcall.enrich.task import input_columns
+from rowcall.enrich.table import stored_shape
 from rowcall.ledger.audit import ModelEntry, read_models
 from rowcall.ledger.observations import read_undeclared
 from rowcall.ledger.publications import read_addresses
@@ -105,11 +105,15 @@ class Models:
         return list(dict.fromkeys([*self.db.columns(table), *self.raw_tables.get(table, ())]))
 
     def _enrichment_sql(self, table: Relation) -> str | None:
-        db, own = self.db, input_columns(self.project.enrichments[table.name])
-        given = ", ".join(map(db.quote, own))
+        db, shape = self.db, stored_shape(self.db, self.project, table.name)
+        given, own = ", ".join(map(db.quote, shape.columns)), shape.identity
         answers = [f"{_ANSWER}({given}) as {db.quote(name)}" for name in db.columns(table) if name not in own]
         return next(
-            (f"select {', '.join([given, *answers])} from {db.name(each)}" for each in self.inputs(table)), None
+            (
+                f"select {', '.join([*map(db.quote, own), *answers])} from {db.name(each)}"
+                for each in self.inputs(table)
+            ),
+            None,
         )
 
 

@@ -45,6 +45,7 @@ class PublicationSummary:
         is_explained = files or cause.get("positions")
         if tables := [*([] if is_explained else cause.get("tables", [])), *cause.get("changed_by_others", [])]:
             texts.append(f"changes in {listed(tables)}")
+        texts += [f"new answers: {version}" for version in cause.get("answers", [])]
         if edited := cause.get("edited"):
             texts.append(f"edits of {listed(edited)}")
         if dropped := cause.get("dropped"):

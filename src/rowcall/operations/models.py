@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, get_args
 from rowcall.core.wording import counted, listed
 from rowcall.dbt_project.graph import STORED, reach
 from rowcall.ledger.audit import ModelEntry, read_models
-from rowcall.ledger.builds import NodeState, read_nodes
+from rowcall.ledger.builds import AWAITS, NodeState, read_nodes
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.publications import Address, read_addresses
 from rowcall.warehouse.interface import Session
@@ -101,6 +101,8 @@ def _standing(
     cause, held = listed([fault for up in above for fault in faults[up]]), address.held_reason if address else None
     if not state.is_good:
         return ("skipped", cause) if cause else ("waiting", held or "it has no data yet, or its build was cut off")
+    if held and held.startswith(AWAITS) and not cause:
+        return "waiting", held
     if held or cause:
         return "held back", held or cause
     if address and address.built_at != state.built_at:

@@ -1,7 +1,7 @@
 """What `rowcall run` would load and build, and why. It changes nothing."""
 
 from contextlib import chdir
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rowcall.config.project import Project
 from rowcall.core.errors import Message, RowcallError
@@ -9,6 +9,7 @@ from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.project import DbtProject
+from rowcall.enrich.status import waits_for_answers
 from rowcall.ledger.builds import NodeState, read_nodes
 from rowcall.ledger.checksums import read_checksums
 from rowcall.ledger.connect import open_warehouse
@@ -19,6 +20,7 @@ from rowcall.ledger.tables import TableState, read_tables
 from rowcall.publishing.checksums import Checksums
 from rowcall.sources.interface import DueLoad
 from rowcall.sources.kinds import open_sources
+from rowcall.transform.answers import enriched_sources
 from rowcall.transform.dbt_session import parse
 from rowcall.transform.schedule import find_due
 from rowcall.transform.takeover import require_own_ledger
@@ -62,9 +64,13 @@ def plan_run(project: Project) -> RunPlan:
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     with warehouse.read() as db, chdir(dbt.folder):
         require_own_ledger(db, project)
+        waits = [item for item in waits_for_answers(db, project) if not project.llm_of(item.subject)]
+        unanswerable = {item.subject for item in waits}
         graph = parse(project, dbt, warehouse, read_undeclared(db))
         states, checksums = read_nodes(db), Checksums.of(db, graph.databases)
         plan = find_due(db, project, graph, states, checksums, (), arriving=changing)
+        off = (id for id, name in enriched_sources(project, graph).items() if name in unanswerable)
+        plan = replace(plan, due=plan.due - graph.downstream(off))
         last = read_checksums(db, "source")
         watched = {
             node.home: "has changed"
@@ -82,7 +88,7 @@ def plan_run(project: Project) -> RunPlan:
             sum(node.is_test for node in nodes),
             [str(address) for address in published if not checksums.is_intact(address)],
             problems,
-            list(map(str, pauses)),
+            [*map(str, pauses), *(item.message for item in waits)],
         )
 
 

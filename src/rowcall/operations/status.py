@@ -8,7 +8,7 @@ from rowcall.config.project import Project
 from rowcall.core.attention import Attention, HasAttention
 from rowcall.core.names import DELETED, ENRICHED
 from rowcall.core.relation import Relation
-from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses
+from rowcall.enrich.status import EnrichmentStatus, enrichment_statuses, waits_for_answers
 from rowcall.lakehouse.scan import Scan
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, held_back, last_build, read_nodes, read_pipelines
@@ -118,6 +118,7 @@ def read_status(db: Session, project: Project) -> Status:
         *sources.items,
         *stale_sources(freshness),
         *(error("enrichment", each.name, each.problem) for each in enrichments if each.problem),
+        *waits_for_answers(db, project),
         *([error("lakehouse", lakehouse.url, text) for text in lakehouse.problems] if lakehouse else ()),
     ]
     return Status(
@@ -134,7 +135,7 @@ def read_alerts(db: Session, project: Project) -> list[Attention]:
     """Gives what goes wrong by nothing happening."""
     overdue = [_overdue(str(table)) for table in overdue_tables(db, project)]
     items = (*overdue, *stale_sources(check_freshness(db)), *read_sources_status(db, project).items)
-    return [item for item in items if item.alert]
+    return [item for item in (*items, *waits_for_answers(db, project)) if item.alert]
 
 
 def _overdue(table: str) -> Attention:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from rowcall.core.names import DELETED, HISTORY_SUFFIX, ROW_ID, SYNCED
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
-from rowcall.enrich.table import shape_enriched_tables
+from rowcall.enrich.table import create_enriched_tables
 from rowcall.raw.history.table import OWN_COLUMNS
 from rowcall.sandbox.mirror import EMPTY, fill, make_schema, other_tables
 from rowcall.sandbox.production import Production
@@ -19,7 +19,7 @@ _OWN_COLUMNS = {SYNCED: "timestamp", DELETED: "boolean", ROW_ID: "text"}
 def make_empty_sources(session: DbtSession, production: Production) -> list[Node]:
     """Gives those that are read and whose columns nothing tells."""
     project, db, graph = session.project, session.db, session.graph
-    shape_enriched_tables(db, project)
+    create_enriched_tables(db, project)
     loaders = open_sources(project).values()
     made, wanted, unknown = db.relations(), other_tables(session, production, EMPTY), []
     declared = {t: columns for source in loaders for t, columns in source.declared_columns.items()}

@@ -7,6 +7,7 @@ from rowcall.config.project import Project
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.project import DbtProject
+from rowcall.enrich.standing import Standing
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.baselines import Baseline, read_baselines
 from rowcall.ledger.builds import read_nodes
@@ -30,6 +31,8 @@ class Production:
     edited: frozenset[str] = frozenset()
     waiting: frozenset[str] = frozenset()
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    edited_enrichments: tuple[str, ...] = ()
+    """Those whose settings make another version than production has, or whose table it lacks."""
 
     def named(self, relation: Relation) -> Relation:
         """Gives the name under which a sandbox reads a relation of production."""
@@ -58,6 +61,7 @@ def read_production(project: Project) -> Production:
             frozenset(_edited(db, graph)),
             frozenset(find_waiting(project, graph, read_tables(db), catalog)),
             read_baselines(db),
+            tuple(name for name in project.enrichments if Standing.of(db, project, name).is_edited),
         )
 
 

@@ -34,6 +34,10 @@ _UNKNOWN_COLUMNS = (
     "nothing here tells its columns, so what reads it is not checked. List them all under `columns`: in rowcall.yml "
     "for files, or in the dbt source, each with its `data_type`."
 )
+_EDITED = (
+    "it was edited, and a sandbox asks no model, so models here read production's answers. "
+    "`rowcall enrich {} --sample 20` shows what the new ones would be."
+)
 
 
 def run_sandbox(project: Project, name: str, *, empty: bool = False) -> SandboxReport:
@@ -49,6 +53,8 @@ def run_sandbox(project: Project, name: str, *, empty: bool = False) -> SandboxR
             wanted, lacking = set(graph.nodes), _without_table(session, unknown)
         else:
             wanted, lacking = _edits(graph, production), set(production.waiting)
+            edited = production.edited_enrichments
+            report.warnings.extend(Attention("warning", "enrichment", n, _EDITED.format(n)) for n in edited)
         due = {id for id in wanted - lacking if graph.nodes[id].runs}
         if not empty:
             mirror(session, production, due, for_plain_dbt=False)

@@ -12,13 +12,14 @@ from rowcall.dbt_project.layer import LayerRunner, run_layer
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.reading import selected
 from rowcall.dbt_project.run_hooks import as_one_run
-from rowcall.enrich.table import shape_enriched_tables
+from rowcall.enrich.table import create_enriched_tables
 from rowcall.ledger.builds import read_nodes, read_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.publishing.readers import update_readers_file
 from rowcall.publishing.state import State
 from rowcall.sources.kinds import KINDS
+from rowcall.transform.answers import ask_if_overtaken, enriched_sources, note_waits, update_answers
 from rowcall.transform.freshness import report_freshness
 from rowcall.transform.older_code import Code
 from rowcall.transform.override import standing_failures
@@ -31,6 +32,9 @@ from rowcall.warehouse.interface import Session
 if TYPE_CHECKING:
     from rowcall.transform.dbt_session import DbtSession
     from rowcall.transform.run import Build
+    from rowcall.transform.schedule import Schedule
+
+_NOT_REFRESHED = "it waits for answers, so it was not built anew. Give `--full-refresh` again after `rowcall enrich`"
 
 
 def build(
@@ -60,11 +64,36 @@ def build(
         with as_one_run():
             session = replace(DbtSession.open(project, dbt, warehouse, db), event_times=request.event_times)
             own_code.record()
-            run = replace(_build_of(session, request, runner), writes_readers_file=writes_readers_file)
-            report, schedule = run.run(code := dbt.digest())
-        if not (report.failures or report.passed_over or run.leaves_work or request.is_one_off):
+            first = replace(_build_of(session, request, runner), writes_readers_file=writes_readers_file)
+            report, schedule, leaves_work = _run_passes(first, code := dbt.digest())
+        if not (report.failures or report.passed_over or leaves_work or request.is_one_off):
             mark_up_to_date(db, project, code, dbt.variables_read, schedule.expires_at)
         return replace(report, warnings=(*report.warnings, *warnings, *report_freshness(db, dbt)))
+
+
+def _run_passes(first: "Build", code: str) -> tuple[BuildReport, "Schedule", bool]:
+    """Builds what is due, and then what waited for an enrichment whose input turns out to have all its answers.
+
+    Also gives whether the next build has work even if nothing changes.
+    """
+    db, project = first.session.db, first.session.project
+    run = replace(first, answers=update_answers(db, project, {*enriched_sources(project, first.graph).values()}))
+    report, schedule = run.run(code)
+    leaves_work, expected = run.leaves_work, {wait.enrichment: wait for wait in schedule.unanswered.values()}
+    for _ in range(2 * len(expected)):
+        if waits := update_answers(db, project, expected):
+            ask_if_overtaken(db, project, waits)
+            waits = update_answers(db, project, expected)
+        if waits == expected:
+            break
+        run = first.next_pass(waits, run.graph.downstream(schedule.unanswered))
+        later, schedule = run.run(code)
+        report, leaves_work = report.followed_by(later), leaves_work or run.leaves_work
+        expected = {wait.enrichment: wait for wait in schedule.unanswered.values()}
+    note_waits(db, project, expected)
+    unrefreshed = (first.graph.nodes[id] for id in sorted(schedule.deferred.intersection(first.refreshed)))
+    warnings = (Attention("warning", n.kind, n.name, _NOT_REFRESHED) for n in unrefreshed if n.is_stateful)
+    return replace(report, warnings=(*report.warnings, *warnings)), schedule, leaves_work
 
 
 def _build_of(session: "DbtSession", request: BuildRequest, runner: LayerRunner) -> "Build":
@@ -116,7 +145,7 @@ def _prepare(db: Session, project: Project, own_code: Code, *, take_over: bool) 
         accept_losses(db)
         record_command(db, "build --take-over", "Took the tables as they stood.")
     require_own_ledger(db, project)
-    shape_enriched_tables(db, project)
+    create_enriched_tables(db, project)
     return warnings
 
 

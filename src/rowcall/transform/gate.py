@@ -12,7 +12,8 @@ from rowcall.ledger.findings import Finding
 from rowcall.ledger.publications import Address
 from rowcall.publishing.plan import NewVersion, Plan, Promotion
 from rowcall.publishing.state import State
-from rowcall.transform.holds import Hold, find_blockers, own_holds, paused_below, with_views
+from rowcall.transform.answers import Wait
+from rowcall.transform.holds import Hold, find_blockers, for_answers, own_holds, paused_below, with_views
 from rowcall.transform.override import Override
 from rowcall.transform.restore import change_by_hand, plan_restoring
 
@@ -27,6 +28,8 @@ class Built:
     states_before: Mapping[str, NodeState] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
     waiting: Collection[str] = ()
+    unanswered: Mapping[str, Wait] = field(default_factory=dict)
+    """The enriched sources that lack answers. Nothing below them has been built."""
     refreshed: Collection[str] = ()
     """The nodes that started anew. They get a new version even if their rows are the same."""
     hooks: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -55,15 +58,17 @@ class Verdict:
 def decide(graph: Graph, state: State, built: Built) -> Verdict:
     """A node is published if it differs from what readers have, and nothing holds it back."""
     changed = {node.id for node in graph.published if not _is_current(node, state, built.states[node.id])}
-    blockers = find_blockers(graph, built.states, built.waiting, built.findings)
-    own, overruled = _own_holds(graph, built, blockers)
+    unbuilt = graph.downstream(built.unanswered).union(built.waiting)
+    blockers = find_blockers(graph, built.states, unbuilt, built.findings)
+    own, overruled = _own_holds(graph, built, blockers, unbuilt)
+    own = for_answers(graph, built.unanswered, own, [n.id for n in graph.published if n.address not in state.catalog])
     own = paused_below(graph, built.paused_models) | own
     holds = with_views(graph, own, changed, _shown(graph, state))
     passed = [node for node in graph.published if node.id not in holds]
 
     # A stateful node loses this build's rows if it failed or stands on a failure, and nothing is published over that.
     # One that is only held back by another model of its pipeline keeps them: its source may never give them again.
-    unsound = graph.downstream(blockers).union(built.waiting)
+    unsound = graph.downstream(blockers) | unbuilt
     stateful = [node for node in graph.nodes.values() if node.id in built.due and node.is_stateful]
     undone = {node.id for node in stateful} & unsound - graph.upstream(node.id for node in passed)
     plan = plan_restoring([node for node in stateful if node.id in undone], state)
@@ -98,13 +103,13 @@ def as_published(graph: Graph, node: Node, entry: Address, built: NodeState) -> 
 
 
 def _own_holds(
-    graph: Graph, built: Built, blockers: Mapping[str, Sequence[str]]
+    graph: Graph, built: Built, blockers: Mapping[str, Sequence[str]], unbuilt: Collection[str]
 ) -> tuple[dict[str, Hold], Mapping[str, Sequence[str]]]:
     """Also gives the blockers that an override passes over. They still count for every other pipeline."""
     holds = own_holds(graph, blockers, built.waiting, built.refusals, built.paused)
     if not (override := built.override):
         return holds, {}
-    overruled, remaining = override.split(graph, built.states, built.waiting, built.findings)
+    overruled, remaining = override.split(graph, built.states, unbuilt, built.findings)
     its = own_holds(graph, remaining, built.waiting, built.refusals, ())
     others = {id: hold for id, hold in holds.items() if graph.nodes[id].pipeline != override.pipeline}
     return others | {id: hold for id, hold in its.items() if graph.nodes[id].pipeline == override.pipeline}, overruled

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from rowcall.core.wording import listed
 from rowcall.dbt_project.graph import Graph, Node
-from rowcall.ledger.builds import NodeState
+from rowcall.ledger.builds import AWAITS, NodeState
 from rowcall.ledger.findings import Finding
+from rowcall.transform.answers import Wait
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Hold:
     """Nothing is wrong, but a source has no data yet or a pipeline is paused."""
     paused: str | None = None
     """That pipeline."""
+    lacks_answers: bool = False
+    """Whether all that it waits for is an enrichment."""
 
 
 def own_holds(
@@ -38,6 +41,27 @@ def own_holds(
             hold = Hold((f"{pipeline} is paused",), is_waiting=True, paused=pipeline)
         holds |= {node.id: hold for node in unit if hold}
     return holds
+
+
+def for_answers(
+    graph: Graph, unanswered: Mapping[str, Wait], holds: Mapping[str, Hold], absent: Collection[str]
+) -> dict[str, Hold]:
+    """Holds what reads these sources, with all that is published together with it, unless `holds` has it already.
+
+    A model that readers do not have yet, by `absent`, waits alone. So does one for which no model has ever been set up.
+    """
+    below, added = {id: graph.downstream([id]) for id in unanswered}, dict[str, Hold]()
+    for unit in graph.units() if unanswered else ():
+        waits = {node.id: [unanswered[id] for id in unanswered if node.id in below[id]] for node in unit}
+        all_waits = list(dict.fromkeys(wait for some in waits.values() for wait in some))
+        if failures := tuple(wait.failure for wait in all_waits if wait.failure):
+            added |= dict.fromkeys(waits, Hold(failures))
+        elif all_waits:
+            reason = AWAITS + listed(sorted({wait.enrichment for wait in all_waits}))
+            holds_all = any(not wait.is_off for id, some in waits.items() if id not in absent for wait in some)
+            held = (id for id, some in waits.items() if some or holds_all)
+            added |= dict.fromkeys(held, Hold((reason,), is_waiting=True, lacks_answers=True))
+    return added | dict(holds)
 
 
 def paused_below(graph: Graph, names: Collection[str]) -> dict[str, Hold]:

@@ -5,14 +5,16 @@ from collections.abc import Collection, Mapping
 from functools import cache
 
 from rowcall.core.errors import Message, unredacted
+from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.files import DbtFolder
 from rowcall.dbt_project.git import Checkout
-from rowcall.dbt_project.graph import Graph
+from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.builds import PipelineState, PipelineStatus, read_pipelines, write_pipelines
 from rowcall.ledger.causes import arrivals_since
 from rowcall.ledger.checksums import RecordedChecksum
+from rowcall.ledger.enrichments import read_enrichments
 from rowcall.ledger.publications import INPUTS, PublicationLedger
 from rowcall.publishing.state import State
 from rowcall.transform.holds import Hold
@@ -33,7 +35,7 @@ def find_causes(
     `folder` is the dbt project's. `notes` are causes that only the caller knows, by pipeline.
     """
     causes: dict[str, Mapping[str, object]] = {}
-    code = cache(lambda: _code(folder))
+    code, versions = cache(lambda: _code(folder)), cache(lambda: _versions(db))
     for name, version_ids in ledger.unrecorded().items():
         last = ledger.last_publication(name)
         before = last.version_ids if last else {}
@@ -44,9 +46,12 @@ def find_causes(
         then: dict[str, str] = next((cause[INPUTS] for cause in earlier if INPUTS in cause), {})
         now = {node.id: node.definition for node in ancestry if node.kind != "source"}
         now |= {node.id: str(watched[node.sql_name].checksum) for node in sources if node.sql_name in watched}
+        now |= {node.id: versions()[node.home] for node in sources if _is_enriched(node) and node.home in versions()}
         changed = [node for node in ancestry if then and node.id in now and then.get(node.id) != now[node.id]]
         cause = arrivals_since(db, {str(node.home) for node in sources}, last.published_at if last else None)
-        if others := {str(node.home) for node in changed if node.kind == "source"}:
+        if answers := [now[node.id] for node in changed if _is_enriched(node) and node.id in then]:
+            cause["answers"] = sorted(set(answers))
+        if others := {str(node.home) for node in changed if node.kind == "source" and not _is_enriched(node)}:
             cause["changed_by_others"] = sorted(others)
         if note := notes.get(name) or (None if then else "first built by Rowcall"):
             cause["note"] = note
@@ -58,6 +63,15 @@ def find_causes(
         inputs = {id: mark for id, mark in (then | now).items() if id in graph.nodes}
         causes[name] = cause | {INPUTS: inputs}
     return causes
+
+
+def _is_enriched(node: Node) -> bool:
+    return node.kind == "source" and node.home is not None and node.home.schema == ENRICHED
+
+
+def _versions(db: Session) -> dict[Relation | None, str]:
+    states = (state for state in read_enrichments(db).values() if state.version)
+    return {Relation(ENRICHED, s.name): f"version {s.version} of {s.name}, by {s.model}" for s in states}
 
 
 def _code(folder: DbtFolder) -> dict[str, object]:
@@ -87,8 +101,11 @@ def record_pipelines(
             node: hold
             for node, hold in holds.items()
             if not hold.is_waiting or (node.address in state.catalog if node.is_published_alone else is_used)
+            if not hold.lacks_answers
         }
         status: PipelineStatus = "held back" if held else "skipped" if len(holds) == len(nodes) else "published"
+        if not held and (lacking := {node: hold for node, hold in holds.items() if hold.lacks_answers}):
+            status, holds = "waiting", lacking
         reasons = list(dict.fromkeys(reason for hold in (held or holds).values() for reason in hold.reasons))
         reason = Message(listed(reasons), listed([unredacted(each) for each in reasons])) if reasons else None
         copied = [
@@ -99,7 +116,8 @@ def record_pipelines(
         is_news = last is None or (last.status, last.reason) != (status, reason)
         alone = tuple(node.name for node in held if node.is_published_alone)
         dropped = tuple(str(address) for address in gone if address.schema == name)
-        results.append(PipelineResult(name, status, reason, tuple(copied), is_news, alone, dropped))
+        waiting = tuple(node.name for node, hold in holds.items() if hold.lacks_answers)
+        results.append(PipelineResult(name, status, reason, tuple(copied), is_news, alone, dropped, waiting))
         published_at = publication.published_at if publication else last.published_at if last else None
         ancestry = (graph.nodes[id] for id in graph.upstream(node.id for node in nodes))
         tables = ",".join(sorted(str(node.home) for node in ancestry if node.kind == "source"))

@@ -1,7 +1,8 @@
 """What a build did, and the notices that it passes on."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from rowcall.core.attention import Attention
 from rowcall.core.errors import Message
@@ -27,6 +28,8 @@ class PipelineResult:
     """The models that are held back, where the pipeline's others are published without them."""
     dropped: tuple[str, ...] = ()
     """The marts that this build dropped, since they have left the pipeline's folder."""
+    waiting: tuple[str, ...] = ()
+    """The models that are published once an enrichment has answered."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,23 @@ class BuildReport:
     """What `rowcall publish` overruled. These are no failures of this build, and still stand for the next."""
     losses: tuple[str, ...] = ()
     """The models that may have lost rows under an earlier release. They fail the first build, and hold nothing back."""
+
+    def followed_by(self, later: "BuildReport") -> "BuildReport":
+        """Gives one report of two passes."""
+        before = {pipeline.name: pipeline for pipeline in self.pipelines}
+        pipelines = (
+            replace(
+                now,
+                copied=then.copied + now.copied,
+                dropped=then.dropped + now.dropped,
+                is_news=then.is_news or now.is_news,
+            )
+            for now in later.pipelines
+            for then in [before.get(now.name, PipelineResult(now.name, now.status))]
+        )
+        names = ("built", "errors", "warnings", "new_findings", "notes", "passed_over", "losses")
+        both: dict[str, Any] = {n: tuple(dict.fromkeys(getattr(self, n) + getattr(later, n))) for n in names}
+        return replace(later, **both, tests_passed=self.tests_passed + later.tests_passed, pipelines=tuple(pipelines))
 
     @property
     def failures(self) -> list[str]:

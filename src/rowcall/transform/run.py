@@ -30,11 +30,12 @@ from rowcall.publishing.plan import Plan, plan_pruning
 from rowcall.publishing.readers import update_readers_file
 from rowcall.publishing.state import State
 from rowcall.transform.addresses import Claims, claim_addresses
+from rowcall.transform.answers import Wait
 from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.diff import keys_of
 from rowcall.transform.execution import Execution, Work, count_passed_tests, execute, problems
 from rowcall.transform.gate import Built, Verdict, as_published, decide, entries_of
-from rowcall.transform.holds import Hold
+from rowcall.transform.holds import Hold, blocked_nodes
 from rowcall.transform.hooks import end_run, is_run_open, run_post_hooks, start_run
 from rowcall.transform.late_rows import find_late_batches
 from rowcall.transform.override import Override
@@ -63,6 +64,10 @@ class Build:
     excluded: Collection[str] = ()
     one_off: Collection[str] = ()
     """The nodes that this build gives other rows than a plain one would, so that they stay due."""
+    answers: Mapping[str, Wait] = field(default_factory=dict)
+    """The enrichments that models may not read."""
+    only: Collection[str] | None = None
+    """In a later pass, the nodes that the last one has left waiting for answers."""
     override: Override | None = None
     writes_readers_file: bool = True
     errors: list[Attention] = field(default_factory=list)
@@ -134,6 +139,16 @@ class Build:
         )
         return report, schedule
 
+    def next_pass(self, answers: Mapping[str, Wait], waited: Collection[str]) -> "Build":
+        """Gives the same build for the nodes that have waited. dbt's parsed project holds what it has compiled."""
+        old, states = self.session, read_nodes(self.session.db)
+        session = DbtSession.open(old.project, replace(old.dbt), old.warehouse, old.db)
+        passed_over = self.override.tests if self.override else ()
+        failed = (id for id, each in states.items() if each.status == "failed" and id not in passed_over)
+        only = (session.graph.nodes.keys() & waited) - blocked_nodes(session.graph, failed)
+        state, session = State.of(old.db, session.graph.databases), replace(session, event_times=old.event_times)
+        return replace(self, session=session, state=state, answers=answers, only=only, errors=[], warnings=[])
+
     def _nodes(self, ids: Collection[str]) -> list[Node]:
         return [node for node in self.graph.nodes.values() if node.id in ids]
 
@@ -197,11 +212,14 @@ class Build:
         """Finds the due nodes and restores them. It enters them first, since after a kill they may be half built."""
         db, graph = self.session.db, self.graph
         schedule = find_due(
-            db, self.session.project, graph, before, self.state.checksums, self.wanted, excluded=self.excluded
+            *(db, self.session.project, graph, before, self.state.checksums, self.wanted),
+            excluded=self.excluded,
+            answers=self.answers,
+            only=self.only,
         )
         due = self._nodes(schedule.due)
         states = {id: before.get(id, NodeState(id, node.name)) for id, node in graph.nodes.items() if node.runs}
-        for node in due:
+        for node in (*due, *self._nodes(schedule.deferred)):
             tables = ",".join(graph.source_tables(node.id))
             states[node.id] = replace(states[node.id], status="due", message=None, is_sound=False, source_tables=tables)
         write_nodes(db, states)
@@ -211,13 +229,13 @@ class Build:
         )
         self._apply(plan_preparation(due, self.state))
         note_code(db, graph, due)
-        asked, entries = self.refreshed, self.state.ledger.addresses.values()
+        entries = self.state.ledger.addresses.values()
         return schedule, Work(
             schedule.due,
             states,
             {id: each for id, each in schedule.fingerprints.items() if id not in self.one_off},
             late_batches=find_late_batches(self.session, self.state.ledger, due),
-            refreshed={*asked, *(n.id for n in due if n.id not in asked and self._starts_anew(n, before))},
+            refreshed={node.id for node in due if node.id in self.refreshed or self._starts_anew(node, before)},
             is_full_refresh=len(self.refreshed) == len(graph.nodes),
             last=self.override.tests if self.override else (),
             existing=set(self.state.catalog),
@@ -246,6 +264,7 @@ class Build:
             states_before=before,
             findings=done.findings,
             waiting=schedule.waiting,
+            unanswered=schedule.unanswered,
             refreshed=work.refreshed,
             hooks={id: self.session.observer.waiting_hooks(id) for id in done.results},
             refusals=claims.refusals,
@@ -296,7 +315,8 @@ class Build:
     def _prune(self, schedule: Schedule) -> None:
         """A changed model that waits for data loses its checksum, or no build would ever count as up to date."""
         graph, ledger, checksums = self.graph, self.state.ledger, self.state.checksums
-        tracked = {copy for copy, n in graph.built.items() if n.id not in schedule.waiting or checksums.is_intact(copy)}
+        unbuilt = schedule.waiting | schedule.deferred
+        tracked = {copy for copy, n in graph.built.items() if n.id not in unbuilt or checksums.is_intact(copy)}
         tracked |= set(filter(ledger.at, graph.addresses))
         plan = plan_pruning(ledger, self.session.project.keep_publications, self.session.project.keep_daily)
         self._apply(replace(plan, untrack=sorted(checksums.records.keys() - tracked)))

@@ -5,7 +5,7 @@ changed table or an edited model makes due exactly what lies downstream.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from rowcall.config.project import Project
@@ -20,6 +20,7 @@ from rowcall.ledger.tables import TableState, read_tables
 from rowcall.publishing.checksums import Checksums
 from rowcall.sources.kinds import open_sources
 from rowcall.sources.watched_tables import take_checksums
+from rowcall.transform.answers import Wait, find_waits
 from rowcall.warehouse.interface import Session
 
 _EPOCH = datetime(1970, 1, 1)
@@ -35,6 +36,10 @@ class Schedule:
     """The dbt sources that Rowcall does not load, as they are now."""
     expires_at: datetime | None
     """When the clock alone will make a node due."""
+    unanswered: Mapping[str, Wait] = field(default_factory=dict)
+    """The enriched sources that lack answers."""
+    deferred: set[str] = field(default_factory=set)
+    """The nodes below those that would be due."""
 
 
 def find_due(
@@ -47,10 +52,13 @@ def find_due(
     *,
     arriving: Collection[Relation] = (),
     excluded: Collection[str] = (),
+    answers: Mapping[str, Wait] | None = None,
+    only: Collection[str] | None = None,
 ) -> Schedule:
     """`wanted` are due whatever their state. `arriving` are taken to have just got rows.
 
-    What is `excluded` stays as it is. If that is no good state to build on, so does all below it.
+    What is `excluded` stays as it is. If that is no good state to build on, so does all below it. `answers` are the
+    enrichments that are not ready; without it, nothing waits for one. No node but those of `only` is due.
     """
     now, tables, loaders = utc_now(), read_tables(db), open_sources(project)
     for table in arriving:
@@ -94,7 +102,10 @@ def find_due(
     left = {id for id in due.intersection(excluded) if not graph.nodes[id].is_test}
     due -= left | graph.downstream(id for id in left if not is_usable(graph.nodes[id]))
     expires_at = min((end for id, end in ends.items() if id not in waiting), default=None)
-    return Schedule(fingerprints, due - waiting, waiting, watched, expires_at)
+    due = (due if only is None else due.intersection(only)) - waiting
+    unanswered = {} if answers is None else find_waits(project, graph, answers, due)
+    deferred = due & graph.downstream(unanswered)
+    return Schedule(fingerprints, due - deferred, waiting, watched, expires_at, unanswered, deferred)
 
 
 def _period_end(now: datetime, period: timedelta) -> datetime:

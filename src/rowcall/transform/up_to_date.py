@@ -42,7 +42,7 @@ def _situation(db: Session, project: Project, code: str, variables: list[str]) -
     return digest(
         [__version__, code, sorted(project.sources), repr(project.enrichments), repr(project.audit)],
         [repr(project.warehouse), project.has_rowcall_layout, repr(project.pipelines), project.keep_publications],
-        project.keep_daily,
+        [project.keep_daily, *(llm and (llm.provider, llm.model) for llm in map(project.llm_of, project.enrichments))],
         [os.environ.get(name) for name in variables],
         sorted((str(table), state.changed_at, bool(state.loaded_at)) for table, state in read_tables(db).items()),
         sorted(str(relation) for relation in db.relations() if relation.schema != LEDGER),

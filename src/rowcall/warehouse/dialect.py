@@ -27,6 +27,10 @@ class Dialect(ABC):
         """SQL for a lower-case name, such that the same name unquoted also finds it, if the warehouse allows it."""
 
     @abstractmethod
+    def literal(self, text: str) -> str:
+        """SQL for a text, for the places that take no parameter."""
+
+    @abstractmethod
     def type_sql(self, column_type: ColumnType) -> str: ...
 
     @abstractmethod
@@ -64,6 +68,18 @@ class Dialect(ABC):
     @abstractmethod
     def length(self, value: str, *, is_binary: bool) -> str:
         """SQL for about how many bytes a text or a binary value has."""
+
+    @abstractmethod
+    def byte_length(self, text: str) -> str:
+        """SQL for how many bytes a text has in UTF-8."""
+
+    @abstractmethod
+    def json_text(self, document: str, name: str) -> str:
+        """SQL for a member of a JSON object that is given as text. `name` is a plain word, and null gives NULL."""
+
+    @abstractmethod
+    def vector(self, numbers: str, dimensions: int) -> str:
+        """SQL for a vector of 32-bit floats, from a JSON list that is given as text."""
 
     @abstractmethod
     def sha256(self, text: str) -> str:

@@ -46,6 +46,8 @@ class Capabilities:
     """The warehouse can read files from a bucket by itself."""
     cortex: bool = False
     """The warehouse has the functions of Snowflake Cortex, which ask a language model."""
+    is_remote: bool = False
+    """Each statement is a round trip, so fewer and larger commits pay."""
 
 
 @dataclass(frozen=True)

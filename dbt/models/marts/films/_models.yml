@@ -6,7 +6,7 @@ models:
         data_tests: [unique, not_null]
 
   - name: german_directed_films
-    description: The films whose director's name a language model labelled German. Empty until a model is set up.
+    description: The films whose director's name a language model labelled German. It needs a model to be set up.
     columns:
       - name: film_id
         data_tests: [unique, not_null]
@@ -16,4 +16,4 @@ models:
           - accepted_values:
               arguments: {values: [German]}
       - name: overview_es
-        description: A machine translation of the overview into Spanish. NULL until it has been made.
+        description: A machine translation of the overview into Spanish. NULL where the model has failed.

@@ -16,7 +16,7 @@ from rowcall.warehouse.interface import Session
 
 def unused_models(project: Project, graph: Graph, declared: Mapping[str, Declared]) -> Iterator[Finding]:
     models = [node for node in graph.nodes.values() if node.kind in ("model", "snapshot")]
-    inputs = {enrichment.input for enrichment in project.enrichments.values()}
+    inputs = {name for enrichment in project.enrichments.values() for name in enrichment.tables}
     ends = [n.id for n in models if not declared[n.id].is_preparation or declared[n.id].is_exposed or n.name in inputs]
     used = graph.upstream(ends)
     for node in models if ends else ():  # A project that has only staging so far has left nothing out.

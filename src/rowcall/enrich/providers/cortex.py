@@ -1,20 +1,30 @@
-"""Snowflake Cortex: one statement for each batch, over the inputs that the batch has entered in the cache."""
+"""Snowflake Cortex: one statement for each batch, over a temporary table, so that no input leaves the warehouse."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from sqlglot import exp
 
-from rowcall.config.enrich import LlmSettings
+from rowcall.config.llm import LlmSettings
 from rowcall.config.project import Project
-from rowcall.core.errors import Message, RowcallError, TransientError
-from rowcall.enrich.providers.interface import CUT_OFF, TRIAL_INPUT, TRIAL_TOKENS, Provider, Reply
-from rowcall.enrich.task import Task, tasks_of
-from rowcall.ledger.answers import inputs_sql
+from rowcall.core.errors import Message, RowcallError
+from rowcall.enrich.fields import Field
+from rowcall.enrich.providers.interface import (
+    CUT_OFF,
+    TRIAL_INPUT,
+    TRIAL_TOKENS,
+    UNDER_WAY,
+    Batch,
+    Provider,
+    Reply,
+    Usage,
+)
+from rowcall.enrich.task import Task
 from rowcall.ledger.connect import open_warehouse
-from rowcall.warehouse.interface import WarehouseError
+from rowcall.warehouse.interface import Sql, WarehouseError
 
 _NOT_SNOWFLAKE = "The provider cortex runs inside Snowflake. Give this target another provider: openai or local."
 _ACCESS = (
@@ -29,58 +39,71 @@ _BEFORE_ANY_CALL = re.compile(
 
 
 class CortexProvider(Provider):
-    batch_size = 100
+    batch_size = 1000
+    reads_in_warehouse = True
 
     def __init__(self, llm: LlmSettings, project: Project) -> None:
         self.llm, self.project = llm, project
+        self._held: dict[str, tuple[Sql, str]] = {}
+        """By task: the session, and its temporary table of inputs."""
 
-    def prepare(self) -> None:
-        if not open_warehouse(self.project).capabilities.cortex:
+    @contextmanager
+    def holding(self, task: Task, db: Sql, query: str) -> Iterator[tuple[Sql, str]]:
+        if not db.capabilities.cortex:
             raise RowcallError(_NOT_SNOWFLAKE)
+        with open_warehouse(self.project).read() as own, own.scratch_table(f"as {query}") as table:
+            self._held[task.id] = own, table
+            yield own, f"select input_key, null, size, failures from {table} order by coalesce(failures, 0), input_key"
 
-    def check(self) -> list[str]:
+    def check(self, tasks: list[Task]) -> list[str]:
         """Compiles each call over no rows, and makes one short call to each function: any model's name compiles."""
-        tasks = [tasks_of(enrichment, self.llm)[0] for enrichment in self.project.enrichments.values()]
-        trials = {bool(task.target): replace(task, choices=(), max_tokens=TRIAL_TOKENS) for task in tasks}
+        if not (warehouse := open_warehouse(self.project)).capabilities.cortex:
+            return [_NOT_SNOWFLAKE]
+        plain = (replace(t, kind="complete", fields=(Field("answer"),)) if t.schema else t for t in tasks)
+        trials = {task.kind: replace(task, max_tokens=TRIAL_TOKENS) for task in plain}
+        rows = f"from (select {_constant(TRIAL_INPUT)} as input)"
         try:
-            self.prepare()
-            with open_warehouse(self.project).read() as db:
+            with warehouse.read() as db:
                 for task in tasks:
-                    db.rows(f"select {self._call(task)} {inputs_sql(task.id, [])}")
-                for task in trials.values():
-                    if db.value(f"select {self._call(task)} from (select {_constant(TRIAL_INPUT)} as input)") is None:
-                        return [f"Cortex gave no answer to a trial call. {_ACCESS}"]
+                    db.rows(f"select {self._call(task)} {rows} where false")
+                if any(db.value(f"select {self._call(task)} {rows}") is None for task in trials.values()):
+                    return [f"Cortex gave no answer to a trial call. {_ACCESS}"]
         except WarehouseError as error:
             return [f"{error.detail} {_ACCESS}"]
         except RowcallError as error:
             return [error.detail]
         return []
 
-    def ask(self, task: Task, inputs: Mapping[str, str]) -> dict[str, Reply]:
-        query = f"select input_key, {self._call(task)} {inputs_sql(task.id, list(inputs))}"
+    def ask(self, task: Task, batch: Batch) -> None:
+        """A lost connection takes the table of inputs with it, so that error is raised, and the run starts again."""
+        db, table = self._held[task.id]
+        keys = ", ".join(map(_constant, batch.inputs))
+        batch.replies |= dict.fromkeys(batch.inputs, UNDER_WAY)
         try:
-            with open_warehouse(self.project).read() as db:
-                replies = dict(db.rows(query))
-        except TransientError as error:
-            return dict.fromkeys(inputs, Reply(fault="busy", reason=str(error)))
+            results = dict(db.rows(f"select input_key, {self._call(task)} from {table} where input_key in ({keys})"))
         except WarehouseError as error:
             # A row's own fault gives NULL, so a statement that fails is never the rows' fault.
             cause = _BEFORE_ANY_CALL.search(error.detail)
             advice = _ACCESS if cause else f"If it ran out of time, lower `batch_size`. {_ACCESS}"
             what = f"Cortex cannot be used ({cause[0]})" if cause else "A statement of Cortex calls failed"
             reason = Message(f"{what}: {error} {advice}", f"{what}: {error.detail} {advice}")
-            return dict.fromkeys(inputs, Reply(fault="unusable", reason=reason, was_sent=not cause))
-        return {key: _reply(task, replies.get(key)) for key in inputs}
+            failure = Reply("", Usage() if cause else None, "unusable", reason, was_sent=not cause)
+            batch.replies |= dict.fromkeys(batch.inputs, failure)
+        else:
+            batch.replies |= {key: _reply(task, results.get(key)) for key in batch.inputs}
 
     def _call(self, task: Task) -> str:
+        """AI_COMPLETE takes one string, so the instruction stands before the input."""
+        if task.kind == "embed":
+            return f"to_json(cast(ai_embed({_constant(self.llm.model)}, input) as array))"
         if task.target:
             return f"ai_translate(input, {_constant(task.source or '')}, {_constant(task.target)})"
         instruction = f"{task.instruction}\n\n"
         arguments = {
             "model": _constant(self.llm.model),
             "prompt": f"{_constant(instruction)} || input" if task.instruction else "input",
-            "model_parameters": _constant({"temperature": 0, "max_tokens": task.max_tokens}),
-            **({"response_format": _constant({"type": "json", "schema": task.schema})} if task.choices else {}),
+            "model_parameters": _constant({"temperature": task.temperature or 0, "max_tokens": task.max_tokens}),
+            **({"response_format": _constant({"type": "json", "schema": task.schema})} if task.schema else {}),
             "show_details": "true",
         }
         return f"ai_complete({', '.join(f'{name} => {value}' for name, value in arguments.items())})"
@@ -97,18 +120,20 @@ def _constant(value: object) -> str:
 
 def _reply(task: Task, result: str | None) -> Reply:
     if result is None:
-        return Reply(fault="rejected", reason="Cortex gave NULL, as it does for a row that it cannot process")
-    if task.target:
-        return Reply(result)  # AI_TRANSLATE gives the text alone, and no count of tokens.
+        return Reply("", None, "rejected", "Cortex gave NULL, as it does for a row that it cannot process")
+    if task.kind in ("translate", "embed"):
+        return Reply(result, None)  # These two give no count of tokens.
     try:
         envelope = json.loads(result)
         envelope = json.loads(envelope) if isinstance(envelope, str) else envelope
-        usage = envelope.get("usage") or {}
+        counts = envelope.get("usage") or {}
+        usage = Usage(*(int(counts.get(f"{part}_tokens") or 0) for part in ("prompt", "completion", "total")))
         structured = envelope.get("structured_output")
         message = structured[0]["raw_message"] if structured else envelope["choices"][0]["messages"]
     except (ValueError, LookupError, TypeError, AttributeError):
-        return Reply(fault="rejected", reason="the reply of AI_COMPLETE has no answer where it is documented")
-    tokens = usage.get("total_tokens") or 0
-    if (usage.get("completion_tokens") or 0) >= task.max_tokens:
-        return Reply(tokens=tokens, fault="reply", reason=CUT_OFF)
-    return Reply(message if isinstance(message, str) else json.dumps(message) if message else "", tokens)
+        return Reply("", None, "rejected", "the reply of AI_COMPLETE has no answer where it is documented")
+    if usage.completion >= task.max_tokens:
+        return Reply("", usage, "reply", CUT_OFF)
+    return Reply(
+        message if isinstance(message, str) else json.dumps(message) if message else "", usage if counts else None
+    )

@@ -1,19 +1,18 @@
-"""Any server that speaks OpenAI's chat completions: Ollama, vLLM or a hosted one.
+"""Any server that speaks OpenAI's chat completions and embeddings: Ollama, vLLM or a hosted one.
 
 Some replies take a second call to judge. That call is made as the input's retry, so that the cap counts it.
 """
 
 import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import httpx
 
-from rowcall.config.enrich import LlmSettings
-from rowcall.enrich.providers.interface import TRIAL_INPUT, TRIAL_TOKENS, Provider, Reply
+from rowcall.config.llm import LlmSettings
+from rowcall.enrich.providers.interface import TRIAL_INPUT, TRIAL_TOKENS, Batch, Provider, Reply, Usage
 from rowcall.enrich.providers.openai_replies import (
     BAD_KEY,
     NO_ACCESS,
@@ -21,6 +20,7 @@ from rowcall.enrich.providers.openai_replies import (
     Completion,
     ServerError,
     read_completion,
+    read_embedding,
 )
 from rowcall.enrich.providers.truncation import ContextWindow, may_be_truncated
 from rowcall.enrich.task import Task
@@ -40,17 +40,18 @@ class OpenAIProvider(Provider):
         self.batch_size = 5 * llm.concurrency
         self.key = llm.api_key.get_secret_value() if llm.api_key else None
         self.server = f"The model server at {llm.base_url}"
+        base = (llm.base_url or "").rstrip("/")
+        self._urls = {path: httpx.URL(f"{base}/{path}") for path in ("models", "embeddings", "chat/completions")}
         self.unsupported: set[str] = set()
         """Options that were turned down, and are left out from then on."""
-        self._follow_ups: dict[tuple[Task, str], _FollowUp] = {}
+        self._follow_ups: dict[tuple[str, str], _FollowUp] = {}
         self._one_trial_at_a_time = threading.Lock()
         self._window = ContextWindow()
         self._accepted_calls = 0
 
-    def check(self) -> list[str]:
+    def check(self, tasks: list[Task]) -> list[str]:
         try:
-            with self._client() as client:
-                response = client.get("models", timeout=10)
+            response = self._client.get(self._urls["models"], timeout=10)
         except httpx.HTTPError:
             return [self._unreachable()]
         if response.status_code in (401, 402):  # A key may be allowed to complete, and not to list.
@@ -65,40 +66,53 @@ class OpenAIProvider(Provider):
             return []
         return [f"{self.server} has no model {self.llm.model}. Install it, or set `model` to one of {served[:10]}."]
 
-    def ask(self, task: Task, inputs: Mapping[str, str]) -> dict[str, Reply]:
-        halted = threading.Event()
+    def ask(self, task: Task, batch: Batch) -> None:
+        """Its threads are daemons, so that a run that is stopped need not wait for their calls."""
+        client, errors = self._client, []
 
         def reply(text: str) -> Reply:
-            if halted.is_set():
-                return Reply(fault="busy", reason=f"{self.server} stopped answering.", was_sent=False)
-            follow_up = self._follow_ups.pop((task, text), None)
-            found = follow_up(client) if follow_up else self._reply(client, task, text)
-            if found.fault == "unusable":
-                halted.set()
-            return found
+            follow_up = self._follow_ups.pop((task.id, text), None)
+            return follow_up(client) if follow_up else self._reply(client, task, text)
 
-        with self._client() as client, ThreadPoolExecutor(self.llm.concurrency) as pool:
-            return dict(zip(inputs, pool.map(reply, inputs.values()), strict=True))
+        def work() -> None:
+            try:
+                batch.work(reply)
+            except Exception as error:
+                errors.append(error)
 
+        workers = [threading.Thread(target=work, daemon=True) for _ in range(self.llm.concurrency)]
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
+        if errors:
+            raise errors[0]
+
+    def close(self) -> None:
+        if "_client" in vars(self):
+            self._client.close()
+
+    @cached_property
     def _client(self) -> httpx.Client:
         return httpx.Client(
-            base_url=self.llm.base_url or "",
             headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
             timeout=self.llm.timeout.total_seconds() if self.llm.timeout else None,
-            limits=httpx.Limits(max_connections=self.llm.concurrency),
+            limits=httpx.Limits(max_connections=self.llm.concurrency, max_keepalive_connections=self.llm.concurrency),
         )
 
     def _unreachable(self) -> str:
         return f"{self.server} cannot be reached. Start it, or check `base_url`."
 
     def _request(self, task: Task, text: str, without: frozenset[str] = frozenset()) -> dict[str, Any]:
+        if task.kind == "embed":
+            return {"model": self.llm.model, "input": text}
         left_out = self.unsupported | without
         system = [{"role": "system", "content": task.instruction}] if task.instruction else []
-        options: dict[str, Any] = {"temperature": 0, "max_tokens": task.max_tokens}
+        options: dict[str, Any] = {"temperature": task.temperature, "max_tokens": task.max_tokens}
         if "max_tokens" in left_out:
             options["max_completion_tokens"] = task.max_tokens
-        if task.choices:
-            schema = {"name": "choice", "strict": True, "schema": task.schema}
+        if task.schema:
+            schema = {"name": "answer", "strict": True, "schema": task.schema}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
         return {
             "model": self.llm.model,
@@ -110,18 +124,20 @@ class OpenAIProvider(Provider):
         self, client: httpx.Client, request: dict[str, Any], patience: int = 1
     ) -> Completion | ServerError | Reply:
         """Gives a Reply for a failure that cannot be a judgement on the request."""
-        timeout = client.timeout.read and client.timeout.read * patience
+        timeout, is_chat = client.timeout.read and client.timeout.read * patience, "messages" in request
         try:
-            response = client.post("chat/completions", json=request, timeout=timeout)
+            response = client.post(
+                self._urls["chat/completions" if is_chat else "embeddings"], json=request, timeout=timeout
+            )
         except (httpx.ConnectError, httpx.ConnectTimeout):
             return Reply(fault="busy", reason=self._unreachable(), was_sent=False)
         except httpx.TimeoutException:
-            return Reply(fault="transient", reason="no reply within the `timeout`")
+            return Reply("", None, "transient", "no reply within the `timeout`")
         except httpx.HTTPError as error:
-            return Reply(fault="transient", reason=f"the connection failed ({type(error).__name__})")
+            return Reply("", None, "transient", f"the connection failed ({type(error).__name__})")
         if response.is_success:
             self._accepted_calls += 1
-            return read_completion(response)
+            return read_completion(response) if is_chat else read_embedding(response)
         refusal = ServerError.of(response)
         if why := refusal.why_unusable:
             return Reply(fault="unusable", reason=f"{self.server} {why}.")
@@ -148,7 +164,7 @@ class OpenAIProvider(Provider):
             if result.reply.fault or not may_be_truncated(text, result.usage, is_ollama=result.is_ollama):
                 return result.reply
             judged = self._if_whole(task, text, result, self._window.fits(result.usage))
-            return replace(judged, tokens=result.usage.total)
+            return replace(judged, usage=result.usage)
         rejection = Reply(fault="rejected", reason=self._reason(result))
         if result.status == 403 and not result.blames_input:
             trial = partial(self._try_access, task=task, rejection=rejection, accepted_before=accepted_before)
@@ -162,7 +178,7 @@ class OpenAIProvider(Provider):
         return rejection
 
     def _later(self, task: Task, text: str, follow_up: _FollowUp, reason: str) -> Reply:
-        self._follow_ups[task, text] = follow_up
+        self._follow_ups[task.id, text] = follow_up
         return Reply(fault="transient", reason=reason, wait=0)
 
     def _try_access(self, client: httpx.Client, task: Task, rejection: Reply, accepted_before: int) -> Reply:
@@ -172,7 +188,7 @@ class OpenAIProvider(Provider):
                 return replace(rejection, was_sent=False)
             result = self._post(client, self._request(replace(task, max_tokens=TRIAL_TOKENS), TRIAL_INPUT))
         if isinstance(result, Completion):
-            return replace(rejection, tokens=result.usage.total)
+            return replace(rejection, usage=result.reply.usage)
         if isinstance(result, Reply):
             return result
         return Reply(fault="unusable", reason=f"{self.server} {NO_ACCESS}.") if result.status == 403 else rejection
@@ -194,8 +210,8 @@ class OpenAIProvider(Provider):
                 return result
             if isinstance(result, ServerError):
                 self._window.refuses = result.status in (400, 422)
-                fits, tokens = self._window.fits(answer.usage), 0
+                fits, usage = self._window.fits(answer.usage), Usage()
             else:
                 fits = self._window.learn(answer.usage, result.usage.prompt) if result.usage.prompt else None
-                tokens = result.usage.total
-        return replace(self._if_whole(task, text, answer, fits), tokens=tokens)
+                usage = result.usage
+        return replace(self._if_whole(task, text, answer, fits), usage=usage)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx
+import msgspec
 
-from rowcall.enrich.providers.interface import CUT_OFF, Reply
-from rowcall.enrich.providers.truncation import Usage
+from rowcall.enrich.providers.interface import CUT_OFF, Reply, Usage
 
 _FINISHED = {"stop", "stop_sequence", "eos", "eos_token", "unlock", "complete", "completed"}
 _UNFINISHED = {"length": CUT_OFF, "content_filter": "the server's content filter withheld the answer"}
@@ -16,7 +16,8 @@ BAD_KEY = "did not accept the key. Check `api_key`"
 NO_CREDIT = "asks for payment. Check the account's credit"
 NO_ACCESS = "denies access. Check `api_key` and `model`"
 _NO_MODEL = "does not know the model or the path. Check `model` and `base_url`"
-_BY_STATUS = {401: BAD_KEY, 402: NO_CREDIT, 404: _NO_MODEL, 405: "takes no completions there. Check `base_url`"}
+_NO_SUCH_CALL = "takes no such calls there. Check `base_url`, and that `model` can do the task"
+_BY_STATUS = {401: BAD_KEY, 402: NO_CREDIT, 404: _NO_MODEL, 405: _NO_SUCH_CALL, 501: _NO_SUCH_CALL}
 _BY_CODE = {
     "invalid_api_key": BAD_KEY,
     **dict.fromkeys(("insufficient_quota", "billing_hard_limit_reached", "billing_not_active"), NO_CREDIT),
@@ -43,21 +44,38 @@ class Completion:
 def read_completion(response: httpx.Response) -> Completion:
     try:
         document = response.json()
-        choice, counts = document["choices"][0], document.get("usage") or {}
+        choice, usage = document["choices"][0], _usage(document)
         text = _text(choice["message"].get("content") or "")
         text.encode()  # Half a surrogate pair could not be stored.
-        usage = Usage(*(int(counts.get(f"{part}_tokens") or 0) for part in ("prompt", "completion", "total")))
     except (ValueError, LookupError, TypeError, AttributeError):
-        return Completion(Reply(fault="rejected", reason="the server's reply is no chat completion"), Usage())
+        return Completion(Reply("", None, "rejected", "the server's reply is no chat completion"), Usage())
     is_ollama = document.get("system_fingerprint") == "fp_ollama"
     # Some servers never give a reason. Ollama gives none only when it broke off.
     ending = str(choice.get("finish_reason") or ("none" if is_ollama else "stop")).lower()
     if choice.get("error") or document.get("error"):
         ending = "error"
     if ending in _FINISHED:
-        return Completion(Reply(text, usage.total), usage, is_ollama)
+        return Completion(Reply(text, _known(usage)), usage, is_ollama)
     reason = _UNFINISHED.get(ending, f"the model did not finish its answer (finish reason: {ending[:40]!a})")
-    return Completion(Reply(tokens=usage.total, fault="reply", reason=reason), usage, is_ollama)
+    return Completion(Reply("", _known(usage), "reply", reason), usage, is_ollama)
+
+
+def read_embedding(response: httpx.Response) -> Completion:
+    try:
+        document = response.json()
+        vector, usage = msgspec.json.encode(document["data"][0]["embedding"]).decode(), _usage(document)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return Completion(Reply("", None, "rejected", "the server's reply is no embedding"), Usage())
+    return Completion(Reply(vector, _known(usage)), Usage())
+
+
+def _usage(document: Any) -> Usage:
+    counts = document.get("usage") or {}
+    return Usage(*(max(int(counts.get(f"{part}_tokens") or 0), 0) for part in ("prompt", "completion", "total")))
+
+
+def _known(usage: Usage) -> Usage | None:
+    return None if usage == Usage() else usage
 
 
 def _text(content: Any) -> str:
@@ -100,7 +118,7 @@ class ServerError:
         """The option of the request that it turns down, and whether that is certain: it may only quote the input."""
         if self.blames_input:
             return None
-        body, input = self.body.lower(), str(request["messages"]).lower()
+        body, input = self.body.lower(), str(request.get("messages")).lower()
         for option, words in _OPTIONS.items():
             found = [word for word in words if word in body]
             if option not in request:

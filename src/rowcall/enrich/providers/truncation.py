@@ -6,17 +6,10 @@ Such a server cuts every long input to one length, the window or about half of i
 
 from dataclasses import dataclass
 
+from rowcall.enrich.providers.interface import Usage
+
 _SHORTEST_CUT = 250
 _MOST_CHARACTERS_A_TOKEN = 6
-
-
-@dataclass(frozen=True)
-class Usage:
-    """The tokens of one call."""
-
-    prompt: int = 0
-    completion: int = 0
-    total: int = 0
 
 
 def may_be_truncated(text: str, usage: Usage, *, is_ollama: bool) -> bool:

@@ -12,3 +12,9 @@ def add_columns(db: Session, table: str, **columns: ColumnType) -> None:
     for name, kind in columns.items():
         if name not in stored:
             db.ddl(f"alter table {db.name(relation)} add column {db.quote(name)} {db.type_sql(kind)}")
+
+
+def drop_columns(db: Session, table: str, *names: str) -> None:
+    relation = Relation(LEDGER, table)
+    for name in db.columns(relation).keys() & names:
+        db.ddl(f"alter table {db.name(relation)} drop column {db.quote(name)}")

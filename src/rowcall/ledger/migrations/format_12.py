@@ -6,7 +6,7 @@ from dataclasses import replace
 from rowcall.core.relation import Relation
 from rowcall.ledger.code import BuiltCode, write_built_code
 from rowcall.ledger.erasures import Unfinished, set_unfinished
-from rowcall.ledger.migrations.columns import add_columns
+from rowcall.ledger.migrations.columns import add_columns, drop_columns
 from rowcall.ledger.migrations.format_12_rows import check_by_value
 from rowcall.ledger.publications import LAST_NUMBER, PublicationLedger
 from rowcall.ledger.state import delete_state, get_state, set_state, states_with_prefix
@@ -18,6 +18,13 @@ def migrate(db: Session) -> None:
     add_columns(db, "erasures", rule="text", newest_file="timestamp")
     add_columns(db, "nodes", seconds="float")
     add_columns(db, "loads", rows_like_erased="integer")
+    add_columns(db, "answers", version="text", model="text")
+    add_columns(db, "calls", input_tokens="integer", output_tokens="integer", cost_millionths="integer")
+    add_columns(db, "calls", task="text", asked_by="text", input_keys="text")
+    add_columns(db, "enrichments", assessment="text", version="text", provider="text", model="text", shape="text")
+    add_columns(db, "enrichments", waiting_since="timestamp", runs_since="integer")
+    drop_columns(db, "answers", "asked_by")
+    drop_columns(db, "enrichments", "answered", "given_up")
     if get_state(db, "format") == "12":
         return
     with db.transaction():

@@ -1,4 +1,4 @@
--- The model cache: one row for each input that was asked, or is being asked.
+-- The model cache: one row for each input that was asked.
 create table if not exists rowcall.answers (
     task varchar,           -- a hash of the provider, the model and the task
     input_key varchar,      -- a hash of the input
@@ -7,6 +7,7 @@ create table if not exists rowcall.answers (
     answer varchar,
     reason varchar,         -- why the last try gave no answer
     failures bigint,        -- the runs in which it failed
-    asked_by varchar,       -- the machine that is asking now
-    asked_at timestamp
+    asked_at timestamp,
+    version varchar,        -- of the enrichment that asked
+    model varchar
 )

@@ -6,11 +6,13 @@ from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
-from rowcall.enrich.inputs import input_in
-from rowcall.enrich.task import input_columns
+from rowcall.enrich.input_rows import InputRows, Source
+from rowcall.enrich.inputs import InputTable
+from rowcall.enrich.table import stored_shape
+from rowcall.enrich.version import Version
 from rowcall.ledger.builds import read_nodes
+from rowcall.ledger.enrichments import EnrichmentState, Shape
 from rowcall.ledger.erasures import forget_answers
-from rowcall.ledger.inputs import Input
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.operations.erase.copies import Copies
@@ -27,30 +29,42 @@ def prune_answers(db: Session, project: Project, copies: Copies) -> int:
     if not reached:
         return 0
     unsound = {node.relation for node in read_nodes(db).values() if not node.is_sound}
-    needed: list[Input] = []
+    needed: list[str] = []
     for name in project.enrichments:
-        table = Relation(ENRICHED, name)
+        table, stored = Relation(ENRICHED, name), stored_shape(db, project, name)
+        shapes = {stored, Version.of(project, EnrichmentState(name)).shape}
         for relation in copies.lineage.models.inputs(table):
-            if input := _readable(db, project, name, relation):
-                needed.append(input)
-                if table in reached and str(relation) not in unsound and db.columns(table):
-                    _keep_only(db, table, input_columns(project.enrichments[name]), input)
-        needed += filter(None, [_readable(db, project, name, table)])
-    return sum(forget_answers(db, table.name, [(each.query, each.parameters) for each in needed]) for table in reached)
+            needed += [rows.sql for shape in shapes if (rows := _readable(db, shape, relation))]
+            is_cleared = table in reached and str(relation) not in unsound and db.columns(table)
+            if is_cleared and (rows := _readable(db, stored, relation)):
+                _keep_only(db, table, rows)
+        if "_input_key" in db.columns(table):
+            needed.append(f"select {db.quote('_input_key')} as input_key from {db.name(table)}")
+        elif rows := _readable(db, stored, table):
+            needed.append(rows.sql)
+    return sum(forget_answers(db, table.name, needed) for table in reached)
 
 
-def _readable(db: Session, project: Project, name: str, relation: Relation) -> Input | None:
+def _readable(db: Session, shape: Shape, relation: Relation) -> InputRows | None:
     with suppress(RowcallError):
-        input = input_in(db, project.enrichments[name], relation, None)
-        db.rows(f"{input.query} limit 0", input.parameters)
-        return input
+        rows = InputRows(Source(db, InputTable(str(relation), relation, None)), shape)
+        db.rows(f"{rows.sql} limit 0")
+        return rows
     return None
 
 
-def _keep_only(db: Session, table: Relation, columns: list[str], input: Input) -> None:
+def _keep_only(db: Session, table: Relation, rows: InputRows) -> None:
     """Its other rows are of values that the input once had, and those may have been the erased rows'."""
-    asked = f"select {fingerprint([f'value_{at}' for at in range(len(columns))])} from ({input.query}) as asked"
-    own = fingerprint(list(map(db.quote, columns)))
+    stored, shape = Source(db, InputTable(str(table), table, None)), rows.shape
+    if not stored.columns.keys() >= set(shape.identity):  # Nothing tells whose rows these are.
+        is_gone = "true"
+    else:
+        types, own = rows.source.columns, [stored.text(column) for column in shape.identity]
+        asked = [db.as_text(id, types[c]) if shape.key else id for c, id in zip(shape.identity, rows.ids, strict=True)]
+        if "_input_key" in stored.columns:
+            own, asked = [*own, stored.value("_input_key")], [*asked, "input_key"]
+        wanted = f"select {fingerprint(asked)} as wanted from ({rows.sql}) as asked"
+        is_gone = f"{fingerprint(own)} not in (select wanted from ({wanted}) as wanted_rows where wanted is not null)"
     with db.transaction():
-        if db.execute(f"delete from {db.name(table)} where {own} not in ({asked})", input.parameters):
+        if db.execute(f"delete from {db.name(table)} where {is_gone}"):
             mark_changed(db, table, tick(db))

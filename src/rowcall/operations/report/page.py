@@ -121,7 +121,7 @@ def _sections(flow: Flow, status: Status, accounts: list[Account]) -> list[Secti
         excerpt = _draw(flow, trouble) if trouble else None
         sections.append(Section(name, states.get(name), models, _draw(flow, ids), excerpt, own))
     # What needs attention comes first, and then what is quickest to read.
-    ranks = {"held back": 0, "paused": 0, "published": 1, "skipped": 3}
+    ranks = {"held back": 0, "paused": 0, "waiting": 0, "published": 1, "skipped": 3}
     return sorted(sections, key=lambda s: (ranks[s.state.status] if s.state else 2, len(s.whole.boxes)))
 
 

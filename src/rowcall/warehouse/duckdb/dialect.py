@@ -17,6 +17,9 @@ class DuckDBDialect(Dialect):
     def quote(self, name: str) -> str:
         return quoted(name)
 
+    def literal(self, text: str) -> str:
+        return literal(text)
+
     def type_sql(self, column_type: ColumnType) -> str:
         return _SQL_TYPES.get(column_type, column_type.upper())
 
@@ -37,6 +40,15 @@ class DuckDBDialect(Dialect):
 
     def length(self, value: str, *, is_binary: bool) -> str:
         return f"{'octet_length' if is_binary else 'strlen'}({value})"
+
+    def byte_length(self, text: str) -> str:
+        return f"strlen({text})"
+
+    def json_text(self, document: str, name: str) -> str:
+        return f"json_extract_string({document}, '$.{name}')"
+
+    def vector(self, numbers: str, dimensions: int) -> str:
+        return f"cast({numbers} as float[{dimensions}])"
 
     def sha256(self, text: str) -> str:
         return f"sha256({text})"

@@ -39,6 +39,9 @@ _EXPORTED_AS_THEY_ARE = ("text", "integer", "float", "boolean", "date", "timesta
 class SnowflakeDialect(Dialect):
     dialect = "snowflake"
 
+    def literal(self, text: str) -> str:
+        return literal(text)
+
     def type_sql(self, column_type: ColumnType) -> str:
         return _SQL_TYPES.get(column_type, column_type.upper())
 
@@ -71,6 +74,15 @@ class SnowflakeDialect(Dialect):
 
     def length(self, value: str, *, is_binary: bool) -> str:
         return f"length({value})"
+
+    def byte_length(self, text: str) -> str:
+        return f"octet_length({text})"
+
+    def json_text(self, document: str, name: str) -> str:
+        return f"cast(get_path(parse_json({document}), '{name}') as varchar)"
+
+    def vector(self, numbers: str, dimensions: int) -> str:
+        return f"cast(cast(parse_json({numbers}) as array) as vector(float, {dimensions}))"
 
     def sha256(self, text: str) -> str:
         return f"sha2({text}, 256)"

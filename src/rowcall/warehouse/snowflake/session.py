@@ -26,6 +26,7 @@ from rowcall.warehouse.spool import Spool
 
 _FILE_BYTES = 32 << 20  # Snowflake loads files side by side, so several of this size beat one large one.
 _PARAMETERS_AT_ONCE = 10_000  # Well inside the limits on a VALUES list and on a statement's length.
+_CHARACTERS_AT_ONCE = 1 << 20
 _SHORTEST_DEFAULT = 8 << 20  # The length of a BINARY that was given none.
 # Left alone, Snowflake would read the text \N as NULL, bytes as text and times as numbers.
 _PARQUET = "type = parquet use_logical_type = true binary_as_text = false null_if = ()"
@@ -42,7 +43,8 @@ class SnowflakeSession(SnowflakeSql, Session):
         """Not `executemany`, which creates a stage for a large batch: that is DDL."""
         names = list(rows[0]) if rows else []
         into = f"insert into {self.name(table)} ({', '.join(map(self.quote, names))}) values "
-        step = _PARAMETERS_AT_ONCE // max(len(names), 1)
+        size = sum(len(value) for row in rows for value in row.values() if isinstance(value, str))
+        step = max(min(_PARAMETERS_AT_ONCE // max(len(names), 1), len(rows) * _CHARACTERS_AT_ONCE // max(size, 1)), 1)
         for start in range(0, len(rows), step):
             some = rows[start : start + step]
             places = ", ".join([f"({', '.join('?' * len(names))})"] * len(some))

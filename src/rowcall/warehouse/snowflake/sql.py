@@ -47,7 +47,7 @@ class _Column:
 
 
 class SnowflakeSql(SnowflakeDialect, Sql):
-    capabilities = Capabilities(external_stages=True, cortex=True)
+    capabilities = Capabilities(external_stages=True, cortex=True, is_remote=True)
 
     def __init__(self, connection: Connection, ledger: LedgerHooks, lease: Lease | None = None) -> None:
         self.connection, self.lease = connection, lease
