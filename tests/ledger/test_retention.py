@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from rowcall.core.relation import Relation
-from rowcall.ledger.answers import total_spent
+from rowcall.ledger.calls import total_spent
 from rowcall.ledger.builds import last_build
 from rowcall.ledger.loads import TableLoad, record_loads, total_loads
 from rowcall.ledger.retention import has_old_entries, sum_up_old_entries

@@ -6,7 +6,7 @@ The hashes are those of the release that added each. A failure here calls for a 
 import pyarrow as pa
 import pytest
 
-from rowcall.config.enrich import Enrichment, LlmSettings
+from rowcall.config.enrich import Enrichment
 from rowcall.config.files import FileTable
 from rowcall.core.relation import Relation
 from rowcall.enrich.task import tasks_of
@@ -74,8 +74,7 @@ def test_every_setting_of_a_table_is_pinned():
 
 @pytest.mark.parametrize(("provider", "enrichment", "id"), TASKS)
 def test_the_key_of_a_tasks_answers(provider, enrichment, id):
-    llm = LlmSettings(provider=provider, model="m", base_url="http://localhost/v1")
-    assert [task.id for task in tasks_of(Enrichment.model_validate({"input": "x"} | enrichment), llm)] == [id]
+    assert [task.id for task in tasks_of(Enrichment.model_validate({"input": "x"} | enrichment), provider, "m")] == [id]
 
 
 def test_the_id_of_a_row_without_a_key():
