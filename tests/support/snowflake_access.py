@@ -25,9 +25,7 @@ from tests.support.snowflake_account import (
 )
 from tests.support.snowflake_gaps import DONE, rule, values
 
-_KINDS = "|".join(
-    ("account", "warehouse", "database", "schema", "table", "view", "stage", "integration", "tag", *POLICIES)
-)
+_KINDS = "account|warehouse|database|schema|table|view|stage|stream|integration|tag|" + "|".join(POLICIES)
 _WITHOUT_A_DATABASE = (
     r"(use role|grant|revoke|alter (user|session)|describe integration|select current_(role|database))\b"
 )

@@ -14,7 +14,7 @@ SIGNED_IN_TO = ContextVar("database", default="")
 """The database of the session that sent the statement."""
 ACCOUNT, ADMIN = ("ACCOUNT",), "ADMIN"
 POLICIES = ("MASKING POLICY", "ROW ACCESS POLICY", "PROJECTION POLICY", "AGGREGATION POLICY", "JOIN POLICY")
-_IN_A_SCHEMA = ("TABLE", "STAGE", "TAG", *POLICIES)
+_IN_A_SCHEMA = ("TABLE", "STAGE", "STREAM", "TAG", *POLICIES)
 _ON_THE_ACCOUNT = {
     "SYSADMIN": ["CREATE WAREHOUSE", "CREATE DATABASE"],
     "SECURITYADMIN": ["MANAGE GRANTS", "CREATE ROLE", "CREATE USER"],
@@ -45,6 +45,10 @@ class Securable:
     keys: list = field(default_factory=list)
     foreign_keys: dict = field(default_factory=dict)
     """Each name gives the columns, the `identity` of the table that it points at, and that table's columns."""
+    source: tuple = ()
+    """A stream's table, as its key and its `identity`."""
+    offset: object = None
+    """The rows that this table had when the stream was last consumed."""
     identity: int = field(default_factory=lambda: next(CLOCK))
     altered: int = field(default_factory=lambda: next(CLOCK))
 

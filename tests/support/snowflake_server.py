@@ -28,11 +28,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from tests.support import snowflake_access, snowflake_caches, snowflake_declared, snowflake_limits  # noqa: F401
+from tests.support import snowflake_access, snowflake_caches, snowflake_declared, snowflake_limits, snowflake_streams  # noqa: F401
 from tests.support.snowflake_account import SIGNED_IN_TO, home_of
 from tests.support.snowflake_gaps import DONE, Changed, Database, Visit, bridged
 
-# Importing snowflake_declared and snowflake_limits adds their rules.
+# Importing a module adds its rules.
 server = import_module("fakesnow.server")  # The package has a function of the same name.
 _UPDATE = 0x3200
 databases = defaultdict(Database)
