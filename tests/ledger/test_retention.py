@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from rowcall.core.relation import Relation
-from rowcall.ledger.calls import total_spent
 from rowcall.ledger.builds import last_build
+from rowcall.ledger.calls import total_spent
 from rowcall.ledger.loads import TableLoad, record_loads, total_loads
 from rowcall.ledger.retention import has_old_entries, sum_up_old_entries
 from rowcall.ledger.state import utc_now

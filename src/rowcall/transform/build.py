@@ -25,6 +25,7 @@ from rowcall.transform.older_code import Code
 from rowcall.transform.override import standing_failures
 from rowcall.transform.report import BuildReport, PipelineResult, accept_losses, standing_notes
 from rowcall.transform.request import BuildRequest
+from rowcall.transform.step import StepRunner, run_step
 from rowcall.transform.takeover import is_taken_over, require_own_ledger, take_over_again
 from rowcall.transform.up_to_date import is_up_to_date, mark_out_of_date, mark_up_to_date
 from rowcall.warehouse.interface import Session
@@ -44,8 +45,9 @@ def build(
     take_over: bool = False,
     writes_readers_file: bool = True,
     runner: LayerRunner = run_layer,
+    step: StepRunner = run_step,
 ) -> BuildReport:
-    """Builds and tests what is due, and publishes what passes. `runner` runs dbt for one layer.
+    """Builds and tests what is due, and publishes what passes. `runner` runs dbt for one layer, `step` the rest.
 
     `take_over` goes on from tables as they stand. A caller that is about to write the readers' file anew spares it
     that with `writes_readers_file`.
@@ -64,7 +66,7 @@ def build(
         with as_one_run():
             session = replace(DbtSession.open(project, dbt, warehouse, db), event_times=request.event_times)
             own_code.record()
-            first = replace(_build_of(session, request, runner), writes_readers_file=writes_readers_file)
+            first = replace(_build_of(session, request, runner), writes_readers_file=writes_readers_file, step=step)
             report, schedule, leaves_work = _run_passes(first, code := dbt.digest())
         if not (report.failures or report.passed_over or leaves_work or request.is_one_off):
             mark_up_to_date(db, project, code, dbt.variables_read, schedule.expires_at)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 from rowcall.audit.run import Audit
 from rowcall.core.attention import Attention
@@ -16,6 +17,7 @@ from rowcall.ledger.state import tick
 from rowcall.transform.dbt_session import DbtSession
 from rowcall.transform.failing_rows import keep_failing_rows
 from rowcall.transform.holds import blocked_nodes
+from rowcall.transform.step import StepRunner, run_step
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Execution:
     new_findings: list[Finding]
 
 
-def execute(session: DbtSession, work: Work, runner: LayerRunner) -> Execution:
+def execute(session: DbtSession, work: Work, runner: LayerRunner, step: StepRunner = run_step) -> Execution:
     db, graph, last = session.db, session.graph, work.due.intersection(work.last)
     session.observer.existing = work.existing
     with with_batches(work.late_batches):
@@ -66,7 +68,7 @@ def execute(session: DbtSession, work: Work, runner: LayerRunner) -> Execution:
     ran = {id: sql for result in results.values() for id, sql in result.sql.items()}
     whole = {id: sql for id, sql in ran.items() if work.is_built_whole(graph.nodes[id])}
     audit = Audit.of(db, graph, session.declared, states, session.compile)
-    findings = audit.run(session.project, whole, adopted=work.adopted, only=work.audited)
+    findings = step("audit", partial(audit.run, session.project, whole, adopted=work.adopted, only=work.audited))
     return Execution(results, states, findings, [finding for finding in findings if finding not in audit.known])
 
 

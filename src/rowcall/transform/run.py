@@ -46,6 +46,7 @@ from rowcall.transform.restore import plan_preparation, plan_republishing, plan_
 from rowcall.transform.row_wise import note_code
 from rowcall.transform.schedule import Schedule, find_due
 from rowcall.transform.snapshots import make_snapshots_permanent
+from rowcall.transform.step import StepRunner, run_step
 from rowcall.transform.takeover import take_over
 from rowcall.transform.undeclared import start_hooks_load_sources, summarise
 
@@ -70,6 +71,7 @@ class Build:
     """In a later pass, the nodes that the last one has left waiting for answers."""
     override: Override | None = None
     writes_readers_file: bool = True
+    step: StepRunner = run_step
     errors: list[Attention] = field(default_factory=list)
     warnings: list[Attention] = field(default_factory=list)
     leaves_work: bool = False
@@ -100,13 +102,13 @@ class Build:
                 schedule, work = self._prepare(before)
         try:
             self._apply(Plan(hand_to_dbt=[node.relation for node in self._nodes(work.due) if node.relation]))
-            done = execute(session, work, self.runner)
+            done = execute(session, work, self.runner, self.step)
             set_state(db, AUDITED_CODE, code)
             self.warnings += make_snapshots_permanent(db, graph)
             undeclared = self._record_observations(session.undeclared, done.results)
             state.checksums.refresh(db)
             verdict = decide(graph, state, self._built(work, done, schedule, claims, before))
-            outcome = self._apply(verdict.plan, partial(write_nodes, db, verdict.states))
+            outcome = self.step("publish", partial(self._apply, verdict.plan, partial(write_nodes, db, verdict.states)))
         except RowcallError:
             with suppress(RowcallError):  # Then the next build does it.
                 apply(db, stored := State.of(db, graph.databases), plan_restoring(self._nodes(work.due), stored))
