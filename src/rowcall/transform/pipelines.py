@@ -117,7 +117,8 @@ def record_pipelines(
         alone = tuple(node.name for node in held if node.is_published_alone)
         dropped = tuple(str(address) for address in gone if address.schema == name)
         waiting = tuple(node.name for node, hold in holds.items() if hold.lacks_answers)
-        results.append(PipelineResult(name, status, reason, tuple(copied), is_news, alone, dropped, waiting))
+        lineage = tuple((str(a), tuple(graph.source_tables(n.id))) for n in nodes for a in n.addresses if a in written)
+        results.append(PipelineResult(name, status, reason, tuple(copied), is_news, alone, dropped, waiting, lineage))
         published_at = publication.published_at if publication else last.published_at if last else None
         ancestry = (graph.nodes[id] for id in graph.upstream(node.id for node in nodes))
         tables = ",".join(sorted(str(node.home) for node in ancestry if node.kind == "source"))

@@ -30,6 +30,8 @@ class PipelineResult:
     """The marts that this build dropped, since they have left the pipeline's folder."""
     waiting: tuple[str, ...] = ()
     """The models that are published once an enrichment has answered."""
+    lineage: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """The address of each of `copied`, with the source tables that it rests on."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class BuildReport:
             replace(
                 now,
                 copied=then.copied + now.copied,
+                lineage=then.lineage + now.lineage,
                 dropped=then.dropped + now.dropped,
                 is_news=then.is_news or now.is_news,
             )
