@@ -1,12 +1,17 @@
 """Saves credentials from this shell's environment as Prefect blocks. Safe to run again.
 
-Name a block in rowcall.yml (`credentials: rowcall-aws`), and the workers need no such variables themselves.
+Name a block in rowcall.yml (`credentials: rowcall-aws`), and the workers need no such variables themselves. Each
+variable of the target's `secrets` is saved as the Secret block that is named there.
 """
 
 import os
+import sys
 from pathlib import Path
 
+import yaml
 from prefect.blocks.core import Block
+from prefect.blocks.system import Secret
+from pydantic import SecretStr
 
 
 def aws() -> Block:
@@ -37,7 +42,22 @@ def snowflake() -> Block:
     )
 
 
+def save_secrets() -> None:
+    """Reads rowcall.yml as plain YAML, since Rowcall would ask for the blocks that are not there yet."""
+    targets = yaml.safe_load((Path(__file__).parents[1] / "rowcall.yml").read_bytes())["targets"]
+    target = os.environ.get("ROWCALL_TARGET") or next(iter(targets))
+    if target not in targets:
+        sys.exit(f"rowcall.yml has no target {target!r}.")
+    for variable, name in (targets[target].get("secrets") or {}).items():
+        if value := os.environ.get(variable):
+            Secret(value=SecretStr(value)).save(name, overwrite=True)
+            print(f"Saved {name}.")
+        else:
+            print(f"Left out {name}: {variable} is not set.")
+
+
 def main() -> None:
+    save_secrets()
     for make in (aws, azure, snowflake):
         name = f"rowcall-{make.__name__}"
         try:

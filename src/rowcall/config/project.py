@@ -56,6 +56,8 @@ class Target(Settings):
     """Where Delta tables of the raw, history, snapshot and published layers are kept."""
     llm: LlmSettings | None = None
     """The language model that answers enrichments."""
+    secrets: Annotated[dict[str, str], _EmptyIfNone] = {}
+    """Environment variables that come from Prefect, each with the name of its Secret block."""
     sources: Annotated[dict[Name, dict[str, Any]], _EmptyIfNone] = {}
     """Settings that take the place of a source's own, on this target."""
 

@@ -14,6 +14,7 @@ from ruamel.yaml.error import YAMLError
 
 from rowcall.config.dbt import DbtSettings
 from rowcall.config.project import Project, ProjectFile
+from rowcall.config.secret_blocks import export_secrets
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import LAYERS
 
@@ -35,7 +36,7 @@ def find_root(start: Path | None = None) -> Path:
 
 
 def read_project(target: str | None = None, start: Path | None = None, *, needs_sources: bool = True) -> Project:
-    """Also puts the project's `.env` into the environment, where the SDKs and dbt look.
+    """Also puts the project's `.env` and the target's `secrets` into the environment, where the SDKs and dbt look.
 
     Without `needs_sources`, an unset variable of a source, a language model or a lakehouse counts as empty.
     """
@@ -45,6 +46,8 @@ def read_project(target: str | None = None, start: Path | None = None, *, needs_
     document = _parse(root / FILE_NAME)
     name = _target_name(document, target or os.environ.get("ROWCALL_TARGET"))
     first = _target_name(document, None)
+    blocks = own.get("secrets") if isinstance(own := document["targets"][name], dict) else None
+    export_secrets(name, blocks, needs_server=needs_sources)
     _override_sources(document, name)
     unset: dict[_Place, str] = {}
     document = _substitute(document, (), unset)
