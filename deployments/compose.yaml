@@ -1,10 +1,13 @@
 # A self-hosted Prefect server, a worker and the listener. From the project's folder:
-#   docker compose --file deployments/compose.yaml up --build --detach
-# .env, if there is one, gives ROWCALL_TARGET and the credentials. This file needs Compose 2.24 or later.
+#   docker compose --env-file .env --file deployments/compose.yaml up --build --detach
+# .env gives ROWCALL_TARGET and the credentials; without one, leave `--env-file` out. It needs Compose 2.24 or later.
 name: rowcall
 
 x-image: &image
-  build: {context: .., dockerfile: deployments/Dockerfile}
+  build:
+    context: ..
+    dockerfile: deployments/Dockerfile
+    args: {USER_ID: "${ROWCALL_USER_ID:-1000}"}     # `id -u`, so that the key below can be read.
   init: true
   logging: {driver: local}              # Which rotates its files.
 
@@ -13,9 +16,15 @@ x-client: &client
   env_file: [{path: ../.rowcall/secrets.env, required: false}, {path: ../.env, required: false}]
   environment:
     PREFECT_API_URL: http://server:4200/api
+    SNOWFLAKE_PRIVATE_KEY_PATH: ${SNOWFLAKE_PRIVATE_KEY_PATH:+/run/snowflake.p8}
   volumes:
     - state:/project/.rowcall           # The warehouse, on a DuckDB target.
     - ../landing:/project/landing:ro
+    - type: bind
+      source: ${SNOWFLAKE_PRIVATE_KEY_PATH:-/dev/null}      # An absolute path, or one that starts with ~.
+      target: /run/snowflake.p8
+      read_only: true
+      bind: {create_host_path: false}
 
 services:
   server:
@@ -39,7 +48,7 @@ services:
 
   deploy:
     <<: *client
-    command: sh -c "python deployments/work_pool.py && prefect --no-prompt deploy --all"
+    command: sh -c "python deployments/work_pool.py && rowcall deploy"
     depends_on:
       server: {condition: service_healthy}
 

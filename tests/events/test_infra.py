@@ -50,3 +50,11 @@ def test_compose_publishes_its_ports_on_loopback_only():
     services = yaml.safe_load((template_root() / "deployments" / "compose.yaml").read_text())["services"]
     assert services.keys() >= {"server", "worker", "listener"}
     assert {port.split(":")[0] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
+
+
+def test_compose_mounts_the_key_where_its_containers_look_for_it():
+    services = yaml.safe_load((template_root() / "deployments" / "compose.yaml").read_text())["services"]
+    for service in (services["deploy"], services["worker"], services["listener"]):
+        [key] = [volume for volume in service["volumes"] if "SNOWFLAKE_PRIVATE_KEY_PATH" in str(volume)]
+        assert key["source"].startswith("${SNOWFLAKE_PRIVATE_KEY_PATH:-") and key["read_only"]
+        assert service["environment"]["SNOWFLAKE_PRIVATE_KEY_PATH"].endswith(f":+{key['target']}}}")
