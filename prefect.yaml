@@ -1,5 +1,5 @@
 # The deployments, their triggers and their schedules. `rowcall serve` runs them on one machine, and
-# `prefect deploy --all` hands them to a work pool.
+# `rowcall deploy` hands them to a work pool. Both leave out those that the project does not use.
 #
 #   something arrived -> load -> tables changed -> transform -> models built -> enrich -> enriched -> transform
 #
@@ -11,6 +11,13 @@ name: rowcall
 build:
   - rowcall.api.choose_target:    # ROWCALL_TARGET, or else the first in rowcall.yml
       id: project
+
+# For workers that do not have the project's folder. The target's warehouse must lie outside of it.
+# pull:
+#   - prefect.deployments.steps.git_clone:
+#       repository: https://git.example.com/data/pipelines.git
+#       branch: main
+#       access_token: "{{ prefect.blocks.secret.git-token }}"
 
 definitions:
   shared: &shared
@@ -66,7 +73,7 @@ deployments:
     triggers:
       - name: tables-changed
         type: event
-        expect: [rowcall.tables.changed, rowcall.enriched]
+        expect: [rowcall.tables.changed, rowcall.enriched, rowcall.source.synced]
         match: {rowcall.target: "{{ project.target }}"}
 
   - <<: *shared

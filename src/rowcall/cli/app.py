@@ -58,7 +58,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         drop.drop,
         repair.repair,
     ],
-    "Stay up": [run.serve, run.listen],
+    "Stay up": [run.serve, run.deploy, run.listen],
     "Look": [status.status, query.query, quarantine.quarantine, audit.audit, audit.lineage, audit.report],
 }
 for _panel, _commands in _PANELS.items():

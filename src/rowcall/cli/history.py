@@ -1,6 +1,5 @@
 """`rowcall history` and `rowcall diff`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from rowcall.cli.console import say, show_json, show_table
 from rowcall.cli.options import Json, Target, project_for, reading
 from rowcall.core.wording import listed
+from rowcall.operations.documents import diff_document
 
 
 def history(
@@ -49,8 +49,7 @@ def diff(
         found = diff_model(db, model, before, after)
     counts = found.diff
     if as_json:
-        causes = [{"id": publication.id, **publication.cause} for publication in found.publications]
-        show_json({"table": found.address, "from": found.before, "to": found.after, **asdict(counts), "causes": causes})
+        show_json(diff_document(found))
         return
     span = f"from publication {found.before} to {found.after}" if found.before else f"in publication {found.after}"
     say(

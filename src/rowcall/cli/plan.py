@@ -8,6 +8,7 @@ from rowcall.cli.console import complain, say, show_json, show_table, showing_pr
 from rowcall.cli.options import Json, Target, project_for
 from rowcall.core.errors import unredacted
 from rowcall.core.wording import counted, listed
+from rowcall.operations.documents import plan_document
 
 
 def plan(as_json: Json = False, target: Target = None) -> None:
@@ -17,13 +18,12 @@ def plan(as_json: Json = False, target: Target = None) -> None:
     project = project_for(target)
     with nullcontext() if as_json else showing_progress():
         found = plan_run(project)
-    loads = [{"table": str(load.table), "reason": load.reason} for load in found.load]
     if as_json:
-        show_json({"load": loads, "build": found.build, "tests": found.tests, "put_back": found.put_back})
+        show_json(plan_document(found))
     else:
-        say(f"Would load {counted(len(loads), 'table')}" if loads else "Nothing to load.", "bold")
-        if loads:
-            show_table(["table", "why"], [list(load.values()) for load in loads])
+        say(f"Would load {counted(len(found.load), 'table')}" if found.load else "Nothing to load.", "bold")
+        if found.load:
+            show_table(["table", "why"], [[str(load.table), load.reason] for load in found.load])
         models = sum(node.kind not in ("test", "unit_test") for node in found.build)
         work = f"Would build {counted(models, 'model')} and run {counted(found.tests, 'test')}"
         say(f"\n{work}" if found.build else "Nothing to build.", "bold")

@@ -113,6 +113,13 @@ def serve(port: Port = None, target: Target = None) -> None:
     serve_project(project_for(target), port)
 
 
+def deploy(target: Target = None) -> None:
+    """Hand the deployments of prefect.yaml that the project uses to their work pool."""
+    from rowcall.cli.serve import deploy_project
+
+    deploy_project(project_for(target))
+
+
 def listen(target: Target = None) -> None:
     """Only turn arrivals into Prefect events, for deployments that a work pool runs."""
     from rowcall.cli.serve import listen_to_project

@@ -1,4 +1,4 @@
-"""What `serve` and `listen` print while they are up, and how they stop."""
+"""What `serve`, `deploy` and `listen` print, and how those that stay up stop."""
 
 import itertools
 import logging
@@ -23,6 +23,7 @@ from rowcall.core.errors import SettingsError
 from rowcall.core.garbage_collection import collect_regularly
 from rowcall.events.listener import describe, listening
 from rowcall.ledger.connect import open_warehouse
+from rowcall.orchestration.deployments import deploy
 from rowcall.scaffold.upgrade import require_current
 from rowcall.serving.serve import serving
 from rowcall.serving.server import configured_api
@@ -52,6 +53,18 @@ def serve_project(project: Project, port: int | None = None, each_second: Callab
                 runs.show_new()
             if each_second:
                 each_second()
+
+
+def deploy_project(project: Project) -> None:
+    require_current(project.root)
+    if not configured_api():
+        raise SettingsError(
+            "Set PREFECT_API_URL to the server that is to have the deployments, or use `rowcall serve`."
+        )
+    made, left_out = deploy(project)
+    say(f"Deployed for the target {project.target}: {', '.join(made)}.", "bold")
+    if left_out:
+        say(f"Left out, since the target does not use them: {', '.join(left_out)}. Deploy again when it does.")
 
 
 def listen_to_project(project: Project) -> None:

@@ -9,15 +9,12 @@ import typer
 from rowcall.cli.console import remark, say, show_json, show_table
 from rowcall.cli.options import Json, Target, project_for
 from rowcall.core.wording import counted, listed
+from rowcall.operations.documents import status_document
 
 if TYPE_CHECKING:
     from rowcall.operations.status import Status, TableStatus
 
 _MODELS_SHOWN, _UNGATED_SHOWN = 15, 5
-_JSON_KEYS = (
-    *("target", "tables", "pipelines", "unmatched_files", "slots", "enrichments", "attention"),
-    *("models", "tests", "findings", "paused", "notes", "lakehouse", "dbt_sources"),
-)
 
 
 def status(as_json: Json = False, target: Target = None) -> None:
@@ -33,7 +30,7 @@ def status(as_json: Json = False, target: Target = None) -> None:
     with warehouse.read() as db:
         found = read_status(db, project)
     if as_json:
-        show_json({key: getattr(found, key) for key in _JSON_KEYS})
+        show_json(status_document(found))
     else:
         _show(found)
     if standby := running_standby(project.prefect_dir):

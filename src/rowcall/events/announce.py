@@ -1,4 +1,4 @@
-"""What flows tell Prefect about their work: an artifact with the counts, and events for triggers and alerts.
+"""What flows tell Prefect about their work: an artifact with the counts, assets, and events for triggers and alerts.
 
 Only names and counts go out. Row values, a finding's samples and a model's answers stay in the warehouse.
 """
@@ -12,19 +12,24 @@ from prefect.events import emit_event
 
 from rowcall.config.project import Project
 from rowcall.core.attention import Attention
+from rowcall.core.names import ENRICHED as ENRICHED_SCHEMA
+from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.enrich.report import EnrichReport
+from rowcall.events.assets import announce_asset
+from rowcall.events.run_log import log_enrichment, log_lakehouse, log_load
 from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.builds import held_back
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.loads import LoadReport
 from rowcall.prefect_internals import call_now
 from rowcall.sources.verification import VerifyReport
-from rowcall.transform.report import BuildReport
+from rowcall.transform.report import BuildReport, PipelineResult
 
 ARRIVED = "rowcall.source.arrived"
 TABLES_CHANGED = "rowcall.tables.changed"
 MODELS_BUILT = "rowcall.models.built"
+PUBLISHED = "rowcall.published"
 ENRICHED = "rowcall.enriched"
 LAKEHOUSE_DUE = "rowcall.lakehouse.due"
 SWEEP_WANTED = "rowcall.sweep.wanted"
@@ -59,6 +64,8 @@ def attach(project: Project, name: str, description: str, rows: list[dict[str, o
 def _announce_changes(project: Project, report: LoadReport | VerifyReport) -> None:
     if report.changed:
         emit(project, TABLES_CHANGED, report.source, tables=list(map(str, report.changed)))
+    for table in report.changed:
+        announce_asset(project, table)
     if project.lakehouse and (report.changed or report.notes):
         emit(project, LAKEHOUSE_DUE, report.source)
     for note in report.notes:
@@ -67,9 +74,8 @@ def _announce_changes(project: Project, report: LoadReport | VerifyReport) -> No
 
 def announce_load(project: Project, report: LoadReport) -> None:
     source = report.source
+    log_load(report)
     _announce_changes(project, report)
-    for warning in report.warnings:
-        get_run_logger().warning(warning)
     rows: list[dict[str, object]] = [
         {
             "table": str(load.table),
@@ -97,16 +103,32 @@ def announce_load(project: Project, report: LoadReport) -> None:
 
 
 def announce_build(project: Project, report: BuildReport) -> None:
-    published = [(t if "." in t else f"{p.name}.{t}", rows) for p in report.pipelines for t, rows in p.copied]
+    published = [each for pipeline in report.pipelines for each in _published(pipeline).items()]
     attach(project, "published", "Published marts", [{"table": t, "rows": n} for t, n in published])
     if project.enrichments and (report.built or report.tests_passed or any(p.waiting for p in report.pipelines)):
         emit(project, MODELS_BUILT, "dbt", models=len(report.built))
     if project.lakehouse and (report.built or published):
         emit(project, LAKEHOUSE_DUE, "dbt")
     for pipeline in report.pipelines:
+        if pipeline.copied or pipeline.dropped:
+            _announce_publication(project, pipeline)
         if pipeline.status == "held back" and pipeline.is_news:
             announce_alert(project, held_back(pipeline.name, pipeline.reason))
     _attach_findings(project, report.findings)
+
+
+def _published(pipeline: PipelineResult) -> dict[str, int | None]:
+    """Gives the rows of each table that was published, by its address."""
+    return {table if "." in table else f"{pipeline.name}.{table}": rows for table, rows in pipeline.copied}
+
+
+def _announce_publication(project: Project, pipeline: PipelineResult) -> None:
+    tables, lineage = _published(pipeline), dict(pipeline.lineage)
+    for table, rows in tables.items():
+        upstream = list(map(Relation.parse, lineage.get(table, ())))
+        announce_asset(project, Relation.parse(table), upstream, pipeline=pipeline.name, rows=rows)
+    payload = {"pipeline": pipeline.name, "tables": list(tables), "dropped": list(pipeline.dropped)}
+    emit_event(PUBLISHED, resource(project, pipeline.name) | {"rowcall.pipeline": pipeline.name}, payload=payload)
 
 
 def _attach_findings(project: Project, findings: Sequence[Finding]) -> None:
@@ -133,6 +155,9 @@ def announce_enrichment(project: Project, report: EnrichReport) -> None:
         if outcome.calls or outcome.changed
     ]
     attach(project, "enrichments", "Model calls", rows)
+    log_enrichment(report)
+    for name in report.changed:
+        announce_asset(project, Relation(ENRICHED_SCHEMA, name))
     if report.changed:
         emit(project, ENRICHED, "enrichments", enrichments=report.changed)
 
@@ -143,8 +168,7 @@ def announce_lakehouse(project: Project, report: LakehouseReport) -> None:
         for write in report.written
     ]
     attach(project, "lakehouse", "Delta tables", rows)
-    for line in report.waiting:
-        get_run_logger().info(line)
+    log_lakehouse(report)
 
 
 def announce_verification(project: Project, report: VerifyReport) -> None:

@@ -3,14 +3,14 @@
 Each imports its own engine, so that a load does not wait for the imports of a build.
 """
 
+from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
 from rowcall.config.project import Project
-from rowcall.config.read import read_project
 from rowcall.core.errors import Incomplete, Message, Report, TransientError, unredacted
 from rowcall.core.retries import retried
 from rowcall.dbt_project.layer import Layer, LayerFailed, NodeResults
@@ -24,6 +24,7 @@ from rowcall.events.announce import (
     announce_load,
     announce_verification,
 )
+from rowcall.events.run_log import log_build
 from rowcall.lakehouse.report import LakehouseReport
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
@@ -32,6 +33,7 @@ from rowcall.operations.erase.excluded import clear_excluded_columns
 from rowcall.operations.load import load
 from rowcall.orchestration.boundary import flow, guarded
 from rowcall.orchestration.coalescing import coalesced
+from rowcall.orchestration.workers import read_project
 from rowcall.prefect_internals import store_parameters_as
 from rowcall.sources.kinds import open_source, open_sources
 from rowcall.sources.verification import VerifyReport
@@ -41,6 +43,7 @@ from rowcall.transform.request import BuildRequest, read_event_times, read_varia
 # Equal arguments do not mean an equal answer: the source moves on.
 _UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
 _FAILURES_SHOWN = 20
+R = TypeVar("R")
 
 
 @guarded
@@ -88,7 +91,22 @@ def build(
             return BuildReport()
         for problem in retried(clear_excluded_columns)(project)[1]:  # Of a sync that was cut off.
             get_run_logger().warning(problem)
-        return retried(build_models)(project, request, take_over=take_over, runner=_build_layer)
+        report = retried(build_models)(project, request, take_over=take_over, runner=_build_layer, step=_as_task)
+    log_build(report)
+    return report
+
+
+def _as_task(name: str, work: Callable[[], R]) -> R:
+    """Runs a step of a build as a task. Prefect is not given its result, which it would search for futures."""
+    results: list[R] = []
+
+    @task(name=name, task_run_name=name, **_UNCACHED)
+    @guarded
+    def step() -> None:
+        results.append(work())
+
+    step()
+    return results[0]
 
 
 @flow(name="dbt-layer", flow_run_name="dbt {layer.name}", validate_parameters=False)

@@ -36,7 +36,9 @@ class _Runner(PrefectDbtRunner):  # type: ignore[misc]
         dbt = layer.dbt
         places = {"project_dir": dbt.folder, "profiles_dir": dbt.work_dir, "target_path": dbt.target_dir}
         settings = PrefectDbtSettings(**places, log_level="warn")
-        super().__init__(dbt.manifest, settings, raise_on_failure=False, client=get_run_context().client)
+        client = get_run_context().client
+        # Its assets would be the working copies, also of a model that is then held back.
+        super().__init__(dbt.manifest, settings, raise_on_failure=False, client=client, disable_assets=True)
         self._layer = layer
         self._flow_context = copy_context()
         self._threads: list[threading.Thread] = []

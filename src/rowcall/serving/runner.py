@@ -4,22 +4,23 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
-import yaml
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentTriggerTypes
 from prefect.runner import Runner
 from pydantic import TypeAdapter
 
+from rowcall.config.project import Project
+from rowcall.config.read import read_project
+from rowcall.orchestration.deployments import read_definitions
 from rowcall.prefect_internals.warm_start import use_warm_starts
 
-_TARGET = "{{ project.target }}"
 _RUNS_AT_ONCE = 8  # The transform, the enrichment and the lakehouse can each take two, of which one only waits.
 
 
-def read_deployments(path: Path, target: str) -> list[RunnerDeployment]:
+def read_deployments(project: Project) -> list[RunnerDeployment]:
     """Their names differ from those of `prefect deploy`, so that serving never takes over a work pool's."""
-    document = yaml.safe_load(path.read_text(encoding="utf-8").replace(_TARGET, target))
+    document = read_definitions(project)[0]
     return [
         RunnerDeployment.from_entrypoint(
             spec["entrypoint"],
@@ -40,15 +41,15 @@ def _schedule(spec: dict[str, Any]) -> DeploymentScheduleCreate:
     return DeploymentScheduleCreate.model_validate({"schedule": spec, **beside})
 
 
-async def _serve(path: Path, target: str, ready: Path, poll_seconds: float) -> None:
-    runner = Runner(f"rowcall-{target}", query_seconds=poll_seconds, prefetch_seconds=0, limit=_RUNS_AT_ONCE)
-    for deployment in read_deployments(path, target):
+async def _serve(project: Project, ready: Path, poll_seconds: float) -> None:
+    runner = Runner(f"rowcall-{project.target}", query_seconds=poll_seconds, prefetch_seconds=0, limit=_RUNS_AT_ONCE)
+    for deployment in read_deployments(project):
         await runner.aadd_deployment(deployment)
     ready.touch()
     await runner.start()
 
 
-def main(definitions: str, target: str, ready: str, poll_seconds: str) -> None:
+def main(target: str, ready: str, poll_seconds: str) -> None:
     """`ready` is a file to make once the deployments are registered."""
     use_warm_starts("rowcall.serving.preloaded")
-    asyncio.run(_serve(Path(definitions), target, Path(ready), float(poll_seconds)))
+    asyncio.run(_serve(read_project(target), Path(ready), float(poll_seconds)))

@@ -14,6 +14,7 @@ from rowcall.core import progress
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.processes import child, free_port, is_listening, wait_until
 from rowcall.events.listener import listening
+from rowcall.orchestration.deployments import read_definitions
 from rowcall.serving.server import (
     address_file,
     configured_api,
@@ -45,9 +46,8 @@ class Served:
 
 @contextmanager
 def serving(project: Project, port: int | None = None) -> Iterator[Served]:
-    home, definitions = project.prefect_dir, project.root / "prefect.yaml"
-    if not definitions.is_file():
-        raise SettingsError(f"There is no {definitions}. `rowcall init` makes one.")
+    read_definitions(project)  # A mistake is told here, and not in the runner's log.
+    home = project.prefect_dir
     home.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -66,7 +66,7 @@ def serving(project: Project, port: int | None = None) -> Iterator[Served]:
         log, ready = home / f"runner-{project.target}.log", home / f"runner-{project.target}.ready"
         ready.unlink(missing_ok=True)
         progress.say("Registering the deployments of prefect.yaml")
-        command: list[str | Path] = [sys.executable, "-P", "-c", _RUNNER, definitions, project.target, ready]
+        command: list[str | Path] = [sys.executable, "-P", "-c", _RUNNER, project.target, ready]
         command.append(str(poll_seconds))
         environment = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO", "ROWCALL_PROJECT": str(project.root)}
         children[log] = stack.enter_context(child(command, log, environment, cwd=project.root))
