@@ -44,7 +44,7 @@ def test_films_are_built_without_a_model_and_one_run_with_it_comes_to_rest(tmp_p
     )
     assert sorted(server.asked[directors:]) == sorted({row[2].removeprefix("ES ") for row in expected}) != []
 
-    capped = films.settings.enrichments["name_origin"].model_dump(mode="json") | {"max_calls": 0}
+    capped = films.settings.enrichments["name_origin"].model_dump(mode="json", exclude_defaults=True) | {"max_calls": 0}
     films.configure(enrichments={"name_origin": capped})
     os.environ["LLM_MODEL"] = "other"
     assert f"{directors} rows remain" in films.cli("enrich", "name_origin", exits=1).stdout

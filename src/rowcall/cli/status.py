@@ -89,7 +89,7 @@ def _show_pipelines(found: "Status") -> None:
         rows = [
             [
                 p.name,
-                f"{p.status}: {p.reason}" if p.status in ("skipped", "waiting") else p.status,
+                p.reason if p.status == "waiting" else f"skipped: {p.reason}" if p.status == "skipped" else p.status,
                 _when(p.published_at),
                 tally([model for model in found.models if model.pipeline == p.name]),
             ]

@@ -102,7 +102,8 @@ class Standing:
         found, last = self.assess(), stored.last_assessment
         is_first = not stored.version and not db.rows(f"select 1 from {db.name(table)} limit 1")
         may_grow = stored.version == version.id or (is_first and version.settings.min_accuracy is None)
-        has_changed = (found.standing, found.reason) != (last.standing, last.reason) and found.standing != "waiting"
+        is_news = (found.standing, found.reason) != (last.standing, last.reason)
+        has_changed = is_news and (found.standing == "held" or (found.standing == "ready" and bool(stored.assessment)))
         after = replace(stored, assessment=found.text)
 
         def save() -> None:
