@@ -122,6 +122,10 @@ class ScratchDatabase:
         """Statements that match, after the first `skip`, get this error; without a code, the connection drops."""
         self._control(faults=[{"pattern": pattern, "code": code, "message": message, "skip": skip}])
 
+    def set_parameters(self, **parameters):
+        """For the sessions that begin from now on, as ALTER ACCOUNT does. `snowflake_times` lists those that act."""
+        self._control(parameters=parameters)
+
     def mend(self):
         self._control(faults=[], refuses_uploads=False)
 

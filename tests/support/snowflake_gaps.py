@@ -32,6 +32,8 @@ class Database:
         self.faults = []
         self.answers = []
         self.stages = {}
+        self.parameters = {}
+        """Those that the account sets otherwise than Snowflake's defaults."""
         self.account = Account()
         self.has_long_values = self.refuses_uploads = self.omits_precisions = False
         self.lease_lock = threading.Lock()
@@ -46,6 +48,8 @@ class Visit:
         self.home, self.warehouse = home_of(connection.database), warehouse
         self.database_key = ("DATABASE", connection.database)
         """The database that it signed in to. Creating a schema in another makes that the current one."""
+        self.schema = None
+        """The current one, as in a key."""
         self.on_success = []
         """What to do once the current statement has run."""
         self.duck = connection._duck_conn
@@ -89,8 +93,9 @@ def bridge(pattern):
     return lambda function: BRIDGES.append((re.compile(pattern, re.IGNORECASE | re.DOTALL), function))
 
 
-def rule(pattern):
-    return lambda function: RULES.append((re.compile(pattern, re.IGNORECASE | re.DOTALL), function))
+def rule(pattern, *, is_first=False):
+    place = 0 if is_first else len(RULES)
+    return lambda function: RULES.insert(place, (re.compile(pattern, re.IGNORECASE | re.DOTALL), function))
 
 
 def values(columns, rows, *, case=str.upper):
@@ -130,7 +135,7 @@ def _without(match, replacement=""):
 
 @cache
 def _for_duckdb(sql):
-    return sqlglot.transpile(sql.replace("sysdate()", "now()::timestamp_ntz"), "snowflake", "duckdb")[0]
+    return sqlglot.transpile(sql.replace("sysdate()", "convert_timezone('UTC', now())"), "snowflake", "duckdb")[0]
 
 
 @bridge(r"^update rowcall\.lease\b")
@@ -272,12 +277,6 @@ def _number_in_hexadecimal(visit, match, parameters):
         return f"cast({high} * {16**15} + {low} as decimal(38))" if len(call[2]) > 15 else low
 
     return _without(match, number).replace("sum(h)", "sum(cast(h as decimal(38)))")
-
-
-@bridge(r"\bto_char\(((?:(?!to_char).)*?), '(YYYY-MM-DD(?: HH24:MI:SS\.FF9)?)'\)")
-def _time_in_a_format(visit, match, parameters):
-    """fakesnow would pass over the format."""
-    return _without(match, lambda call: f"strftime({call[1]}, '%Y-%m-%d{' %H:%M:%S.%n' if ' ' in call[2] else ''}')")
 
 
 @bridge(r"^alter session\b")

@@ -28,7 +28,16 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from tests.support import snowflake_access, snowflake_caches, snowflake_declared, snowflake_limits, snowflake_streams  # noqa: F401
+from tests.support import (  # noqa: F401
+    snowflake_access,
+    snowflake_caches,
+    snowflake_declared,
+    snowflake_limits,
+    snowflake_names,
+    snowflake_streams,
+    snowflake_subqueries,
+    snowflake_times,
+)
 from tests.support.snowflake_account import SIGNED_IN_TO, home_of
 from tests.support.snowflake_gaps import DONE, Changed, Database, Visit, bridged
 
@@ -45,6 +54,7 @@ def _mend_fakesnow():
     to_struct, to_timestamp, key_command = arrow.timestamp_to_sf_struct, transforms.to_timestamp, expr.key_command
 
     def struct_with_nulls(times):
+        times = times.cast(pa.timestamp(times.type.unit, times.type.tz and "UTC"))
         struct, is_null = to_struct(times.fill_null(0)), pa.array(times.is_null().to_pylist(), pa.bool_())
         return pa.StructArray.from_arrays(struct.flatten(), fields=list(struct.type), mask=is_null)
 
@@ -111,15 +121,18 @@ async def login(request):
     wanted, warehouse = (request.query_params.get(name, "").upper() for name in ("roleName", "warehouse"))
     if not (role := snowflake_access.role_at_sign_in(database.account, data["LOGIN_NAME"].upper(), wanted)):
         return _failure(390186, "The user does not exist, or does not have the role.")
+    schema = request.query_params.get("schemaName", "PUBLIC")
     # Unlike Snowflake, fakesnow would create the schema that a client names.
     request = Request(request.scope | {"query_string": f"databaseName={request.query_params['databaseName']}".encode()})
     response = await server.login_request(_with_body(request, {"data": data}))
     reply = json.loads(response.body)
     token = reply["data"]["masterToken"] = reply["data"]["token"]  # Without one, the connector never signs out.
-    server.sessions[token].schema_set = True  # To PUBLIC, as it were.
+    server.sessions[token].schema_set = True  # snowflake_names keeps the current schema.
     visits[token] = Visit(
         server.sessions[token], database, data["SESSION_PARAMETERS"].get("QUERY_TAG"), role, warehouse
     )
+    snowflake_names.sign_in(visits[token], schema)
+    snowflake_times.sign_in(visits[token], database.parameters | data["SESSION_PARAMETERS"])
     return JSONResponse(reply)
 
 
@@ -262,5 +275,7 @@ if __name__ == "__main__":
     gc.freeze()
     gc.set_threshold(50_000)
     _mend_fakesnow()
+    snowflake_times.install(server)
+    snowflake_subqueries.install(server)
     snowflake_caches.install(server)
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning", timeout_graceful_shutdown=1)

@@ -225,6 +225,7 @@ class Audit:
     def _probe(self, node: Node) -> "Probe":
         from rowcall.audit.probe import Probe
 
+        self.db.enter_dbt_schema()
         has_repeated_key = any(self.states[key.test_id].status != "passed" for key in self.declared[node.id].keys)
         known = self.stored, self.answers, has_repeated_key, self.declared, self.query_of
         return Probe(self.db, self.graph, node, self.columns, *known)

@@ -39,7 +39,10 @@ class Answers:
     @property
     def is_labelled(self) -> str:
         """A condition on the input's rows."""
-        return f"row_id in (select row_id from ({self.labels}) as labels)" if self.labels else "false"
+        return self._is_row_of(f"({self.labels}) as labels") if self.labels else "false"
+
+    def _is_row_of(self, rows: str) -> str:
+        return self.db.is_among({"row_id": "integer"}, f"select row_id from {rows}")
 
     def shares_no_input(self, only: str) -> str:
         """Gives a condition for the rows whose inputs are not among those of some others."""
@@ -133,7 +136,7 @@ class Answers:
                     yield field, db.vector(answer, self._dimensions), was_asked
                 else:
                     text = db.json_text(answer, field.name) if task.kind == "extract" else answer
-                    yield field, db.cast(text, field.type), was_asked
+                    yield field, db.from_text(text, field.type), was_asked
 
     @cached_property
     def _dimensions(self) -> int:
@@ -158,7 +161,7 @@ class Answers:
         is_corrected = "false"
         if self.overrides:
             given = (f"right_{place} is not null" for place, f in enumerate(self.version.fields) if f in task.fields)
-            is_corrected = f"row_id in (select row_id from ({self.overrides}) as overrides where {' and '.join(given)})"
+            is_corrected = self._is_row_of(f"({self.overrides}) as overrides where {' and '.join(given)}")
         return (
             f"(select input_key, input, case when {is_corrected} then 1 else 0 end as is_corrected"
             f" from ({self.rows.sql}) as all_rows where input_key is not null and {only})"

@@ -106,7 +106,7 @@ def _comparable(db: Session, value: str, one: ColumnType, other: ColumnType) -> 
 def _as_text(db: Session, value: str, kind: ColumnType, other: ColumnType) -> str:
     """Spelled so that equal values of the two types are equal texts."""
     if {kind, other} <= {"date", "timestamp", "timestamptz"}:
-        return db.exact_text(db.cast(value, "timestamptz"), "timestamptz")
+        return db.exact_text(db.with_zone(value, kind), "timestamptz")
     text = db.as_text(value, kind)
     if "float" in (kind, other):
         number = value if kind == "float" else db.cast(text, "float", or_null=True)

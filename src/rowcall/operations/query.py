@@ -30,6 +30,7 @@ def run_query(project: Project, sql: str, *, may_write: bool = False) -> pa.Tabl
             forget_change_tokens(db)
             outcome = f"Ran SQL that names {listed(list(map(str, named))) if named else 'no table that was there'}."
             record_command(db, "query --write", outcome)
+        db.enter_dbt_schema()
         return db.arrow(sql)
 
 

@@ -45,12 +45,12 @@ def is_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType
     for own, rule, secret in _rules(db, table, columns):
         hashed, hashes = hash_sql(db, secret, own), hashes_sql(table, list(own), rule)
         if rule == "value":
-            conditions.append(f"{hashed} in ({hashes})")
+            conditions.append(db.is_among({hashed: "text"}, hashes))
             if list(own.values()) == ["text"]:
                 text = db.quote(*own)
                 may_fold = f"contains(trim({text}), ' ') or contains({text}, '@') or {text} like '{_UUID_LIKE}'"
                 folded = f"case when {may_fold} then {hash_sql(db, secret, own, fold=True)} else '' end"
-                conditions.append(f"{folded} in ({hashes})")
+                conditions.append(db.is_among({folded: "text"}, hashes))
         elif rule == "key" and MODIFIED in columns:
             keys = hashes_sql(table, list(own), rule, "keyed_hash as erased__hash, newest_file as erased__until")
             until = f"(select max(erased__until) from ({keys}) as erased where erased__hash = {hashed})"
@@ -61,7 +61,7 @@ def is_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType
 def is_like_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType]) -> str | None:
     """As `is_erased_sql`, for rows that may be the person's or somebody else's. They load, and the user is told."""
     conditions = [
-        f"{hash_sql(db, secret, own, fold=rule == 'case')} in ({hashes_sql(table, list(own), rule)})"
+        db.is_among({hash_sql(db, secret, own, fold=rule == "case"): "text"}, hashes_sql(table, list(own), rule))
         for own, rule, secret in _rules(db, table, columns)
         if rule != "value"
     ]

@@ -67,6 +67,7 @@ def run_post_hooks(
             while left:
                 statements = read_statements(left[0], session.relocation.names)
                 written.update(each.relation for statement in statements for each in statement.writes)
+                db.enter_dbt_schema()
                 db.ddl(left.pop(0))
                 entry = replace(entries_of(node, state)[0], hooks=json.dumps(left) if left else None)
                 apply(db, state, Plan(entries={entry.relation: entry}))

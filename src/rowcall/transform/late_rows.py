@@ -52,7 +52,7 @@ def _batches(session: DbtSession, node: Node, parent: Node, table: Relation, sin
     starts, is_new = set(), f"{db.quote(SYNCED)} > {db.timestamp(since)} and not {db.quote(DELETED)}"
     for path in lineage.paths:
         value = path.values[column].transform(lambda n: exp.var(db.quote(n.name)) if isinstance(n, exp.Column) else n)
-        start = db.cast(f"date_trunc('{node.batch_size}', {db.cast(value.sql(db.dialect), 'timestamp')})", "timestamp")
+        start = db.cast(f"date_trunc('{node.batch_size}', {db.in_utc(value.sql(db.dialect))})", "timestamp")
         try:
             starts |= {
                 time for (time,) in db.rows(f"select distinct {start} from {db.name(table)} where {is_new}") if time

@@ -48,7 +48,7 @@ class SnapshotRows:
         ends = f"select {self._to} from {name} where {self._to} is distinct from {self._open}"
         times = f"(select {self._from} as run from {name} union {ends}) as times"
         firsts = {db.value(f"select min(run) from {times} where {self._is_since('run', m)}") for m in moments}
-        runs = [db.cast(f"'{first}'", "timestamp") for first in sorted(firsts - {None})]
+        runs = [db.cast(f"'{at}'", "timestamptz" if at.tzinfo else "timestamp") for at in sorted(firsts - {None})]
 
         def apply(copy: Relation) -> None:
             for run in runs:
@@ -94,8 +94,11 @@ class SnapshotRows:
 
     def _is_since(self, column: str, moment: datetime) -> str:
         """A run's time is in the zone in which dbt works."""
-        kind, zone = ("timestamptz", "+00:00") if self.is_dated_by_its_runs else ("timestamp", "")
-        return f"{self._db.cast(column, kind)} >= {self._db.cast(repr(f'{moment}{zone}'), kind)}"
+        db = self._db
+        if not self.is_dated_by_its_runs:
+            return f"{db.cast(column, 'timestamp')} >= {db.timestamp(moment)}"
+        time = db.with_zone(column, db.columns(self._rows)[self._meta["dbt_valid_from"]])
+        return f"{time} >= {db.cast(repr(f'{moment}+00:00'), 'timestamptz')}"
 
     def count(self, condition: str = "true") -> int:
         return int(self._db.value(f"select count(*) from {self._db.name(self._rows)} where {condition}"))

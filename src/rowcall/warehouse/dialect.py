@@ -45,6 +45,22 @@ class Dialect(ABC):
         """SQL for a value of that type as text, in a form that `cast` reads back."""
         return self.cast(expression, "text")
 
+    def from_text(self, text: str, column_type: ColumnType) -> str:
+        """SQL that reads a text as a value of that type, and fails where it cannot."""
+        return self.cast(text, column_type)
+
+    def in_utc(self, time: str) -> str:
+        """SQL for a date or time as a timestamp in UTC. One without a zone is read as dbt's batches read it."""
+        return self.cast(time, "timestamp")
+
+    def with_zone(self, time: str, column_type: ColumnType) -> str:
+        """SQL for a date or time as a `timestamptz`. One without a zone is in the zone of dbt's snapshots."""
+        return self.cast(time, "timestamptz")
+
+    def is_among(self, values: Mapping[str, ColumnType], query: str) -> str:
+        """SQL for `(values) in (query)` that may also stand under OR or outside WHERE. The query is not correlated."""
+        return f"(({', '.join(values)}) in ({query}))"
+
     def timestamp(self, time: datetime) -> str:
         """SQL for a time in UTC."""
         return self.cast(f"'{time}'", "timestamp")

@@ -217,6 +217,9 @@ class Sql(Dialect):
     def checksum(self, rows: str) -> tuple[int, str]:
         """The number of rows in what follows FROM, and a checksum of its columns and its rows, in whatever order."""
 
+    def enter_dbt_schema(self) -> None:
+        """Gives names without a schema the meaning that they have for dbt. Call it before a user's own SQL."""
+
     def require_no_transaction(self) -> None:
         if self.in_transaction:
             raise RuntimeError("This would commit the open transaction on Snowflake.")

@@ -82,7 +82,8 @@ class Merge:
             and change.clear_absent
             and not any("__" in name or name == ROW_ID for name in stored.keys() - change.columns.keys())
         )
-        self._is_dropped = dropped_files and f"t.{db.quote(FILE)} in (select file from {dropped_files})"
+        self._dropped = dropped_files and f"select file from {dropped_files}"
+        self._is_dropped = self._dropped and f"t.{db.quote(FILE)} in ({self._dropped})"
 
     def apply(self, synced: datetime) -> Counts:
         """Runs no DDL, so it can share a transaction."""
@@ -167,7 +168,8 @@ class Merge:
             # A file that marks a row as deleted holds the row's latest version.
             is_gone = f"t.{self._deleted} and not {self.was_marked}"
             newer = is_newer(self._db, change.newer_file_by)
-            wins = [newer, f"s.{quote(FILE)} = t.{quote(FILE)}", f"({is_gone})", self._is_dropped]
+            is_dropped = self._dropped and self._db.is_among({f"t.{quote(FILE)}": "text"}, self._dropped)
+            wins = [newer, f"s.{quote(FILE)} = t.{quote(FILE)}", f"({is_gone})", is_dropped]
             conditions.append(f"({' or '.join(filter(None, wins))})")
         return " and ".join(conditions) or "true"
 

@@ -192,12 +192,13 @@ class Matcher:
         """As `_among`, for the `text` of these columns. An integer is compared as one, which reads far less."""
         if values and [self._columns(table)[name] for name in names] == ["integer"]:
             numbers = f"select {self._db.cast('v', 'integer', or_null=True)} from {self._as_rows(frozenset(values))}"
-            return [f"{self._db.column(table, names[0])} in ({numbers})"]
+            return [self._db.is_among({self._db.column(table, names[0]): "integer"}, numbers)]
         return self._among(text, values)
 
     def _among(self, text: str, values: Iterable[str]) -> list[str]:
         """The condition, or none if there is no value."""
-        return [f"{text} in (select v from {self._as_rows(some)})"] if (some := frozenset(values)) else []
+        some = frozenset(values)
+        return [self._db.is_among({text: "text"}, f"select v from {self._as_rows(some)}")] if some else []
 
     def _text(self, table: Relation, name: str) -> str:
         return self._db.uncollated(text_sql(self._db, self._db.column(table, name), self._columns(table)[name]))

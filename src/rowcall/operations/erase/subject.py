@@ -180,7 +180,7 @@ class Subject:
     def _has_key(self, store: Relation) -> str:
         if not (self.key and store in self._having(self.key)):
             return "false"
-        return f"coalesce({self._key()} in (select v from {self._keys}), false)"
+        return f"coalesce({self._db.is_among({self._key(): 'text'}, f'select v from {self._keys}')}, false)"
 
     def _has_value(self, store: Relation) -> str:
         """Also in the `<name>__<type>` that keeps the values which did not fit a new type."""
@@ -188,7 +188,7 @@ class Subject:
         wanted = f"select {form.format(self._text(self.column))} from {self._row}"
         names = [name for name in columns if name.partition("__")[0] == self.column]
         texts = (form.format(f"coalesce({text_sql(db, db.quote(name), columns[name])}, '')") for name in names)
-        return f"({' or '.join(f'{text} in ({wanted})' for text in texts) or 'false'})"
+        return f"({' or '.join(db.is_among({text: 'text'}, wanted) for text in texts) or 'false'})"
 
     def _key(self) -> str:
         return fingerprint([self._text(name) for name in self.key])

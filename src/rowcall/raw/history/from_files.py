@@ -57,7 +57,8 @@ class ByEachFile(_ByFiles):
             def after(now: datetime) -> int:
                 rows = f"({_select(history, change.columns)} from {merge.batch} as s)"
                 written = self._splice(splice, rows, list(delivered_rows(history, change.source)), now)
-                is_written = f"t.{quote(SYNCED)} = {db.timestamp(now)} or {history.has_key_in('t', merge.batch)}"
+                changed = f"(select * from {db.name(history.raw)} where {quote(SYNCED)} = {db.timestamp(now)})"
+                is_written = history.has_key_in_any("t", changed, merge.batch)
                 at = now if change.dropped_files else None
                 return written + history.catch_up(now, at, is_inferred=False, among=is_written)
 

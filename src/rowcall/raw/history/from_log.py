@@ -70,7 +70,7 @@ class ByLog(Dating):
             def after(now: datetime) -> int:
                 written = self._splice(splice, batch, is_erased, now)
                 if self.was_read or self.may_differ or self.generated or is_erased:
-                    among = " or ".join(history.has_key_in("t", rows) for rows in (batch, merge.batch))
+                    among = history.has_key_in_any("t", batch, merge.batch)
                     written += history.catch_up(now, self.until, among=None if self.was_read else among)
                 return written
 

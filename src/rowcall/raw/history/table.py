@@ -87,6 +87,11 @@ class HistoryTable:
         """SQL for whether one of `rows`, which can follow FROM, has the row's key."""
         return f"exists (select 1 from {rows} as some_row where {self.same_key('some_row', row)})"
 
+    def has_key_in_any(self, row: str, *some: str) -> str:
+        """As `has_key_in`, for several sets of rows. Snowflake takes no correlated EXISTS under OR."""
+        keys = " union all ".join(f"select {self.keys('k')} from {rows} as k" for rows in some)
+        return self.has_key_in(row, f"({keys})")
+
     def catch_up(
         self, now: datetime, at: datetime | None, *, is_inferred: bool = True, among: str | None = None
     ) -> int:

@@ -17,19 +17,12 @@ from rowcall.core.redact import without_values
 from rowcall.warehouse.interface import Parameters, WarehouseError
 from rowcall.warehouse.snowflake.sign_in import SignIn
 
-# An account can set each of these otherwise, and Rowcall's SQL relies on them.
-_SESSION = {
-    "TIMEZONE": "UTC",
-    "TIMESTAMP_TYPE_MAPPING": "TIMESTAMP_NTZ",
-    "QUOTED_IDENTIFIERS_IGNORE_CASE": False,
-    "ABORT_DETACHED_QUERY": True,
-    **dict.fromkeys(("DATE_INPUT_FORMAT", "TIME_INPUT_FORMAT", "TIMESTAMP_INPUT_FORMAT"), "AUTO"),
-    # The defaults drop microseconds when a column becomes text.
-    "DATE_OUTPUT_FORMAT": "YYYY-MM-DD",
-    "TIME_OUTPUT_FORMAT": "HH24:MI:SS.FF6",
-    "TIMESTAMP_NTZ_OUTPUT_FORMAT": "YYYY-MM-DD HH24:MI:SS.FF6",
-    "TIMESTAMP_TZ_OUTPUT_FORMAT": "YYYY-MM-DD HH24:MI:SS.FF6 TZH:TZM",
-}
+# All else is as the account has it, so that a model's SQL gives here what it gives in dbt's session.
+_SESSION = {"QUOTED_IDENTIFIERS_IGNORE_CASE": False, "ABORT_DETACHED_QUERY": True}
+_CHANGES_THE_SCHEMA = re.compile(
+    r"\s*(use\s+(?!(warehouse|role|secondary)\b)|create\s+(or\s+replace\s+)?(transient\s+)?(schema|database)\b)",
+    re.IGNORECASE,
+)
 _SESSION_ENDED = {390111, 390112, 390114}
 _NO_WAREHOUSE, _NOT_FOUND, _NO_PRIVILEGE, _NO_DATABASE = 606, 2003, 3001, 90105
 _UPLOAD_FAILED = {253003, 253009}
@@ -57,6 +50,7 @@ class Connection:
     _names: dict[str, Any]
     """The account, the role and the like, for messages."""
     is_broken: bool = False
+    _has_left_its_schema: bool = False
 
     @classmethod
     def open(cls, sign_in: SignIn, network_timeout: timedelta) -> Self:
@@ -82,6 +76,7 @@ class Connection:
         """Fetch inside the block: a large result comes in further requests."""
         if self.is_broken:
             raise _dropped()
+        self._has_left_its_schema |= bool(_CHANGES_THE_SCHEMA.match(sql))
         try:
             with self._connection.cursor() as cursor:
                 cursor.execute(sql, list(parameters) or None, file_stream=upload)
@@ -96,6 +91,19 @@ class Connection:
             text = " ".join(str(error).split())
             advice = self._advice(error)
             raise WarehouseError(f"Snowflake: {without_values(text)}{advice}", f"Snowflake: {text}{advice}") from None
+
+    def return_to_schema(self) -> None:
+        """Goes back to the schema that it signed in to, as dbt does, if a statement has made another one current."""
+        if not self._has_left_its_schema:
+            return
+        database = self._names["database"]
+        try:
+            with self.run(f"use schema {database}.{self._names['schema']}"):
+                pass
+        except WarehouseError:  # It does not exist yet. This leaves PUBLIC as the current schema, or none.
+            with self.run(f"use database {database}"):
+                pass
+        self._has_left_its_schema = False
 
     def close(self) -> None:
         """Snowflake then rolls back what is open, and drops the session's temporary tables and stage."""

@@ -80,11 +80,11 @@ class _Lines(CopiedLines):
         checks += [f"trim({values[name]}, {literal(_blanks())}) <> ''" for name in layout.key]
         checks.append(f"not ({_is_name(layout, layout.fields[0])} and {_is_name(layout, layout.fields[-1])})")
         for name, spelling in layout.spellings.items():
-            text, sql_type = values[name], self._db.type_sql(layout.columns[name])
-            values[name] = f"try_cast(rtrim({text}, 'Z') as {sql_type})"
+            text = values[name]
+            values[name] = self._db.cast(f"rtrim({text}, 'Z')", layout.columns[name], or_null=True)
             checks.append(f"({text} is null or (regexp_like({text}, '{spelling}') and {values[name]} is not null))")
         if layout.needs_row_id:
-            values[ROW_ID] = _row_id(values)
+            values[ROW_ID] = _row_id({name: self._db.as_text(values[name], layout.columns[name]) for name in values})
         values |= {name: f"t.{quote(name)}" for name in (FILE, LINE, MODIFIED)}
         select = ", ".join(f"{value} as {quote(name)}" for name, value in values.items())
         return f"select {select}, coalesce({' and '.join(checks)}, false) as __is_sound from ({split}) as t"
@@ -123,9 +123,9 @@ def _field(layout: LineFormat, place: int) -> str:
     )
 
 
-def _row_id(values: dict[str, str]) -> str:
+def _row_id(texts: dict[str, str]) -> str:
     """The same as `with_row_ids` gives."""
-    parts = [f"coalesce(md5({literal(f'{name}=')} || cast({values[name]} as varchar)), '')" for name in sorted(values)]
+    parts = [f"coalesce(md5({literal(f'{name}=')} || {texts[name]}), '')" for name in sorted(texts)]
     digest = f"md5({' || '.join(parts)})"
     return f"{digest} || '-' || row_number() over (partition by {digest} order by t.{quote(LINE)})"
 

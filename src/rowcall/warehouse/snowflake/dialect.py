@@ -1,5 +1,10 @@
-"""Names, text, types and functions, as Snowflake spells them."""
+"""Names, text, types and functions, as Snowflake spells them.
 
+A session has the account's time zone and formats, as dbt's does. So the SQL here names each one that it relies on.
+"""
+
+import re
+from collections.abc import Mapping
 from typing import Self
 
 import pyarrow as pa
@@ -33,6 +38,14 @@ _TIME_FORMATS = {
     "TIMESTAMP_TZ": "YYYY-MM-DD HH24:MI:SS.FF9TZH:TZM",
     "TIMESTAMP_LTZ": "YYYY-MM-DD HH24:MI:SS.FF9TZH:TZM",
 }
+_TEXT_FORMATS = {
+    "date": "YYYY-MM-DD",
+    "time": "HH24:MI:SS.FF6",
+    "timestamp": "YYYY-MM-DD HH24:MI:SS.FF6",
+    "timestamptz": "YYYY-MM-DD HH24:MI:SS.FF6 TZH:TZM",
+}
+"""Hashes of texts in these formats are stored, so they must stay."""
+_HAS_ZONE = ".*[0-9]:[0-9]{2}.*(Z|[-+][0-9]{2}(:?[0-9]{2})?) *"
 _EXPORTED_AS_THEY_ARE = ("text", "integer", "float", "boolean", "date", "timestamp", "timestamptz", "binary")
 
 
@@ -51,14 +64,50 @@ class SnowflakeDialect(Dialect):
             return f"{prefix}parse_json({expression}, 'd')"
         if column_type == "binary" and or_null:
             return f"try_to_binary({expression}, 'utf-8')"
-        converted = f"{prefix}cast({expression} as {self.type_sql(column_type)})"
-        if or_null and column_type in ("date", "time", "timestamp", "timestamptz"):
+        if column_type in _TEXT_FORMATS and or_null:
+            converted = f"try_{self.from_text(expression, column_type)}"
+            if column_type == "timestamptz":
+                zoned = self.with_zone(f"try_{self.from_text(expression, 'timestamp')}", "timestamp")
+                converted = f"case when regexp_like({expression}, '{_HAS_ZONE}') then {converted} else {zoned} end"
             # It would read 20240101 as epoch seconds.
             return f"case when try_cast({expression} as FLOAT) is null then {converted} end"
-        return converted
+        if column_type in _TEXT_FORMATS and re.fullmatch("'[^']*'", expression):
+            return self.from_text(expression, column_type)
+        return f"{prefix}cast({expression} as {self.type_sql(column_type)})"
+
+    def from_text(self, text: str, column_type: ColumnType) -> str:
+        if column_type in _TEXT_FORMATS:
+            return f"to_{self.type_sql(column_type).lower()}({text}, 'AUTO')"
+        return self.cast(text, column_type)
 
     def as_text(self, expression: str, column_type: ColumnType) -> str:
-        return f"to_json({expression})" if column_type == "json" else super().as_text(expression, column_type)
+        if column_type in _TEXT_FORMATS:
+            value = _at_utc(expression) if column_type == "timestamptz" else expression
+            return f"to_char({value}, '{_TEXT_FORMATS[column_type]}')"
+        if column_type in ("json", "binary"):
+            return f"{'to_json' if column_type == 'json' else 'hex_encode'}({expression})"
+        return super().as_text(expression, column_type)
+
+    def in_utc(self, time: str) -> str:
+        return self.cast(_at_utc(self.cast(time, "timestamptz")), "timestamp")
+
+    def with_zone(self, time: str, column_type: ColumnType) -> str:
+        if column_type == "timestamptz":
+            return time
+        text = f"to_char({self.cast(time, 'timestamp')}, '{_TIME_FORMATS['TIMESTAMP_NTZ']}')"
+        return self.from_text(f"{text} || '+00:00'", "timestamptz")
+
+    def is_among(self, values: Mapping[str, ColumnType], query: str) -> str:
+        """IN is documented only for WHERE, and not under OR. A scalar subquery may stand anywhere."""
+
+        def key(parts: Mapping[str, ColumnType]) -> str:
+            return " || chr(31) || ".join(self.as_text(f"({sql})", kind) for sql, kind in parts.items())
+
+        listed = {f"listed_{place}": kind for place, kind in enumerate(values.values())}
+        keys = f"select distinct {key(listed)} as listed_key from ({query}) as listed ({', '.join(listed)})"
+        lookup = f"(select object_agg(listed_key, to_variant(true)) from ({keys}) as listed_keys)"
+        has_value = " or ".join(f"({sql}) is not null" for sql in values)
+        return f"(case when {has_value} then get({lookup}, {key(values)}) is not null end)"
 
     def same_type(self, one: ColumnType, other: ColumnType) -> bool:
         return one == other or {one, other} == {"integer", "decimal(38,0)"}
@@ -112,7 +161,7 @@ class SnowflakeDialect(Dialect):
             case "timestamp":
                 return f"rtrim(rtrim(to_char({value}, 'YYYY-MM-DD HH24:MI:SS.FF9'), '0'), '.')"
             case "timestamptz":
-                in_utc = self.cast(f"convert_timezone('UTC', {value})", "timestamp")
+                in_utc = self.cast(_at_utc(value), "timestamp")
                 return f"{self.exact_text(in_utc, 'timestamp')} || '+00'"
         return super().exact_text(value, kind)
 
@@ -185,7 +234,7 @@ def export_column(db: Dialect, name: str, value: str, kind: str) -> ExportColumn
         wide = ExportColumn(name, value, arrow_type("decimal(38,0)"))
         return ExportColumn(name, value, pa.int64(), f"{value} not between {-(2**63)} and {2**63 - 1}", wide)
     if kind in ("timestamp", "timestamptz"):
-        text = f"to_char({value}, 'YYYY-MM-DD HH24:MI:SS.FF9{'TZH:TZM' if kind == 'timestamptz' else ''}')"
+        text = _key_text(_at_utc(value), "TIMESTAMP_TZ") if kind == "timestamptz" else _key_text(value, "TIMESTAMP_NTZ")
         return ExportColumn(
             name, value, arrow_type(kind), f"date_trunc('microsecond', {value}) <> {value}", as_text(text)
         )
@@ -200,6 +249,10 @@ def export_column(db: Dialect, name: str, value: str, kind: str) -> ExportColumn
     return as_text(db.cast(value, "text"))
 
 
+def _at_utc(time: str) -> str:
+    return f"convert_timezone('UTC', {time})"
+
+
 def _md5_number(text: str, digits: int) -> str:
     return f"to_number(left(md5({text}), {digits}), '{'X' * digits}')"
 
@@ -207,7 +260,7 @@ def _md5_number(text: str, digits: int) -> str:
 def _key_text(column: str, kind: str) -> str:
     """A value that can be long, or hold a comma, stands as its own MD5."""
     if kind in _TIME_FORMATS:
-        return f"to_char({column}, '{_TIME_FORMATS[kind]}')"
+        return f"to_char({_at_utc(column) if kind == 'TIMESTAMP_LTZ' else column}, '{_TIME_FORMATS[kind]}')"
     if kind == "FLOAT":
         return exact_float(column, in_halves=True)
     if kind in ("VARCHAR", "BINARY"):

@@ -30,6 +30,7 @@ _CHARACTERS_AT_ONCE = 1 << 20
 _SHORTEST_DEFAULT = 8 << 20  # The length of a BINARY that was given none.
 # Left alone, Snowflake would read the text \N as NULL, bytes as text and times as numbers.
 _PARQUET = "type = parquet use_logical_type = true binary_as_text = false null_if = ()"
+_SENT_AS_TEXT = ("json", "timestamptz")  # From Parquet, a time would get the offset of the session's zone.
 
 
 class SnowflakeSession(SnowflakeSql, Session):
@@ -52,13 +53,13 @@ class SnowflakeSession(SnowflakeSql, Session):
 
     @contextmanager
     def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[str]:
-        carried = {name: "text" if kind == "json" else kind for name, kind in columns.items()}
+        carried = {name: "text" if kind in _SENT_AS_TEXT else kind for name, kind in columns.items()}
         definitions = ", ".join(f"{self.quote(name)} {self.type_sql(kind)}" for name, kind in carried.items())
         with self.scratch_table(f"({definitions})") as table:
             if rows.row_count:
-                self._copy(rows, carried, table)
+                self._copy(rows, columns, table)
             parsed = ", ".join(
-                f"{self.cast(name, kind) if kind == 'json' else name} as {name}"
+                f"{self.from_text(name, kind) if kind in _SENT_AS_TEXT else name} as {name}"
                 for name, kind in zip(map(self.quote, columns), columns.values(), strict=True)
             )
             yield table if carried == columns else f"(select {parsed} from {table})"
@@ -72,7 +73,8 @@ class SnowflakeSession(SnowflakeSql, Session):
             with self.connection.run(f"put 'file://{number}.parquet' {folder} auto_compress = false", upload=file):
                 pass
         # By a SELECT, since MATCH_BY_COLUMN_NAME takes an empty text for an error.
-        select = ", ".join(f"$1:c{place}::{self.type_sql(kind)}" for place, kind in enumerate(columns.values()))
+        kinds = ("text" if kind in _SENT_AS_TEXT else kind for kind in columns.values())
+        select = ", ".join(f"$1:c{place}::{self.type_sql(kind)}" for place, kind in enumerate(kinds))
         result = self.arrow(
             f"copy into {table} from (select {select} from {folder}) file_format = ({_PARQUET})"
             " on_error = abort_statement purge = true"
@@ -153,8 +155,10 @@ def _parquet_files(rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[B
 
     The columns are named c0, c1, ... DuckDB gives them their types, so both warehouses get the same values.
     """
+    columns = {name: "text" if kind == "json" else kind for name, kind in columns.items()}
     with local_session() as local, local.temp_table(rows, columns) as batch:
-        select = ", ".join(f"{local.quote(name)} as c{place}" for place, name in enumerate(columns))
+        values = (local.quote(name) + "::varchar" * (kind in _SENT_AS_TEXT) for name, kind in columns.items())
+        select = ", ".join(f"{value} as c{place}" for place, value in enumerate(values))
         batches = local.stream(f"select {select} from {batch}")
         while (part := next(batches, None)) is not None:
             file = BytesIO()

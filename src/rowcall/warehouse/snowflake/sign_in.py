@@ -50,6 +50,7 @@ class SignIn:
 def read_sign_in(settings: SnowflakeSettings, root: Path) -> SignIn:
     who, secrets = _from_block(settings.credentials) if settings.credentials else _from_settings(settings, root)
     where = settings.model_dump(include={"role", "database", "warehouse", "host", "port", "protocol"})
+    where["schema"] = settings.schema_name
     plain = {name: value for name, value in (*who.items(), *where.items()) if value}
     profile = {name: value for name, value in settings.profile.items() if value not in (None, "")}
     return SignIn(plain, {name: value for name, value in secrets.items() if value}, profile)

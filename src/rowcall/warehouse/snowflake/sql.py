@@ -78,6 +78,9 @@ class SnowflakeSql(SnowflakeDialect, Sql):
             self.execute(f"use database {quoted(database)}")
         return count
 
+    def enter_dbt_schema(self) -> None:
+        self.connection.return_to_schema()
+
     def commit(self) -> None:
         if self.lease:
             self.lease.renew(inside=self.connection)

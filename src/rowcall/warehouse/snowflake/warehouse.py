@@ -82,6 +82,7 @@ class SnowflakeWarehouse(Warehouse):
 
     def query(self, sql: str) -> pa.Table:
         with self.read() as session:
+            session.enter_dbt_schema()
             return session.arrow(sql)
 
     def check(self) -> list[str]:

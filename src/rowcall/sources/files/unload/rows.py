@@ -160,7 +160,7 @@ class Rows:
         """Whether the row is of a version in one of these roles. Snowflake takes a correlated query in few places."""
         equal, among = {"file": f"{row}.{self._file}", **equal}, ", ".join(f"'{role}'" for role in roles)
         versions = f"select {', '.join(equal)} from {self._versions} where role in ({among})"
-        return f"(({', '.join(equal.values())}) in ({versions}))"
+        return self._db.is_among({value: _VERSIONS[name] for name, value in equal.items()}, versions)
 
     def _keys(self, row: str) -> str:
         return ", ".join(f"{row}.{column}" for column in self._key)
