@@ -29,6 +29,19 @@ def test_another_history_is_noticed_and_every_table_is_read_again(alone, mishap)
     assert alone.follow("delete from t").changed
 
 
+def test_a_server_that_refuses_pg_walfile_name_as_aurora_does_still_syncs_and_shows_a_failover(alone):
+    alone.run(
+        "create function pg_walfile_name(pg_lsn) returns text language plpgsql as"
+        " $$begin raise feature_not_supported; end$$;"
+        f" alter database {alone.database.name} set search_path = public, pg_catalog"
+    )
+    assert not next(result for result in run_checks(alone.project.settings) if result.subject == "app").problems
+    backup = Backup(alone.database)
+    assert not alone.follow("insert into t values (4, 'undone')").notes
+    backup.fail_over()
+    assert "on another timeline" in alone.sync().notes[0]
+
+
 def test_a_restore_that_only_a_compared_table_shows_is_noticed(alone):
     """The new row gets the place and the transaction id of the undone one."""
     alone.run("create table keyless (v text)")

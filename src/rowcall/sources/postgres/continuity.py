@@ -1,19 +1,21 @@
 """Whether the server is the database that was synced, and whether its log goes on from the ledger's position."""
 
+import psycopg
+
 from rowcall.config.postgres import PostgresSource
 from rowcall.ledger.postgres import Origin, SyncState
 from rowcall.sources.postgres.catalog import describe
-from rowcall.sources.postgres.connection import Connection, one_row
+from rowcall.sources.postgres.connection import Connection, connect, is_disconnection, one_row
 from rowcall.sources.postgres.publication import has_publication
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import RestartSync
 
 OTHER_LOG = "the server's history was not the one that was synced, as after a restore"
 _ORIGIN = """
-select (select system_identifier from pg_control_system()), oid::int8, datname,
-    ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int8
+select (select system_identifier from pg_control_system()), oid::int8, datname
 from pg_database where datname = current_database()
 """
+_TIMELINE = "select ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int8"
 
 
 class Gap(RestartSync):
@@ -24,13 +26,25 @@ class Gap(RestartSync):
         self.reason = reason
 
 
-def read_origin(connection: Connection) -> Origin:
-    return Origin(*one_row(connection, _ORIGIN))
+def read_origin(connection: Connection, source: PostgresSource) -> Origin:
+    system_identifier, oid, name = one_row(connection, _ORIGIN)
+    return Origin(system_identifier, oid, name, _read_timeline(connection, source))
+
+
+def _read_timeline(connection: Connection, source: PostgresSource) -> int:
+    """Aurora refuses the function. A replication connection tells it too, but takes one of the server's few senders."""
+    try:
+        return int(one_row(connection, _TIMELINE)[0])
+    except psycopg.DatabaseError as error:
+        if is_disconnection(error):
+            raise
+    with connect(source, replication=True) as replication:
+        return int(one_row(replication, "IDENTIFY_SYSTEM")[1])
 
 
 def moved_problem(name: str, source: PostgresSource, slot: Slot, state: SyncState) -> str | None:
     """Why the url seems to name another database than the one that was synced."""
-    now, known = read_origin(slot.connection), state.origin
+    now, known = read_origin(slot.connection, source), state.origin
     if known is None:
         if not state.tables or _has_traces(name, source, slot, state):
             return None

@@ -43,7 +43,7 @@ def due_loads(project: Project, name: str) -> list[DueLoad]:
             raise RowcallError(problem)
         tables = [table for table in describe(connection, name, source, slot_name) if not table.problem]
         keeping = {table.relation for table in tables if table.keeps_history}
-        gap = find_gap(slot, state, read_origin(connection))
+        gap = find_gap(slot, state, read_origin(connection, source))
         if gap or state.position is None or not (log := slot.state()):
             why = f"it is read again, because {gap}" if gap else "its first sync"
             return with_histories([DueLoad(table.relation, why) for table in tables], keeping, ())

@@ -5,7 +5,7 @@ from rowcall.core.errors import Message, RowcallError
 from rowcall.ledger.postgres import SyncState
 from rowcall.sources.postgres.catalog import describe, missing_tables
 from rowcall.sources.postgres.connection import Connection, connect, one_row
-from rowcall.sources.postgres.continuity import moved_problem
+from rowcall.sources.postgres.continuity import moved_problem, read_origin
 from rowcall.sources.postgres.publication import ownership_problem
 from rowcall.sources.postgres.slot import Slot
 
@@ -55,6 +55,8 @@ def check_source(
             problems = server_problems(connection)
             if connection.info.server_version < _OLDEST_VERSION * 10_000:
                 return problems
+            if not problems:
+                read_origin(connection, source)
             if (
                 slot
                 and synced

@@ -68,7 +68,7 @@ def accept_move(project: Project, name: str) -> str:
             before = ledger.read_state(db, name)
             if not moved_problem(name, source, slot, before):
                 return f"{name} has not moved: its url names the database that was synced."
-            origin = read_origin(connection)
+            origin = read_origin(connection, source)
             outcome = f"{name} now follows the database {origin.database}."
             with db.transaction():
                 after = replace(before, position=None, origin=origin, version=before.version + 1)

@@ -120,7 +120,7 @@ class _Sync:
         if not tables:  # More likely a mistake than a database whose every row has gone.
             raise RowcallError("\n".join(missing))
         self.result.problems += missing
-        again, origin = self._asked_for(tables), read_origin(connection)
+        again, origin = self._asked_for(tables), read_origin(connection, self.source)
         gap = self._gap_in_log or find_gap(self.slot, state, origin)
         is_new_slot = bool(gap) or state.position is None or (self.resync is not None and not self.resync)
         if is_new_slot:

@@ -63,7 +63,7 @@ def verify_source(project: Project, name: str, *, repair: bool = False) -> Verif
             return VerifyReport(name, notes=(f"{name} has not been loaded yet, so there is nothing to compare.",))
         if not state.position or misplaced_tables(name, source, state):
             raise _needs_sync(name, "it has no slot, or its `schema` has changed")
-        if gap := find_gap(slot, state, read_origin(connection)):
+        if gap := find_gap(slot, state, read_origin(connection, source)):
             raise _needs_sync(name, gap)
         snapshot = Snapshot.begin(reader, name, source, slot)
         tables = describe(reader, name, source, slot_name)
