@@ -4,3 +4,8 @@
 
 use role securityadmin;
 grant usage, create schema on database analytics to role transformer;
+
+-- For `rowcall check --trial`, the target's database needs an empty one beside it:
+--     use role sysadmin;
+--     create database if not exists analytics_trial;
+--     grant usage, create schema on database analytics_trial to role transformer;

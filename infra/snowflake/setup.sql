@@ -9,13 +9,16 @@ create warehouse if not exists rowcall_wh
     initially_suspended = true;
 
 create database if not exists rowcall;
+-- `rowcall check --trial` works here, and leaves it empty.
+create database if not exists rowcall_trial;
 
 use role securityadmin;
 
--- The role may make schemas in this one database. It owns those, and needs no other grant on them.
+-- The role may make schemas in these two databases. It owns those, and needs no other grant on them.
 create role if not exists rowcall;
 grant usage on warehouse rowcall_wh to role rowcall;
 grant usage, create schema on database rowcall to role rowcall;
+grant usage, create schema on database rowcall_trial to role rowcall;
 
 -- For people and dashboards. readers.sql gives it the published schemas.
 create role if not exists rowcall_reader;
@@ -34,7 +37,7 @@ create user if not exists rowcall
     default_secondary_roles = ();
 grant role rowcall to user rowcall;
 
--- Rowcall sets these in its own sessions. This carries them to dbt's.
+-- Models then give the same times whatever the account's settings are.
 alter user rowcall set
     timezone = 'UTC'
     timestamp_type_mapping = 'TIMESTAMP_NTZ'

@@ -23,6 +23,7 @@ def cortex(notes, snowflake):
     return notes
 
 
+@pytest.mark.extended
 def test_a_statement_that_fails_blames_no_row_and_check_finds_it(cortex, snowflake):
     snowflake.rewrite(CALL, """'{"choices": [{"messages": "Fine."}]}'""")
     cortex.hold("a", "b")
@@ -35,6 +36,7 @@ def test_a_statement_that_fails_blames_no_row_and_check_finds_it(cortex, snowfla
     assert message in check_llm(cortex.settings)[0]
     snowflake.mend()
     assert cortex.enrich().tally.answered == 2
+    assert snowflake.unparsable() == {}
 
 
 def test_check_makes_one_short_call_and_finds_a_model_that_answers_nothing(cortex, snowflake):

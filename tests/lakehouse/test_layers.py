@@ -229,3 +229,12 @@ def test_commands_run_the_flow_only_for_a_project_that_has_one(prefect, tmp_path
     assert "`raw_shop`.`people` using delta" in project.cli("lakehouse", "--sql", "main").stdout
     project.cli("unload", "shop", "1.csv", "--yes")
     assert lake.rows("raw_shop.people") == []
+
+
+def test_an_excluded_table_is_left_out_with_its_history_and_deleted_if_it_was_written(project, change):
+    for name in ("t", "t__history", "u"):
+        change("create table {t} as select 1 as id", name=name)
+    assert Lake(project, exclude=["RAW_X.T"]).update() == {"raw_x.u": 1}
+    lake = Lake(project, exclude=["*.u"])
+    assert lake.update() == {"raw_x.t": 1, "raw_x.t__history": 1}
+    assert (lake.tables(), lake.status().lakehouse.tables) == (["raw_x.t", "raw_x.t__history"], 2)

@@ -181,11 +181,12 @@ def test_an_overwritten_file_is_neither_skipped_nor_doubled(tmp_path, snowflake,
 
 
 @pytest.mark.extended
-def test_merge_takes_the_newest_row_whichever_path_brought_it(twins):
+def test_merge_takes_the_newest_row_whichever_path_brought_it(twins, snowflake):
     twins.table(key=["id"], order_by="path", max_bad_rows=0.5, repeated_keys="last")
     files = {"1.csv": "id,v\na,1\nb,1\n\n", "2.csv": "id,v\na,2\na,3\nc,2\n", "3.csv": "id,v\nc,4\n\u00a0,4\n"}
     assert twins.load(files) == {"1.csv", "3.csv"}
     assert twins.remote.rows("select id, v from raw_shop.t order by id") == [("a", "3"), ("b", "1"), ("c", "4")]
+    assert snowflake.unparsable() == {}
 
 
 @pytest.mark.extended

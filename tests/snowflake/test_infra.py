@@ -45,6 +45,8 @@ def use_everything(project, database, statements):
         for stage in ("stages.s3", "stages.azure"):
             with db.copy_lines(stage, ["a.csv"]):
                 pass
+    with project.warehouse.scratch():
+        pass
     query = "select count(*) from movielens.early, movielens.late, movielens.early_view, movielens.late_view"
     with closing(database.connect("ROWCALL_READER")) as reader, reader.run(query) as cursor:
         assert cursor.fetchall() == [(1,)]

@@ -129,6 +129,7 @@ def test_every_kind_of_policy_is_kept_with_the_columns_that_it_reads(account):
     )
     account.publish()
     assert account.read() == ["ada@new", "***"]
+    assert account.snowflake.unparsable() == {}
     assert all(f"{kind.upper()} POLICY POLICIES.P" in account.attached("shop.people") for kind in kinds)
     account.administer(
         "alter table shop.people unset aggregation policy",

@@ -14,10 +14,10 @@ from rowcall.operations.status import read_status
 
 
 class Lake:
-    def __init__(self, project, url="lake"):
+    def __init__(self, project, url="lake", **settings):
         self.project, self.root = project, project.root / url
         targets = yaml.safe_load((project.root / "rowcall.yml").read_text())["targets"]
-        targets[next(iter(targets))]["lakehouse"] = {"url": url}
+        targets[next(iter(targets))]["lakehouse"] = {"url": url, **settings}
         project.configure(targets=targets)
 
     def update(self, **options):

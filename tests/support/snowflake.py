@@ -75,7 +75,12 @@ class ScratchDatabase:
         self._answers = []
         if not self.is_real:
             self.trust(_emulator()[1])
-            self.administer(*(statement for script in scripts for statement in self.script(script)))
+            statements = (statement for script in scripts for statement in self.script(script))
+            self.administer(*(statement for statement in statements if "_TRIAL" not in statement))
+
+    def add_trial_database(self):
+        """The part of setup.sql that other tests go without, since each database slows the emulator."""
+        self.administer(*(statement for statement in self.script("setup.sql") if "_TRIAL" in statement))
 
     def script(self, name, **replacements):
         """The statements of a file in infra/snowflake, for this database and with these words replaced."""
@@ -83,6 +88,7 @@ class ScratchDatabase:
         for old, new in replacements.items():
             text = text.replace(old, new)
         text = re.sub(r"(?<=database )rowcall\b|(?<=database if not exists )rowcall\b|\browcall(?=\.)", self.name, text)
+        text = re.sub(r"\browcall_trial\b", f"{self.name}_TRIAL", text)
         return [" ".join(statement.split()) for statement in text.split(";")[:-1]]
 
     def administer(self, *statements):
@@ -112,6 +118,12 @@ class ScratchDatabase:
         sent = self._control()
         self._control(statements=[])
         return sent
+
+    def unparsable(self):
+        """Those of Rowcall's `statements` that a second grammar refuses."""
+        from tests.support.snowflake_grammar import refused, shapes
+
+        return refused(shapes(each["sql"] for each in self.statements() if '"app": "dbt"' not in each["sql"]))
 
     def rewrite(self, pattern, replacement):
         """Stands other SQL in for what the emulator lacks, such as a Cortex function. As `re.sub`, in any case."""

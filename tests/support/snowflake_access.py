@@ -134,7 +134,7 @@ def _create_external_stage(visit, match, parameters):
 
 @rule(rf"^create temporary stage ({NAME})")
 def _create_temporary_stage(visit, match, parameters):
-    visit.account.require(visit.role, "CREATE STAGE", ("SCHEMA", parts(match[1])[-2]))
+    visit.account.require(visit.role, "CREATE STAGE", ("SCHEMA", key_of("STAGE", match[1])[1]))
 
 
 def _require_grantor(visit, key):

@@ -42,9 +42,9 @@ class Database:
 class Visit:
     """One session."""
 
-    def __init__(self, connection, database, tag, role, warehouse):
+    def __init__(self, connection, database, tag, role, warehouse, user="ADMIN"):
         self.connection, self.database, self.tag = connection, database, tag
-        self.account, self.role = database.account, role
+        self.account, self.role, self.user = database.account, role, user
         self.home, self.warehouse = home_of(connection.database), warehouse
         self.database_key = ("DATABASE", connection.database)
         """The database that it signed in to. Creating a schema in another makes that the current one."""
@@ -190,7 +190,7 @@ def _copy_schema(visit, origin, copy):
     """A view's query is bound when it is read, as on Snowflake."""
     duck, place = visit.duck, database_of(origin, visit.home)
     old, new = (visit.duck_name(("SCHEMA", name)) for name in (origin, copy))
-    duck.execute(f'use {old}; use "{visit.home}".main')
+    duck.execute(f'use {old}; use "{visit.database_key[1]}".main')
     duck.execute(f"create schema {new}")
     where = "where database_name = ? and schema_name = ?"
     for (table,) in duck.execute(f"select table_name from duckdb_tables() {where}", place).fetchall():
@@ -249,6 +249,12 @@ def _context(visit, match, parameters):
         "database": "current_database()" if visit.has_database else "null",
     }
     return _without(match, lambda call: context[call[1].lower()])
+
+
+@bridge(r"\bcurrent_(version|account|account_name|organization_name|user)\(\)")
+def _about_the_account(visit, match, parameters):
+    known = {"version": "0.0", "account": "XY12345", "account_name": "EMULATOR", "organization_name": "ACME"}
+    return _without(match, lambda call: f"'{known.get(call[1].lower(), visit.user)}'")
 
 
 @bridge(r"(parse_json\([^()]*(?:\([^()]*\))?), 'd'\)")

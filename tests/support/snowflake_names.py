@@ -77,7 +77,7 @@ def _qualify(visit, match, parameters):
             return found[0]
         if not (key := next((key for each in (schema, "PUBLIC") for key in keys if key[1] == each), None)):
             raise not_found(("FUNCTION", keys[0][2]))
-        return visit.duck_name(key)
+        return visit.duck_name(key).replace('"', "")
 
     functions = [key for key in list(account) if key[0] == "FUNCTION"]
     qualified = _TABLE.sub(table, sql) if schema else sql

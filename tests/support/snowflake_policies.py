@@ -14,6 +14,7 @@ from tests.support.snowflake_gaps import DONE, rule, values
 _POLICY = "|".join(POLICIES)
 _MASKING, _ROW_ACCESS = POLICIES[:2]
 _FAMILIES = {"BIGINT": "NUMBER", "INTEGER": "NUMBER", "DECIMAL": "NUMBER", "DOUBLE": "FLOAT"}
+_TEXT = "'((?:[^']|'')*)'"
 _READ = re.compile(rf"'(?:[^'\\]|\\.|'')*'|(?<!delete )\b(from|join)\s+({NAME})", re.IGNORECASE)
 
 
@@ -148,8 +149,12 @@ def _policy_references(visit, match, parameters):
     )
 
 
-@rule(r"tag_references(_all_columns)?\('(.*)', '(table|schema)'\)")
+@rule(rf"\btable\((?:{PART}\.)?information_schema\.tag_references(_all_columns)?\({_TEXT}, '(table|schema)'\)\)")
 def _tag_references(visit, match, parameters):
+    return match.re.sub(lambda call: f"({_tags_of(visit, call)})", match.string)
+
+
+def _tags_of(visit, match):
     key = _existing(visit, match[3], match[2])
     rows = [
         (visit.database_key[1], *tag[1:], value, level, column or None)
@@ -159,8 +164,12 @@ def _tag_references(visit, match, parameters):
     return values("tag_database tag_schema tag_name tag_value level column_name", rows)
 
 
-@rule(r"^select get_ddl\('table', '(.*)'\)")
+@rule(rf"\bget_ddl\('table', {_TEXT}\)")
 def _get_ddl(visit, match, parameters):
+    return match.re.sub(lambda call: f"({_definition(visit, call)})", match.string)
+
+
+def _definition(visit, match):
     """It names a policy or a tag only to a role that may apply any in the account."""
     account, key = visit.account, _existing(visit, "TABLE", match[1])
 
@@ -189,6 +198,21 @@ def _get_ddl(visit, match, parameters):
     kind = f"{'secure ' * table.is_secure}view" if table.body else f"{'TRANSIENT ' * table.is_transient}TABLE"
     columns, query = ",\n\t".join(lines), table.body and f" as {table.body}"
     return values("ddl", [(f"create or replace {kind} {key[2]} (\n\t{columns}\n){clauses('')}{query};",)])
+
+
+@rule(
+    rf"\(select row_count from (?:({PART})\.)?information_schema\.tables where table_schema = {_TEXT}"
+    rf" and table_name = {_TEXT}\)",
+    is_first=True,
+)
+def _row_count(visit, match, parameters):
+    """It is the storage's own count, which no policy changes."""
+
+    def count(found):
+        key = key_of("TABLE", ".".join(filter(None, (found[1], f'"{found[2]}"', f'"{found[3]}"'))))
+        return str(visit.duck.execute(f"select count(*) from {visit.duck_name(key)}").fetchone()[0])
+
+    return match.re.sub(count, match.string)
 
 
 @rule(r"^(?!create (or replace\s+)?((temporary|secure)\s+)?view).*\b(from|join)\b")

@@ -129,7 +129,12 @@ async def login(request):
     token = reply["data"]["masterToken"] = reply["data"]["token"]  # Without one, the connector never signs out.
     server.sessions[token].schema_set = True  # snowflake_names keeps the current schema.
     visits[token] = Visit(
-        server.sessions[token], database, data["SESSION_PARAMETERS"].get("QUERY_TAG"), role, warehouse
+        server.sessions[token],
+        database,
+        data["SESSION_PARAMETERS"].get("QUERY_TAG"),
+        role,
+        warehouse,
+        data["LOGIN_NAME"],
     )
     snowflake_names.sign_in(visits[token], schema)
     snowflake_times.sign_in(visits[token], database.parameters | data["SESSION_PARAMETERS"])

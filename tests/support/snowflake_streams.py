@@ -20,7 +20,7 @@ def _is_stale(visit, stream):
 
 
 def _advance(visit, stream):
-    stream.offset = visit.duck.execute(f"from {visit.duck_name(stream.source[0])}").to_arrow_table()
+    stream.offset = visit.duck.sql(f"from {visit.duck_name(stream.source[0])}").to_arrow_table()
 
 
 def _changes(visit, key):

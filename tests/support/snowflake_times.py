@@ -20,6 +20,7 @@ DEFAULTS = {
 }
 _ELEMENTS = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S", "FF3": "%g", "FF6": "%f"}
 _ELEMENTS |= {"FF9": "%n", "TZH:TZM": "%z", "TZHTZM": "%z"}
+_ELEMENTS |= {"%f_three": "%g", "%f_six": "%f", "%f_nine": "%n"}  # As sqlglot has them.
 _MACROS = """
 create macro _fs_global.main.time_as_text(text, kind) as case kind
     when 'DATE' then strftime(text::date, getvariable('DATE_OUTPUT_FORMAT'))

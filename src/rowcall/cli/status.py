@@ -63,7 +63,10 @@ def _show(found: "Status") -> None:
         state = f"behind in {listed(lake.behind)}" if lake.behind else "up to date"
         say(f"\nThe lakehouse {lake.url}: {counted(lake.tables, 'table')}, {state}.", "bold")
         say(f"  Last written (UTC): {_when(lake.written_at)}")
-        show_list([f"Left out, as not gated or not kept: {listed(lake.left_out)}"] if lake.left_out else [], "yellow")
+        show_list(
+            [f"Left out, as protected, not gated or not kept: {listed(lake.left_out)}"] if lake.left_out else [],
+            "yellow",
+        )
     if found.notes:
         say("\nNotes", "bold")
         show_list(found.notes, "yellow")

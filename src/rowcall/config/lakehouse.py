@@ -11,6 +11,17 @@ class LakehouseSettings(Settings):
     """`s3://bucket/prefix`, `az://container/prefix` or a folder. Empty switches the lakehouse off."""
     credentials: OptionalText = None
     """The name of a Prefect credentials block. Without one, the SDK's usual variables apply."""
+    exclude: tuple[str, ...] = ()
+    """Tables to leave out, as `schema.table` with `*` for any text. A raw table takes its history with it."""
+    include_protected: tuple[str, ...] = ()
+    """Tables to write although a policy protects them in the warehouse, in the same form. The files are not masked."""
+
+    @field_validator("exclude", "include_protected")
+    @classmethod
+    def _with_schemas(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        if any("." not in pattern for pattern in patterns):
+            raise ValueError("name each table with its schema, as in raw_shop.orders, raw_shop.* or *.orders")
+        return tuple(pattern.lower() for pattern in patterns)
 
     @field_validator("url")
     @classmethod

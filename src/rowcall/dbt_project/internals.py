@@ -18,6 +18,8 @@ RELIED_ON: dict[str, str | None] = {
     "dbt.context.providers:RuntimeDatabaseWrapper.__getattr__": "self, name",
     "dbt.adapters.factory:get_adapter_by_type": "adapter_type",
     "dbt.compilation:Compiler._compile_code": "self, node, manifest, extra_context",
+    # Qualifying the functions of a view: view_functions.py
+    "dbt.compilation:Compiler.compile_node": "self, node, manifest, extra_context, write, split_suffix",
     # Building the batch of a late row: layer.py
     "dbt.materializations.incremental.microbatch:MicrobatchBuilder.build_batches": "self, start, end",
     "dbt.materializations.incremental.microbatch:MicrobatchBuilder.offset_timestamp": "timestamp, batch_size, offset",

@@ -23,6 +23,7 @@ from rowcall.dbt_project.observations import Observation
 from rowcall.dbt_project.plain_names import PlainNames, path_of
 from rowcall.dbt_project.relocation import Relocation
 from rowcall.dbt_project.statements import Reference, Statement, read_statements
+from rowcall.dbt_project.view_functions import ViewFunctions
 from rowcall.dbt_project.waiting_hooks import Effect, WaitingHooks
 
 Part = Literal["jinja", "sql", "pre_hook", "post_hook"]
@@ -80,6 +81,7 @@ class Observer:
                 RuntimeDatabaseWrapper, "__getattr__", lambda of, name: self._method(name, attribute(of, name))
             ),
             self.relocation.applied() if relocated else nullcontext(),
+            ViewFunctions(self.relocation, self._send).applied() if relocated else nullcontext(),
         ):
             yield
 

@@ -27,6 +27,8 @@ class SqlNames:
     dialect: str
     database: str
     """The target's own."""
+    functions_beside_views: bool = False
+    """Whether a view looks in its own schema for a function whose name has none."""
 
     def unquoted(self, name: str) -> str:
         """What a lower-case name means in this dialect if it has no quotes."""

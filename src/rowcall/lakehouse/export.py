@@ -1,7 +1,7 @@
 """Compares a table with its files, in the warehouse, and makes the files that it needs in a local folder."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +38,8 @@ class Export:
     ranges: list[Range]
     rows: Iterable[pa.RecordBatch]
     folder: Path
+    size: int
+    """About how many bytes its rows take in the folder."""
 
     def write_files(self, version: int) -> list[Part]:
         if not self.ranges:
@@ -68,7 +70,9 @@ class TableExport:
         kept, ranges = plan(parts, found, rows_for_a_file(sum(checksum.rows for checksum in found), width))
         ranges = [each for each in ranges if each.sizes]
         changed = self._fetch(rows, ranges, width, folder / "rows") if ranges else ()
-        return Export(self.schema, order, kept, ranges, changed, folder)
+        size = sum(file.stat().st_size for file in folder.iterdir())
+        to_download = sum(sum(each.sizes) for each in ranges) * width if self._db.capabilities.is_remote else 0
+        return Export(self.schema, order, kept, ranges, changed, folder, size + to_download)
 
     def _choose_order(self) -> Order:
         """The first integer that is nearly as varied as any, after a time unless it is varied enough by itself."""
@@ -121,7 +125,12 @@ class TableExport:
         schema = pa.schema([*fields, *((f"c{place}", kind) for place, kind in enumerate(self.schema.types))])
         query = f"select * from {rows} where {place_among('p', edges)} % 2 = 1"
         size = min(_BATCH_ROWS, _BATCH_BYTES // width)
-        return sort_rows(self._db.batches(query, schema, max(size, 1)), schema, file)
+        batches = self._db.batches(query, schema, max(size, 1))
+
+        def once_the_lock_is_free() -> Iterator[pa.RecordBatch]:
+            yield from sort_rows(batches, schema, file)
+
+        return once_the_lock_is_free() if self._db.capabilities.is_remote else sort_rows(batches, schema, file)
 
 
 class _PartWriter:

@@ -18,5 +18,5 @@ class LakehouseReport:
     written: list[TableWrite] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
-    """Why some tables keep their last rows for now."""
+    """Why some tables keep their last rows for now, or are left out."""
     failures: list[str] = field(default_factory=list)

@@ -1,10 +1,13 @@
 """Which tables of the warehouse belong in the lakehouse, and which of them have changed since they were written."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Literal
 
+from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.core.digest import digest
-from rowcall.core.names import ENRICHED
+from rowcall.core.names import ENRICHED, HISTORY_SUFFIX
 from rowcall.core.relation import Relation
 from rowcall.lakehouse.names import folder_of
 from rowcall.ledger.audit import read_models
@@ -26,6 +29,13 @@ class Table:
     """It changes when the rows may have."""
     rests_on: tuple[Relation, ...] = ()
     """What must be as Rowcall left it: of a built table itself, and of a view also all that it shows."""
+    may_be_protected: bool = False
+    """Whether the user has asked for it even if a policy protects it."""
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether a policy has kept it out of the lakehouse."""
+        return bool(self.entry.mark and not self.entry.files)
 
     @property
     def relation(self) -> Relation:
@@ -48,10 +58,19 @@ class Scan:
     """The addresses for whose rows no publication vouches."""
 
     @classmethod
-    def of(cls, db: Session, url: str) -> "Scan":
+    def of(cls, db: Session, settings: LakehouseSettings) -> "Scan":
+        url = settings.url or ""
         entries = {Relation.parse(entry.relation): entry for entry in read_entries(db) if entry.url == url}
         scan = cls(requested_purge(db), read_addresses(db), Checksums.of(db, {table.database for table in entries}))
         scan._find_tables(db, url, entries)
+        for relation, table in list(scan.tables.items()):
+            if _is_named(relation, settings.exclude):
+                scan.tables[relation] = Table(table.entry, "gone", table.needs_purge)
+                if relation not in entries:
+                    del scan.tables[relation]
+            elif table.mark and _is_named(relation, settings.include_protected):
+                scan.tables[relation] = replace(table, mark=digest(table.mark, "named"), may_be_protected=True)
+        scan.left_out = [name for name in scan.left_out if not _is_named(Relation.parse(name), settings.exclude)]
         return scan
 
     def _find_tables(self, db: Session, url: str, entries: dict[Relation, DeltaEntry]) -> None:
@@ -113,6 +132,11 @@ class Scan:
                 return ()
             shown += [each for some in below for each in some]
         return () if entry.is_adopted else tuple(dict.fromkeys(shown))
+
+
+def _is_named(table: Relation, patterns: Iterable[str]) -> bool:
+    names = str(table), str(table).removesuffix(HISTORY_SUFFIX)
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
 def _plain_names_first(table: Relation) -> tuple[bool, Relation]:

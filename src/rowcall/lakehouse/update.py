@@ -30,11 +30,11 @@ def update_lakehouse(project: Project, *, check: bool = False) -> LakehouseRepor
     """
     if not (project.lakehouse and (url := project.lakehouse.url)):
         return LakehouseReport()
-    with _work(project, url, check) as (tables, outage):
+    with _work(project, check) as (tables, outage):
         if not (tables or outage):
             return LakehouseReport(url)
         try:
-            report = _open_writer(project, url, check).write(tables)
+            report = _open_writer(project, check).write(tables)
         except RowcallError as error:
             with open_warehouse(project).write() as db:
                 set_outage(db, str(error))
@@ -49,30 +49,32 @@ def report_if_up_to_date(project: Project, *, check: bool = False) -> LakehouseR
     """Gives the report of an update that has no table to write, or None if one must run."""
     if not (project.lakehouse and (url := project.lakehouse.url)):
         return LakehouseReport()
-    with _work(project, url, check) as (tables, outage):
+    with _work(project, check) as (tables, outage):
         if outage or any(table.is_due for table in tables):
             return None
-        return LakehouseReport(url) if not tables or _open_writer(project, url, check).are_intact(tables) else None
+        return LakehouseReport(url) if not tables or _open_writer(project, check).are_intact(tables) else None
 
 
 @contextmanager
-def _work(project: Project, url: str, check: bool) -> Iterator[tuple[list[Table], str | None]]:
+def _work(project: Project, check: bool) -> Iterator[tuple[list[Table], str | None]]:
     """Takes this machine's turn. Gives the tables to look at, and why the last run could not reach the store."""
+    assert project.lakehouse
     with file_lock(project.state_dir / "lakehouse" / f"{project.target}.lock", "Waiting for another run's uploads"):
         with open_warehouse(project).read() as db:
-            tables, outage = Scan.of(db, url).tables.values(), read_outage(db)
+            tables, outage = Scan.of(db, project.lakehouse).tables.values(), read_outage(db)
         yield [table for table in tables if check or table.is_due], outage
 
 
-def _open_writer(project: Project, url: str, check: bool) -> "DeltaWriter":
+def _open_writer(project: Project, check: bool) -> "DeltaWriter":
     require_extra("A lakehouse", "delta", "deltalake")
     from rowcall.lakehouse.writer import DeltaWriter
 
+    assert project.lakehouse
     warehouse = open_warehouse(project)
     with warehouse.read() as db:
         owner = str(get_state(db, "id"))
     scratch = project.state_dir / "lakehouse" / project.target
-    return DeltaWriter(warehouse, open_store(project), url, owner, scratch, check=check)
+    return DeltaWriter(warehouse, open_store(project), project.lakehouse, owner, scratch, check=check)
 
 
 def check_lakehouse(project: Project) -> ProblemsAndNote:

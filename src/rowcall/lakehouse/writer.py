@@ -1,7 +1,8 @@
 """Writes tables to the lakehouse, in rounds.
 
-A round reads some tables' logs, then their changed rows under the warehouse's lock, and then uploads and commits
-without that lock. A commit fails if the log has moved since it was read, so an older state never follows a newer.
+A round reads some tables' logs, then queries their changed rows under the warehouse's lock, and then uploads and
+commits without that lock. A remote warehouse's rows are downloaded without it too. A commit fails if the log has moved
+since it was read, so an older state never follows a newer.
 """
 
 import json
@@ -15,6 +16,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from threading import Lock
 
+from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.core import progress
 from rowcall.core.errors import Message, RowcallError, StopsTheRun, TransientError
 from rowcall.lakehouse.delta import Conflict, DeltaFolder
@@ -48,11 +50,18 @@ class _Job:
 
 class DeltaWriter:
     def __init__(
-        self, warehouse: Warehouse, store: WritableStore, url: str, owner: str, scratch: Path, *, check: bool
+        self,
+        warehouse: Warehouse,
+        store: WritableStore,
+        settings: LakehouseSettings,
+        owner: str,
+        scratch: Path,
+        *,
+        check: bool,
     ) -> None:
-        self._warehouse, self._store, self._url, self._owner = warehouse, store, url, owner
+        self._warehouse, self._store, self._settings, self._owner = warehouse, store, settings, owner
         self._scratch, self._check = scratch, check
-        self._report, self._making_files = LakehouseReport(url), Lock()
+        self._report, self._making_files = LakehouseReport(settings.url or ""), Lock()
 
     def are_intact(self, tables: Sequence[Table]) -> bool:
         """Whether these tables are up to date and have all their files. It deletes old files, and writes none."""
@@ -120,7 +129,7 @@ class DeltaWriter:
 
     def _read_rows(self, db: Session, jobs: list[_Job]) -> None:
         """The ledger learns of a table before the store does, so that no kill can hide one from `erase`."""
-        scan, size, entries = Scan.of(db, self._url), 0, []
+        scan, size, entries = Scan.of(db, self._settings), 0, []
         for job in jobs:
             before, table = job.table, scan.tables.get(job.table.relation)
             if not table:  # It has gone before it was written, or another worker has dropped it.
@@ -153,6 +162,9 @@ class DeltaWriter:
             self._report.waiting.append(f"{table.relation} waits, since {obstacle}.")
             job.entry = replace(table.entry, problem=None, purged=scan.purge)
             return 0
+        if not table.may_be_protected and db.protected({table.relation, *table.rests_on}, resolves_tags=True):
+            self._withhold(job)
+            return 0
         progress.say(f"Reading {table.relation} for the lakehouse")
         self._scratch.mkdir(parents=True, exist_ok=True)
         staged, rows = Path(mkdtemp(dir=self._scratch)), TableExport(db, table.relation)
@@ -162,7 +174,19 @@ class DeltaWriter:
         job.export = rows.read(parts, order, staged)
         # After a kill it must be due, even if a rollback then brings back the state that the ledger knew.
         job.entry = replace(table.entry, mark=None)
-        return sum(file.stat().st_size for file in staged.iterdir())
+        return job.export.size
+
+    def _withhold(self, job: _Job) -> None:
+        """A table that readers have already is neither deleted nor left to go stale without a word."""
+        table = job.table
+        why = "a policy or a tag protects it in the warehouse, and its files would not be masked"
+        if not job.folder.is_empty:
+            raise RowcallError(
+                f"{job.folder.location} is no longer written, since {why}. Add {table.relation} to the lakehouse's "
+                "`include_protected` to go on, or to its `exclude` to delete those files."
+            )
+        self._report.waiting.append(f"{table.relation} is left out, since {why}. `include_protected` lets it in.")
+        job.entry = replace(table.entry, mark=table.mark, files=None, row_count=None, problem=None, purged=job.purge)
 
     def _commit(self, job: _Job) -> None:
         """It commits also if no file has changed: that stops a worker that has read an earlier state."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
+from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.config.project import Project
 from rowcall.core.attention import Attention, HasAttention
 from rowcall.core.names import DELETED, ENRICHED
@@ -99,8 +100,8 @@ def read_status(db: Session, project: Project) -> Status:
         for name, state in read_pipelines(db).items()
     ]
     tables, enrichments = _tables(db, project, pipelines, sources), enrichment_statuses(db, project)
-    findings, url = folded(read_findings(db)), project.lakehouse and project.lakehouse.url
-    lakehouse = _lakehouse(db, url) if url else None
+    findings = folded(read_findings(db))
+    lakehouse = _lakehouse(db, project.lakehouse) if project.lakehouse else None
     freshness = check_freshness(db)
     error = partial(Attention, "error")
     items = [
@@ -143,14 +144,14 @@ def _overdue(table: str) -> Attention:
     return Attention("warning", "table", table, message, alert="overdue")
 
 
-def _lakehouse(db: Session, url: str) -> LakehouseStatus:
-    scan, outage = Scan.of(db, url), read_outage(db)
+def _lakehouse(db: Session, settings: LakehouseSettings) -> LakehouseStatus:
+    scan, outage = Scan.of(db, settings), read_outage(db)
     entries = [table.entry for table in scan.tables.values()]
     return LakehouseStatus(
-        url=url,
-        tables=sum(table.kind != "gone" for table in scan.tables.values()),
+        url=settings.url or "",
+        tables=sum(table.kind != "gone" and not table.is_withheld for table in scan.tables.values()),
         behind=[table.entry.relation for table in scan.tables.values() if table.is_due],
-        left_out=scan.left_out,
+        left_out=[*scan.left_out, *(table.entry.relation for table in scan.tables.values() if table.is_withheld)],
         written_at=max((entry.written_at for entry in entries if entry.written_at), default=None),
         problems=[
             *([f"The lakehouse cannot be written: {outage}"] if outage else []),

@@ -126,6 +126,7 @@ class Comparison:
             corrections = replace(change, rows=rows, latest_by=(), has_deletes=True)
             write = stack.enter_context(prepare_write(db, corrections, dating))
             keys = stack.enter_context(db.temp_table(rows, {**key, DELETED: "boolean"}))
+            write.writer.require_all_rows()
             with db.transaction():
                 now = tick(db)
                 self._clear_unmatchable(keys, db.cast(f"'{now}'", "timestamp"))

@@ -10,9 +10,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Self
 
 from rowcall.core.column_types import ColumnType
+from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.ledger import tables as ledger
 from rowcall.ledger.erasures import tables_with_erasures
@@ -41,6 +43,7 @@ class RawWriter:
     _schemas: set[str]
     _unapplied: int = 0
     _changed: list[Relation] = field(default_factory=list)
+    _targets: list[Relation] = field(default_factory=list)
     _histories: list[Relation] = field(default_factory=list)
 
     @classmethod
@@ -79,7 +82,21 @@ class RawWriter:
                 history = _HistoryWrite(kept, dating, stack.enter_context(dating.prepare(kept, change, merge)))
                 self._histories.append(kept.relation)
             self._unapplied += 1
+            self._targets.append(merge.target)
             yield Write(self, table, merge, erased, history)
+
+    def require_all_rows(self) -> None:
+        """Raises if a policy hides stored rows, which a write would add again. Call it once all writes are prepared."""
+        if self._hiding_rows:
+            raise _hidden(min(self._hiding_rows), "rows")
+
+    @cached_property
+    def protected(self) -> set[Relation]:
+        return self.db.protected([*self._targets, *self._histories])
+
+    @cached_property
+    def _hiding_rows(self) -> set[Relation]:
+        return self.db.hiding_rows(self.protected)
 
     def note_applied(self, changed: Collection[Relation], synced: datetime) -> None:
         """The last write enters all in the ledger."""
@@ -88,6 +105,13 @@ class RawWriter:
         if not self._unapplied:
             ledger.mark_all(self.db, "changed_at", self._changed, synced)
             ledger.mark_all(self.db, "loaded_at", self._histories, synced)
+
+
+def _hidden(table: Relation, what: str) -> RowcallError:
+    return RowcallError(
+        f"A policy on {table} hides {what} from Rowcall's role, so a load could not tell new rows from stored ones. "
+        "Nothing was loaded. Let that role see all, in the policy's body."
+    )
 
 
 def _leave_out_erased(db: Session, change: Change, merge: Merge) -> Counts:
@@ -115,8 +139,11 @@ class Write:
     def apply(self, synced: datetime) -> Counts:
         """Call it, for each of the writer's writes, inside the transaction that also writes the ledger."""
         history = self.history
+        self.writer.require_all_rows()
         versions = history.dating.before(history.table, synced) if history else 0
         counts = self.merge.apply(synced)
+        if self.merge.target in self.writer.protected and not self.merge.can_be_read_back(synced, counts):
+            raise _hidden(self.table, "rows or values")
         changed = [self.table] if counts.changed else []
         if history:
             versions += history.finish(synced)

@@ -51,7 +51,8 @@ class DbtSession:
 
     @cached_property
     def relocation(self) -> Relocation:
-        return Relocation.of(self.dbt, self.graph, SqlNames(self.db.dialect, self.warehouse.database))
+        names = SqlNames(self.db.dialect, self.warehouse.database, self.db.capabilities.functions_beside_views)
+        return Relocation.of(self.dbt, self.graph, names)
 
     @cached_property
     def observer(self) -> Observer:

@@ -21,6 +21,7 @@ def run_dbt(project: Project, arguments: Sequence[str]) -> int:
         return run_command_line(project, dbt, arguments, None)
     with warehouse.write_by_hand() as db:
         forget_change_tokens(db)
-        names = None if project.sandbox else SqlNames(db.dialect, warehouse.database)
+        beside_views = db.capabilities.functions_beside_views
+        names = None if project.sandbox else SqlNames(db.dialect, warehouse.database, beside_views)
         with warehouse.lend_to_dbt(db):
             return run_command_line(project, dbt, arguments, names)

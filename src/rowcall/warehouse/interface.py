@@ -25,6 +25,7 @@ from rowcall.warehouse.damage import Salvage
 from rowcall.warehouse.dialect import Dialect
 from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.sandbox import Sandboxes
+from rowcall.warehouse.scratch import Scratch
 from rowcall.warehouse.spool import Spool
 
 Parameters = Sequence[object]
@@ -46,6 +47,8 @@ class Capabilities:
     """The warehouse can read files from a bucket by itself."""
     cortex: bool = False
     """The warehouse has the functions of Snowflake Cortex, which ask a language model."""
+    functions_beside_views: bool = False
+    """A view looks in its own schema for a function whose name has none."""
     is_remote: bool = False
     """Each statement is a round trip, so fewer and larger commits pay."""
 
@@ -149,7 +152,10 @@ class Sql(Dialect):
 
     @abstractmethod
     def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
-        """A query's result of any length, with these types and up to `size` rows at a time."""
+        """A query's result of any length, with these types and up to `size` rows at a time.
+
+        Where the warehouse `is_remote`, the query has run on return, and its rows can be taken after the session.
+        """
 
     def value(self, sql: str, parameters: Parameters = ()) -> Any:
         """The first value of the first row, or None when there is no row."""
@@ -278,6 +284,15 @@ class Loading(Sql):
     @abstractmethod
     def move(self, table: Relation, to: Relation) -> None:
         """Gives a table a name that is free, in one step and with its grants, policies and tags. Runs DDL."""
+
+    def protected(self, tables: Collection[Relation], *, resolves_tags: bool = False) -> set[Relation]:
+        """Those on which a policy may hide rows or values from some role. It takes one statement, unless it
+        `resolves_tags` to leave out those that are known to mask nothing."""
+        return set()
+
+    def hiding_rows(self, tables: Collection[Relation]) -> set[Relation]:
+        """Those of these `protected` tables that have rows which this session cannot see."""
+        return set()
 
     def copy_lines(self, stage: str, paths: Sequence[str]) -> AbstractContextManager[CopiedLines]:
         """Reads text files from an external stage, where the warehouse has `external_stages`. Runs DDL."""
@@ -419,6 +434,10 @@ class Warehouse(ABC):
     @abstractmethod
     def check(self) -> list[str]:
         """What would keep Rowcall from working here, each with how to mend it. Empty when all is well."""
+
+    @abstractmethod
+    def scratch(self) -> AbstractContextManager[Scratch]:
+        """An empty warehouse of the same kind, for a trial. It is emptied again, and nothing of this one is touched."""
 
     @abstractmethod
     def dbt_profile(self) -> DbtProfile:

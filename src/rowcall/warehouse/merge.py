@@ -66,7 +66,7 @@ class Merge:
         is_new: bool,
     ) -> None:
         self._db, self._change, self._stored, self._is_new = db, change, stored, is_new
-        self._table = db.name(change.table)
+        self.target, self._table = change.table, db.name(change.table)
         self._batch = batch
         self.needs_no_tombstone: str | None = None
         """A condition on the batch's rows. The delete of such a row stores nothing, if the table lacks its key."""
@@ -101,6 +101,21 @@ class Merge:
         if updated != rows or self._is_rewritten:
             inserted = self._insert(now, only_new=True) - (updated if self._is_rewritten else 0)
         return Counts(inserted, updated - marked, deleted + marked)
+
+    def can_be_read_back(self, synced: datetime, counts: Counts) -> bool:
+        """After `apply`: whether this session sees every row that it has written, with the values of the batch."""
+        db, change = self._db, self._change
+        written = f"{self._table} where {db.quote(SYNCED)} = {db.timestamp(synced)}"
+
+        def others(names: Sequence[str], condition: str) -> str:
+            values = ", ".join(map(db.quote, names))
+            rows = f"select {values} from {written} and {condition} except select {values} from {self._batch}"
+            return f"(select count(*) from ({rows}) as others)" if names else "0"
+
+        live = others([name for name in change.columns if name not in change.partial], f"not {self._deleted}")
+        deleted = others(change.key if self.is_covered == "false" else (), self._deleted)
+        [(seen, unknown)] = db.rows(f"select (select count(*) from {written}), {live} + {deleted}")
+        return seen >= counts.inserted + counts.updated + counts.deleted and not unknown
 
     def leave_out(self, condition: str) -> int:
         """Before `apply`: takes the rows that meet a condition out of the batch, and gives their number."""

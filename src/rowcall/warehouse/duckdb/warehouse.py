@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +24,7 @@ from rowcall.warehouse.duckdb.sandbox import DuckDBSandboxes
 from rowcall.warehouse.duckdb.statements import only_reads
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
 from rowcall.warehouse.interface import LedgerHooks, Purge, Session, Warehouse, WarehouseError
+from rowcall.warehouse.scratch import Scratch
 
 
 class DuckDBWarehouse(WarehouseFiles, Warehouse):
@@ -94,6 +96,10 @@ class DuckDBWarehouse(WarehouseFiles, Warehouse):
             return [Message.of(error)]
         except OSError as error:
             return [f"Cannot write to {self.path.parent}: {error.strerror}. Change its permissions, or `path`."]
+
+    @contextmanager
+    def scratch(self) -> Iterator[Scratch]:
+        yield Scratch(DuckDBSettings(type="duckdb"), f"DuckDB {version('duckdb')}")
 
     def dbt_profile(self) -> DbtProfile:
         return without_secrets(self._output())

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import IO, Any, Self
 
+import pyarrow as pa
 from snowflake.connector import SnowflakeConnection, errors
 from snowflake.connector.cursor import SnowflakeCursor
+from snowflake.connector.result_batch import ResultBatch
 from snowflake.connector.vendored.requests.exceptions import RequestException
 
 from rowcall.core.errors import RowcallError, TransientError
@@ -62,6 +64,7 @@ class Connection:
                 application="Rowcall",
                 autocommit=True,
                 paramstyle="qmark",
+                arrow_number_to_decimal=True,
                 login_timeout=seconds,
                 platform_detection_timeout_seconds=None if uses_metadata_service else 0,
                 session_parameters={**_SESSION, "QUERY_TAG": sign_in.query_tag},
@@ -92,6 +95,12 @@ class Connection:
             advice = self._advice(error)
             raise WarehouseError(f"Snowflake: {without_values(text)}{advice}", f"Snowflake: {text}{advice}") from None
 
+    def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+        """Runs a query now. Its result is downloaded as it is asked for, for some hours and without the session."""
+        with self.run(sql) as cursor:
+            chunks = cursor.get_result_batches() or []
+        return (batch for chunk in chunks if chunk.rowcount for batch in _download(chunk, schema).to_batches(size))
+
     def return_to_schema(self) -> None:
         """Goes back to the schema that it signed in to, as dbt does, if a statement has made another one current."""
         if not self._has_left_its_schema:
@@ -121,6 +130,18 @@ class Connection:
         if error.errno == _NO_PRIVILEGE:
             return f" A grant to {role} is missing. {grant}"
         return f" If it exists, a grant to {role} is missing." if error.errno == _NOT_FOUND else ""
+
+
+def _download(chunk: ResultBatch, schema: pa.Schema) -> pa.Table:
+    """A chunk has the narrowest types that hold its values. In nanoseconds, a time after 2262 would overflow."""
+    try:
+        rows = chunk.to_arrow(force_microsecond_precision=True)  # type: ignore[call-arg]
+    except _FAILURES:  # Its text can hold a signed address.
+        raise TransientError(
+            "A query's rows could not be downloaded from Snowflake's storage. If that goes on, let this machine reach "
+            "each host of the type STAGE in `select system$allowlist()`."
+        ) from None
+    return rows.rename_columns(schema.names).cast(schema)
 
 
 def _sign_in_error(error: BaseException, names: dict[str, Any]) -> RowcallError:

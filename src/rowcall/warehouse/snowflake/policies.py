@@ -97,7 +97,11 @@ class Definition:
 
 
 def read_definition(db: Sql, table: Address) -> Definition:
-    text, depth, query, comment = db.value(f"select get_ddl('table', {literal(table.sql)})"), 0, "", ""
+    return parse_definition(db.value(f"select get_ddl('table', {literal(table.sql)})"))
+
+
+def parse_definition(text: str) -> Definition:
+    depth, query, comment = 0, "", ""
     head: list[str] = []
     for token in re.finditer(rf"{_QUOTED}|[\w$]+|\S", text, re.DOTALL):
         word = token[0].lower()

@@ -15,7 +15,7 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.warehouse.interface import Session, WarehouseError
 from rowcall.warehouse.local import local_session
-from rowcall.warehouse.snowflake import csv_lines, description
+from rowcall.warehouse.snowflake import csv_lines, description, protection
 from rowcall.warehouse.snowflake import publish as publishing
 from rowcall.warehouse.snowflake.catalog import TABLE
 from rowcall.warehouse.snowflake.dialect import MOST_BYTES
@@ -35,6 +35,8 @@ _SENT_AS_TEXT = ("json", "timestamptz")  # From Parquet, a time would get the of
 
 class SnowflakeSession(SnowflakeSql, Session):
     copy_lines = csv_lines.copy_lines
+    protected = protection.protected
+    hiding_rows = protection.hiding_rows
     describe = description.describe
     create_version = publishing.create_version
     publish = publishing.publish

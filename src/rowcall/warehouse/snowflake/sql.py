@@ -47,7 +47,7 @@ class _Column:
 
 
 class SnowflakeSql(SnowflakeDialect, Sql):
-    capabilities = Capabilities(external_stages=True, cortex=True, is_remote=True)
+    capabilities = Capabilities(external_stages=True, cortex=True, functions_beside_views=True, is_remote=True)
 
     def __init__(self, connection: Connection, ledger: LedgerHooks, lease: Lease | None = None) -> None:
         self.connection, self.lease = connection, lease
@@ -109,10 +109,7 @@ class SnowflakeSql(SnowflakeDialect, Sql):
         return pa.table(arrays, names=[field.name.lower() for field in fields])
 
     def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
-        with self.connection.run(sql) as cursor:
-            while rows := cursor.fetchmany(size):
-                arrays = map(pa.array, zip(*rows, strict=True), schema.types)
-                yield pa.record_batch(list(arrays), schema=schema)
+        return self.connection.batches(sql, schema, size)
 
     @contextmanager
     def scratch_table(self, definition: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ begins after the lease is taken, and anew after dbt has worked.
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
@@ -25,10 +25,12 @@ from rowcall.dbt_project.profile import DbtProfile
 from rowcall.dbt_project.snowflake_adapter import before_each_statement
 from rowcall.warehouse.damage import Salvage
 from rowcall.warehouse.interface import LedgerHooks, Purge, Session, Warehouse, WarehouseError
+from rowcall.warehouse.scratch import Scratch
 from rowcall.warehouse.snowflake.connection import Connection
 from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.lease import CREATE_LEASE, LEASE, Lease
 from rowcall.warehouse.snowflake.sandbox import SnowflakeSandboxes
+from rowcall.warehouse.snowflake.scratch import scratch_database
 from rowcall.warehouse.snowflake.session import SnowflakeSession
 from rowcall.warehouse.snowflake.sign_in import SignIn, read_sign_in
 from rowcall.warehouse.snowflake.swap import Swapper
@@ -95,6 +97,9 @@ class SnowflakeWarehouse(Warehouse):
         except RowcallError as error:
             return [Message.of(error)]
         return problems
+
+    def scratch(self) -> AbstractContextManager[Scratch]:
+        return scratch_database(self._settings, self._project.root)
 
     def dbt_profile(self) -> DbtProfile:
         return self._sign_in.dbt_profile(self._settings)

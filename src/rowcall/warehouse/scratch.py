@@ -1,0 +1,16 @@
+"""A warehouse in which a trial may do anything."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
+
+
+@dataclass(frozen=True)
+class Scratch:
+    settings: DuckDBSettings | SnowflakeSettings
+    """For a project in a folder of its own."""
+    version: str
+    """The warehouse's name and release."""
+    private: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Each text that a report must not show, with what it is: an account, a user and so on."""

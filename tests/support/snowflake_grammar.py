@@ -1,0 +1,42 @@
+"""Parses statements with sqlfluff's Snowflake grammar, which shares nothing with the emulator's."""
+
+import re
+
+from sqlfluff.core import FluffConfig, Lexer, Parser
+from sqlfluff.core.errors import SQLParseError
+
+GAPS = {
+    r"\?": "null",  # A bind variable.
+    r"null_if = \(\)": "null_if = ('x')",  # An empty list.
+}
+"""What Snowflake documents and the grammar lacks, each with what is parsed in its place."""
+_TOKEN = re.compile(r"""('(?:[^'\\]|\\.|'')*'|\?|\b\d+\b)|("(?:[^"]|"")*"|\b\w*\d\w*)|(\w+|\S)""", re.IGNORECASE)
+_RUN = 4
+
+
+def shapes(statements):
+    """The shortest statements that between them have each run of four tokens, apart from values and made-up names."""
+    seen, kept = set(), []
+    for sql in sorted(set(statements), key=lambda sql: (len(sql), sql)):
+        tokens = ["^", *("?" if value else "x" if name else other for value, name, other in _TOKEN.findall(sql)), "$"]
+        if runs := {tuple(tokens[start : start + _RUN]) for start in range(len(tokens))} - seen:
+            seen |= runs
+            kept.append(sql)
+    return kept
+
+
+def refused(statements):
+    """Gives each statement that cannot be parsed, with the part at which that fails."""
+    config = FluffConfig(overrides={"dialect": "snowflake", "max_parse_depth": 0, "max_parse_nodes": 0})
+    lexer, parser, found = Lexer(config=config), Parser(config=config), {}
+    for sql in statements:
+        for gap, replacement in GAPS.items():
+            sql = re.sub(gap, replacement, sql)
+        tokens, errors = lexer.lex(sql)
+        try:
+            errors += [part.raw for part in parser.parse(tokens).iter_unparsables()]
+        except SQLParseError as error:
+            errors.append(error)
+        if errors:
+            found[sql] = str(errors[0])[:200]
+    return found
