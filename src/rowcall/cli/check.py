@@ -1,6 +1,7 @@
 """`rowcall check`."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 import typer
 
@@ -8,12 +9,14 @@ from rowcall.cli.console import say, showing_progress
 from rowcall.cli.options import Target, project_for
 from rowcall.core.checks import CheckResult, run_check
 
+_TRIAL = "Run a small pipeline in a scratch database instead, and print a report that is safe to share."
 
-def check(target: Target = None) -> None:
+
+def check(target: Target = None, trial: Annotated[bool, typer.Option("--trial", help=_TRIAL)] = False) -> None:
     """Test settings, connections and permissions, and say how to mend each failure."""
     has_failed = False
     with showing_progress():
-        for checked in _results(target):
+        for checked in _trial(target) if trial else _results(target):
             has_failed |= bool(checked.problems)
             mark, style = ("FAIL", "red") if checked.problems else ("ok  ", "")
             say(f"{mark}  {checked.subject}{f': {checked.note}' if checked.note else ''}", style)
@@ -21,6 +24,12 @@ def check(target: Target = None) -> None:
                 say(f"      {problem}", style)
     if has_failed:
         raise typer.Exit(1)
+
+
+def _trial(target: str | None) -> Iterator[CheckResult]:
+    from rowcall.operations.trial.run import run_trial
+
+    return run_trial(project_for(target, needs_sources=False))
 
 
 def _results(target: str | None) -> Iterator[CheckResult]:
