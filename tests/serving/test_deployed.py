@@ -188,6 +188,7 @@ def test_marts_end_up_right_whatever_befalls_notifications_the_listener_and_the_
 
     kill(listener)
     deployed.put(4, announced=[])  # Dropped.
+    os.environ["PREFECT_CLIENT_MAX_RETRIES"] = "2"  # Or it would try for a minute before it finds the server gone.
     deployed.start("listener-2", *ROWCALL, "listen", cwd=checkout)
     deployed.await_mart([1, 2, 3, 4])
     come_to_rest(api)
