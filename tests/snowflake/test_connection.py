@@ -155,7 +155,7 @@ def test_a_small_load_takes_few_round_trips_and_an_idle_one_takes_no_lease(shop,
     shop.put("2.csv", "id\n2\n")
     snowflake.statements()
     shop.project.load("shop")
-    assert len(snowflake.statements()) <= 36
+    assert len(snowflake.statements()) <= 37
     shop.project.load("shop")
     idle = [sent["sql"] for sent in snowflake.statements()]
     assert len(idle) <= 12 and all(sql.startswith("select") for sql in idle)

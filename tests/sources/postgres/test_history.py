@@ -147,7 +147,7 @@ def test_versions_on_both_sides_of_ddl_have_the_columns_of_their_time(kind, app,
         request.getfixturevalue("snowflake").use(app.project)
     app.configure(history=True, tables={"t": {"exclude_columns": ["secret"]}})
     app.run("create table t (id int primary key, v text, n int, seen timestamp, secret text, doc jsonb, raw bytea)")
-    app.run("insert into t values (1, 'a', 1, '2024-01-01', 's', '[1]', 'x'); insert into t values (2, 'b', 1)")
+    app.run("insert into t values (1, 'a', 1, '2024-07-01', 's', '[1]', 'x'); insert into t values (2, 'b', 1)")
     app.sync()
     for statement in (
         "update t set v = 'b' where id = 1",
