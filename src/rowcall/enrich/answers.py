@@ -11,7 +11,7 @@ from rowcall.enrich.input_rows import InputRows, Source
 from rowcall.enrich.inputs import InputTable
 from rowcall.enrich.task import Task
 from rowcall.enrich.version import Version
-from rowcall.ledger.answers import MAX_FAILURES, any_answer
+from rowcall.ledger.answers import MAX_FAILURES, any_answer, joined_answers, note_failed_inputs
 from rowcall.ledger.enrichments import Score, Tally
 from rowcall.warehouse.interface import Session
 
@@ -69,7 +69,7 @@ class Answers:
         return (
             f"select input_key, input, {self.db.byte_length('input')} as size, failures from (select inputs.input_key,"
             " min(inputs.input) as input, max(failures) as failures, max(reason) as reason"
-            f" from {self._with_corrections(task, only)} as inputs{_cached(task, 'answers')} where {is_open}"
+            f" from {self._with_corrections(task, only)} as inputs{joined_answers(task.id, 'answers')} where {is_open}"
             " group by inputs.input_key) as open_inputs"
             f" order by coalesce(failures, 0), case when reason is null then 0 else 1 end, input_key limit {limit}"
         )
@@ -93,13 +93,7 @@ class Answers:
 
     def note_failed_inputs(self) -> None:
         """Gives the cache's failed entries their texts, where those have not left the warehouse."""
-        tasks = ", ".join(f"'{task.id}'" for task in self.version.tasks)
-        self.db.execute(
-            "update rowcall.answers as answers set input = inputs.input"
-            f" from (select distinct input_key, input from ({self.rows.sql}) as all_rows) as inputs"
-            f" where answers.input_key = inputs.input_key and task in ({tasks})"
-            " and answer is null and answers.input is null"
-        )
+        note_failed_inputs(self.db, [task.id for task in self.version.tasks], self.rows.sql)
 
     def columns(self) -> dict[str, str]:
         """SQL for each column of the enriched table, over `table_rows`."""
@@ -144,7 +138,7 @@ class Answers:
 
     @property
     def _caches(self) -> str:
-        return "".join(_cached(task, f"task_{place}") for place, task in enumerate(self.version.tasks))
+        return "".join(joined_answers(task.id, f"task_{place}") for place, task in enumerate(self.version.tasks))
 
     @property
     def _has_answer(self) -> str:
@@ -154,7 +148,7 @@ class Answers:
         """SQL for each distinct input beside its entry in the cache."""
         rows = self._with_corrections(task, only)
         distinct = f"select input_key, min(is_corrected) as is_corrected from {rows} as each_row group by input_key"
-        return f"({distinct}) as inputs{_cached(task, 'answers')}"
+        return f"({distinct}) as inputs{joined_answers(task.id, 'answers')}"
 
     def _with_corrections(self, task: Task, only: str) -> str:
         """A row `is_corrected` if all of the task's fields are overridden in it."""
@@ -189,10 +183,3 @@ class Answers:
         if db.value(f"select count(*) - count(distinct row_id) from ({distinct}) as each_row"):
             raise RowcallError(f"{name} has different rows for one {', '.join(self.version.shape.identity)}.")
         return distinct
-
-
-def _cached(task: Task, alias: str) -> str:
-    """A task's id is hexadecimal."""
-    return (
-        f" left join rowcall.answers as {alias} on {alias}.input_key = inputs.input_key and {alias}.task = '{task.id}'"
-    )

@@ -50,3 +50,32 @@ def any_answer(db: Session, task: str) -> str | None:
     query = "select answer from rowcall.answers where task = ? and answer is not null limit 1"
     answer: str | None = db.value(query, [task])
     return answer
+
+
+def joined_answers(task: str, alias: str) -> str:
+    """Gives SQL that sets a task's entries beside `inputs`. A task's id is hexadecimal."""
+    return f" left join rowcall.answers as {alias} on {alias}.input_key = inputs.input_key and {alias}.task = '{task}'"
+
+
+def note_failed_inputs(db: Session, tasks: Collection[str], inputs: str) -> None:
+    """Gives failed entries their texts, from a query for `input_key` and `input`."""
+    db.execute(
+        "update rowcall.answers as answers set input = inputs.input"
+        f" from (select distinct input_key, input from ({inputs}) as all_rows) as inputs"
+        f" where answers.input_key = inputs.input_key and task in ({', '.join(map(db.literal, tasks))})"
+        " and answer is null and answers.input is null"
+    )
+
+
+def unversioned_answers(db: Session, task: str, marks: Collection[str], inputs: str) -> list[tuple[str, str, str]]:
+    """Gives the key, input and answer of the entries that have no version and hold one of these marks."""
+    holds = " or ".join(f"contains(answer, {db.literal(mark)})" for mark in marks)
+    found = f"select input_key, answer from rowcall.answers where task = '{task}' and version is null and ({holds})"
+    query = (
+        f"select distinct input_key, input, answer from ({inputs}) as inputs join ({found}) as found using (input_key)"
+    )
+    return db.rows(query) if db.rows(f"{found} limit 1") else []
+
+
+def rewrite_answer(db: Session, task: str, key: str, answer: str | None) -> None:
+    db.execute("update rowcall.answers set answer = ? where task = ? and input_key = ?", [answer, task, key])

@@ -15,6 +15,7 @@ from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
 from rowcall.core.errors import RowcallError, unredacted
 from rowcall.lakehouse.update import update_lakehouse
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.quarantine import count_bad_rows
 from rowcall.operations.drift import request_comparison
 from rowcall.operations.erase.run import erase, prepare
 from rowcall.operations.history import diff_model
@@ -62,7 +63,9 @@ class Trial:
             (2, Decimal("20.00"), datetime(2024, 3, 10, 2, 30)),
         )
         self._expect("select item, price, since from raw_trial.prices", ("Größe \\N", 0.1, date(2024, 1, 31)))
-        self._expect("select count(*) from rowcall.quarantine", (1,))
+        with self._warehouse.read() as db:
+            if (bad := sum(count_bad_rows(db).values())) != 1:
+                raise RowcallError(f"The quarantine has {bad} rows, and should have 1.")
 
     def _build_first(self) -> None:
         self._build()
