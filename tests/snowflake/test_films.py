@@ -5,6 +5,7 @@ import io
 import re
 
 import pytest
+import yaml
 
 from rowcall.demo.films import HEADER
 from rowcall.enrich.providers import check_llm
@@ -41,6 +42,8 @@ def test_films_are_labelled_and_translated_by_a_statement_for_each_batch(tmp_pat
     films = example(tmp_path, "films")
     llm = {"provider": "cortex", "model": "llama3.3-70b"}
     films.configure(targets={"prod": {"warehouse": snowflake.settings, "llm": llm}})
+    enrichments = yaml.safe_load((films.root / "rowcall.yml").read_text())["enrichments"]
+    films.configure(enrichments={name: each | {"max_unanswered": 0.5} for name, each in enrichments.items()})
     snowflake.rewrite(COMPLETE.replace(r"\}\})?", r"\}\})"), CHOICE)
     snowflake.rewrite(COMPLETE, TEXT)
     snowflake.rewrite(r"ai_translate\(input, 'en', 'es'\)", "nullif('ES ' || input, 'ES Fails.')")
