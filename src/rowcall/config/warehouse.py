@@ -52,6 +52,14 @@ class DuckDBSettings(WarehouseSettings):
     threads: PositiveInt = 2
     """How many models dbt builds at a time."""
 
+    @property
+    def file(self) -> Path | None:
+        return self.folder / self.path.expanduser()
+
+    @property
+    def database_name(self) -> str:
+        return self.path.stem
+
     @field_validator("path")
     @classmethod
     def _no_schema_name(cls, path: Path) -> Path:
@@ -91,6 +99,14 @@ class SnowflakeSettings(WarehouseSettings):
     """How long a request is tried again when the network fails. It does not limit how long a query runs."""
     lease_timeout: Span = timedelta(minutes=5)
     """How long a worker that has died keeps the others from writing."""
+
+    @property
+    def file(self) -> Path | None:
+        return None
+
+    @property
+    def database_name(self) -> str:
+        return self.database.strip('"').lower()
 
     @model_validator(mode="after")
     def _encrypted_unless_local(self) -> Self:

@@ -10,7 +10,6 @@ from collections.abc import Collection
 from prefect.events import emit_event
 
 from rowcall.config.project import Project
-from rowcall.config.warehouse import DuckDBSettings
 from rowcall.core.relation import Relation
 
 _MOST_UPSTREAM = 80  # An event has at most 100 related resources, and Prefect adds the run's own.
@@ -20,7 +19,7 @@ _LONGEST_KEY = 512
 def asset_key(project: Project, table: Relation) -> str:
     """Gives a key such as `snowflake://analytics/sales/orders`."""
     warehouse = project.warehouse
-    own = warehouse.path.stem if isinstance(warehouse, DuckDBSettings) else warehouse.database.strip('"').lower()
+    own = warehouse.database_name
     parts = (re.sub(r"[^\w$-]", "_", part) for part in (table.database or own, table.schema, table.name))
     return f"{warehouse.type}://{'/'.join(parts)}"[:_LONGEST_KEY]
 

@@ -13,7 +13,6 @@ from prefect.context import FlowRunContext
 
 from rowcall.config import read
 from rowcall.config.project import Project
-from rowcall.config.warehouse import DuckDBSettings
 from rowcall.core.errors import SettingsError
 
 _FETCHES_CODE = re.compile(r"\.(git_clone|pull_from_\w+|pull_with_block)$")
@@ -42,7 +41,7 @@ def refuse_files_in_clone(project: Project) -> None:
     for what, path in _files(project).items():
         if not path.is_absolute() or path.resolve().is_relative_to(project.root):
             raise _thrown_away(project, what, path, "in the copy of the project that a worker fetches for each run")
-    if isinstance(project.warehouse, DuckDBSettings) and not project.has_rowcall_layout:
+    if project.warehouse.file and not project.has_rowcall_layout:
         raise SettingsError(
             "An adopted project keeps the lock of its DuckDB warehouse in its own folder, so runs that each fetch a "
             "copy of it could write at once. Take the `pull` step out of prefect.yaml, or deploy a Snowflake target."
@@ -51,9 +50,7 @@ def refuse_files_in_clone(project: Project) -> None:
 
 def _files(project: Project) -> dict[str, Path]:
     """The places on disk where the target keeps data, as rowcall.yml gives them."""
-    files, warehouse = {}, project.warehouse
-    if isinstance(warehouse, DuckDBSettings):
-        files["DuckDB warehouse"] = warehouse.folder / warehouse.path.expanduser()
+    files = {"DuckDB warehouse": project.warehouse.file} if project.warehouse.file else {}
     if project.lakehouse and (url := project.lakehouse.url) and "://" not in url:
         files["lakehouse"] = Path(url).expanduser()
     return files
