@@ -114,7 +114,7 @@ class ScratchDatabase:
         return project
 
     def statements(self):
-        """Each `{"sql": ..., "tag": ...}` that was sent since the last call."""
+        """Each `{"sql": ..., "tag": ..., "warehouse": ...}` that was sent since the last call."""
         sent = self._control()
         self._control(statements=[])
         return sent
@@ -137,6 +137,10 @@ class ScratchDatabase:
     def set_parameters(self, **parameters):
         """For the sessions that begin from now on, as ALTER ACCOUNT does. `snowflake_times` lists those that act."""
         self._control(parameters=parameters)
+
+    def enlarge(self, *names):
+        """From now on the information schema says that the tables of these names have a billion rows."""
+        self._control(large=[name.upper() for name in names])
 
     def mend(self):
         self._control(faults=[], refuses_uploads=False)

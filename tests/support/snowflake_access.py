@@ -32,6 +32,8 @@ _WITHOUT_A_DATABASE = (
 _OF_THE_ACCOUNT = (
     rf"create (?:transient )?(warehouse|database|role|user|storage integration) (?:if not exists )?({NAME})"
 )
+_TEXTS = "table_schema table_name table_type is_transient table_owner created last_altered clustering_key"
+_TABLES = pa.schema(dict.fromkeys(f"{_TEXTS} auto_clustering_on".upper().split(), pa.string()) | {"ROW_COUNT": "int64"})
 
 
 def role_at_sign_in(account, user, wanted):
@@ -274,6 +276,25 @@ def _drop(visit, match, parameters):
         visit.on_success.append(lambda: [account.pop(each, None) for each in keys])
 
 
+@rule(rf"^alter\s+table\s+({NAME})\s+(?:cluster by\s*(\(.*\))|resume recluster)")
+def _cluster(visit, match, parameters):
+    """A clone has its source's key, but is not reclustered until somebody says so."""
+    visit.account.require(visit.role, "OWNERSHIP", key := key_of("TABLE", match[1]))
+    table = visit.account[key]
+    if not (match[2] or table.clustering):
+        raise ProgrammingError(f"Table '{key[2]}' is not clustered", 5)
+    table.is_reclustered |= not (match[2] and table.clustering)
+    table.clustering = match[2] or table.clustering
+    return DONE
+
+
+@rule(rf"^use warehouse (?:identifier\('(.*)'\)|({NAME}))")
+def _use_warehouse(visit, match, parameters):
+    visit.account.require(visit.role, "USAGE", key := key_of("WAREHOUSE", match[1] or match[2]))
+    visit.warehouse = key[1]
+    return DONE
+
+
 @rule(rf"^alter (?:table|view) ({NAME})\s+(?:rename to ({NAME})|add|drop column|alter)")
 def _alter_table(visit, match, parameters):
     account, key = visit.account, key_of("TABLE", match[1])
@@ -298,10 +319,11 @@ def _create_table(visit, match, parameters):
         account.require(visit.role, "OWNERSHIP", key)
     origin = account.get(key_of("TABLE", match[7])) if match[6] else None
     new = Securable(visit.role, is_transient=kind == "TABLE" and bool(match[2]))
+    new.is_temporary = match[2] == "temporary"
     if origin and match[6] == "clone":
         if origin.is_transient and not new.is_transient:
             raise ProgrammingError("Transient object cannot be cloned to a permanent object.", 2120)
-        for part in ("attached", "comments", "keys", "foreign_keys"):
+        for part in ("attached", "comments", "keys", "foreign_keys", "clustering"):
             setattr(new, part, deepcopy(getattr(origin, part)))
     if "copy grants" in match.string and (granted := account.get(key) or origin):
         new.grants = set(granted.grants)
@@ -346,17 +368,36 @@ def _tables_that_the_role_sees(visit, match, parameters):
     """They reach the query through a table of DuckDB's, since fakesnow would take long over a list of them."""
     tables = _seen_in(visit, match[1], "TABLE")
     rows = [
-        (*names, "VIEW" if t.body else "BASE TABLE", "YES" if t.is_transient else "NO", t.owner, t.identity, t.altered)
-        for names, t in tables.items()
+        {
+            "TABLE_SCHEMA": schema,
+            "TABLE_NAME": name,
+            "TABLE_TYPE": "VIEW" if table.body else "TEMPORARY TABLE" if table.is_temporary else "BASE TABLE",
+            "IS_TRANSIENT": "YES" if table.is_transient else "NO",
+            "TABLE_OWNER": table.owner,
+            "CREATED": str(table.identity),
+            "LAST_ALTERED": str(table.altered),
+            "CLUSTERING_KEY": table.clustering or None,
+            "AUTO_CLUSTERING_ON": "YES" if table.is_reclustered else "NO",
+            "ROW_COUNT": 10**9 * (name in visit.database.large and not table.body),
+        }
+        for (schema, name), table in tables.items()
     ]
-    names = "table_schema", "table_name", "table_type", "is_transient", "table_owner", "created", "last_altered"
-    columns = {name.upper(): pa.array([str(row[n]) for row in rows], pa.string()) for n, name in enumerate(names)}
-    visit.duck.register("seen_tables", pa.table(columns))
-    others = "'NO' as is_dynamic, 'NO' as is_iceberg, 0 as row_count, 0 as bytes"
+    visit.duck.register("seen_tables", pa.Table.from_pylist(rows, _TABLES))
+    others = "'NO' as is_dynamic, 'NO' as is_iceberg, row_count as bytes"
     return match.re.sub(lambda _: f"from (select *, {others} from temp.main.seen_tables)", match.string)
 
 
 @rule(rf"\bfrom (?:({PART})\.)?information_schema\.columns where table_schema = \? and table_name = \?")
 def _columns_that_the_role_sees(visit, match, parameters):
-    is_seen = tuple(parameters) in _seen_in(visit, match[1], "TABLE")
-    return match.string.replace(" where ", f" where {is_seen} and ", 1)
+    tables = iter(zip(parameters[::2], parameters[1::2], strict=False))
+    return match.re.sub(lambda each: f"{each[0]} and {next(tables) in _seen_in(visit, each[1], 'TABLE')}", match.string)
+
+
+@rule(r"\bsystem\$last_change_commit_time\('([^']+)'\)")
+def _last_write(visit, match, parameters):
+    def last(key):
+        table = visit.account.get(key)
+        read = re.findall(rf"\b(?:from|join)\s+({NAME})", table.body, re.IGNORECASE) if table else ()
+        return max([table.altered if table else 0, *(last(key_of("TABLE", name)) for name in read)])
+
+    return match.re.sub(lambda call: str(last(key_of("TABLE", call[1]))), match.string)

@@ -35,6 +35,10 @@ class Securable:
     mixed_case: set = field(default_factory=set)
     """The columns whose names need quotes."""
     is_transient: bool = False
+    is_temporary: bool = False
+    clustering: str = ""
+    is_reclustered: bool = False
+    """Whether Automatic Clustering runs."""
     body: str = ""
     """A view's query, a policy's expression or a user's default role."""
     parameters: list = field(default_factory=list)

@@ -125,4 +125,5 @@ def _comment_on_columns(visit, match, parameters):
 def _describe(visit, match, parameters):
     """With Snowflake's names for numbers. dbt, which quotes no database, gets fakesnow's answer."""
     comments = visit.account[key := key_of("TABLE", match[2])].comments
-    return values("name type comment", [(n, kind, comments.get(n)) for n, kind in column_types(visit, key).items()])
+    rows = [(name, kind, "Y", comments.get(name)) for name, kind in column_types(visit, key).items()]
+    return values("name type null? comment", rows)

@@ -4,6 +4,7 @@ This runs inside the emulator's process. Each function in BRIDGES takes the stat
 gives back SQL that fakesnow can run. Those in RULES come before them, and refuse what Snowflake would.
 """
 
+import asyncio
 import gzip
 import re
 import threading
@@ -32,6 +33,8 @@ class Database:
         self.faults = []
         self.answers = []
         self.stages = {}
+        self.large = []
+        """Names of tables, of which the information schema says that they have a billion rows."""
         self.parameters = {}
         """Those that the account sets otherwise than Snowflake's defaults."""
         self.account = Account()
@@ -52,9 +55,14 @@ class Visit:
         """The current one, as in a key."""
         self.on_success = []
         """What to do once the current statement has run."""
+        self.on_commit = []
+        self.turn = asyncio.Lock()
+        """A session's statements share one connection of DuckDB's."""
         self.duck = connection._duck_conn
         self.temporary = set()
-        self.in_transaction = self.locks_lease = False
+        self.in_transaction = False
+        self.lease_update = None
+        """A connection in which this session's transaction has changed the lease, and so holds its lock."""
 
     @property
     def has_database(self):
@@ -74,16 +82,20 @@ class Visit:
     def database_key_of(self, key):
         return "DATABASE", database_of(key[1], self.home)[0]
 
-    def end_transaction(self):
-        self.in_transaction = False
-        if self.locks_lease:
-            self.locks_lease = False
+    def end_transaction(self, *, commits):
+        actions, self.on_commit, self.in_transaction = self.on_commit, [], False
+        for action in actions if commits else ():
+            action()
+        if side := self.lease_update:
+            self.lease_update = None
+            side.execute("commit" if commits else "rollback")
+            side.close()
             self.database.lease_lock.release()
 
     def close(self):
         if self.in_transaction:
             self.duck.rollback()
-        self.end_transaction()
+        self.end_transaction(commits=False)
         for table in self.temporary:
             self.duck.execute(f"drop table if exists {table}")
             self.account.pop(key_of("TABLE", table), None)
@@ -115,7 +127,7 @@ def bridged(visit, sql, parameters):
     visit.on_success = []
     if visit.in_transaction and re.match(r"(create|alter|drop|grant)\b", sql, re.IGNORECASE):  # DDL commits.
         visit.duck.commit()
-        visit.end_transaction()
+        visit.end_transaction(commits=True)
     sql = _through(RULES, visit, sql, parameters)
     for pattern, replacement in visit.database.answers:
         sql = re.sub(pattern, replacement, sql, flags=re.IGNORECASE | re.DOTALL)
@@ -141,17 +153,22 @@ def _for_duckdb(sql):
 @bridge(r"^update rowcall\.lease\b")
 def _lease_is_read_committed(visit, match, parameters):
     """An UPDATE waits for the table's lock, sees all that is committed, and keeps the lock until its own commit."""
-    if not visit.locks_lease:
+    if not visit.lease_update:
         visit.database.lease_lock.acquire()
+        visit.lease_update = visit.duck.cursor().execute(f'use "{visit.database_key[1]}"; begin')
     try:
-        with visit.duck.cursor() as side:
-            side.execute(f'use "{visit.database_key[1]}"')
-            [(count,)] = side.execute(_for_duckdb(match.string), parameters).fetchall()
+        [(count,)] = visit.lease_update.execute(_for_duckdb(match.string), parameters).fetchall()
     finally:
-        visit.locks_lease = visit.in_transaction
-        if not visit.locks_lease:
-            visit.database.lease_lock.release()
+        if not visit.in_transaction:
+            visit.end_transaction(commits=True)
     raise Changed(count)
+
+
+@bridge(rf"^insert overwrite into ({NAME})")
+def _insert_overwrite(visit, match, parameters):
+    assert visit.in_transaction, "The emulator would show the empty table to readers."
+    visit.duck.execute(f"delete from {visit.duck_name(key_of('TABLE', match[1]))}")
+    return _without(match, r"insert into \1")
 
 
 @bridge(r"^create (or replace )?temporary table\s+(\S+\.\S+)")
@@ -282,7 +299,7 @@ def _number_in_hexadecimal(visit, match, parameters):
         high = f"cast(cast('0x' || left({call[1]}, {len(call[2]) - 15}) as bigint) as decimal(38))"
         return f"cast({high} * {16**15} + {low} as decimal(38))" if len(call[2]) > 15 else low
 
-    return _without(match, number).replace("sum(h)", "sum(cast(h as decimal(38)))")
+    return re.sub(r"sum\((h|case when metadata.*? end)\)", r"sum(cast(\1 as decimal(38)))", _without(match, number))
 
 
 @bridge(r"^alter session\b")

@@ -197,7 +197,8 @@ def _definition(visit, match):
     ]
     kind = f"{'secure ' * table.is_secure}view" if table.body else f"{'TRANSIENT ' * table.is_transient}TABLE"
     columns, query = ",\n\t".join(lines), table.body and f" as {table.body}"
-    return values("ddl", [(f"create or replace {kind} {key[2]} (\n\t{columns}\n){clauses('')}{query};",)])
+    name = f"{key[2]} {table.clustering and f'cluster by {table.clustering}'}"
+    return values("ddl", [(f"create or replace {kind} {name}(\n\t{columns}\n){clauses('')}{query};",)])
 
 
 @rule(

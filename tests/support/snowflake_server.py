@@ -155,11 +155,16 @@ async def _cut_off():
 async def query(request):
     if (visit := visits.get(server.to_token(request))) is None:
         return _failure(390111, "Session no longer exists.")
+    async with visit.turn:
+        return await _query(request, visit)
+
+
+async def _query(request, visit):
     SIGNED_IN_TO.set(visit.database_key[1])
     body = await _read(request)
     sql = re.sub(r"\A(\s+|--[^\n]*|/\*.*?\*/)*", "", body["sqlText"], flags=re.DOTALL)
     sql = re.sub(r"\Acreate\s+or\s+replace\s+", "create or replace ", sql, flags=re.IGNORECASE)
-    visit.database.statements.append({"sql": sql, "tag": visit.tag})
+    visit.database.statements.append({"sql": sql, "tag": visit.tag, "warehouse": visit.warehouse})
     for fault in visit.database.faults:
         if re.search(fault["pattern"], sql, re.IGNORECASE):
             fault["skip"] -= 1
@@ -186,7 +191,7 @@ async def query(request):
     if re.match(r"begin\b", sql, re.IGNORECASE):
         visit.in_transaction = True
     elif re.match(r"(commit|rollback)\b", sql, re.IGNORECASE):
-        visit.end_transaction()
+        visit.end_transaction(commits=sql.lower().startswith("commit"))
     if response.status_code == 500:  # The connector would try it again for ever.
         return _failure(603, f"The emulator cannot run this; see its log. {json.loads(response.body)['message']}")
     return response

@@ -1,10 +1,11 @@
-"""Streams on tables. A stream gives the net change since it was made, or since a DML statement last read it.
+"""Streams on tables. A stream gives the net change since it was made, or since a transaction that wrote last read it.
 
 It is stale once the table at its address is another one. That is stricter than Snowflake, where a stream follows a
 table that is swapped away, and then misses every later change at the address without a word.
 """
 
 import re
+from functools import partial
 
 from snowflake.connector.errors import ProgrammingError
 
@@ -84,7 +85,8 @@ def _read(visit, match, parameters):
         if (key := key_of("STREAM", found[2] or "")) not in visit.account:
             return found[0]
         if re.match(r"(insert|merge|update|delete|create\b[^(]*\btable)\b", match.string, re.IGNORECASE):
-            visit.on_success.append(lambda: _advance(visit, visit.account[key]))
+            advance = partial(_advance, visit, visit.account[key])
+            visit.on_success.append(partial(visit.on_commit.append, advance) if visit.in_transaction else advance)
         return f"{found[1]} ({_changes(visit, key)})"
 
     return _READ.sub(read, match.string) if any(key[0] == "STREAM" for key in list(visit.account)) else None
