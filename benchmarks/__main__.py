@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import enrichment, files, marts, postgres, runs
+from benchmarks import enrichment, files, marts, postgres, runs, snowflake
 from benchmarks.measure import Bench
 from rowcall.core.processes import free_port
 from rowcall.core.telemetry import OFFLINE
@@ -27,6 +27,7 @@ BENCHMARKS = {
         runs.nothing_to_do,
         runs.while_developing,
         runs.put_to_published,
+        snowflake.statements,
     )
 }
 

@@ -73,12 +73,10 @@ def test_it_keeps_its_addresses_history_and_grants_and_a_failing_row_reaches_no_
     adopted = TestProject(tmp_path / "rowcall")
     assert [error.detail for error in adopted.build().errors] == []
     assert (good := seen()) == [[(20,)], [(1,), (2,)], [(1, 10), (2, 20)]]
-    ddl = {
-        name: adopted.value(f"select get_ddl('table', 'analytics.{name}')") for name in ("orders", "total", "versions")
-    }
+    ddl = {name: adopted.value(f"select get_ddl('table', 'analytics.{name}')") for name in ("orders", "total")}
     assert all(words in ddl["orders"] for words in ("TRANSIENT", "One row for each order.", "In cents."))
     assert "replace view" in ddl["total"] and "ROWCALL_WORK" not in ddl["total"].upper()
-    assert "TRANSIENT" not in ddl["versions"]
+    assert "TRANSIENT" not in adopted.value("select get_ddl('table', 'rowcall_work_analytics.versions')")
     with pytest.raises(RowcallError, match="not authorized"):
         as_role("ROWCALL_READER", "select * from rowcall_work_analytics.orders")
     assert adopted.build().built == ()

@@ -61,8 +61,10 @@ class Site:
 
 @pytest.fixture
 def site(project, snowflake):
+    with snowflake.use(project).warehouse.write():  # Making the ledger reads the future grants, which tests change.
+        pass
     with ExitStack() as stack:
-        yield Site(snowflake, stack.enter_context(snowflake.use(project).warehouse.write()), stack)
+        yield Site(snowflake, stack.enter_context(project.warehouse.write()), stack)
 
 
 @pytest.mark.parametrize("together", [False, True])
@@ -180,10 +182,10 @@ def test_future_grants_that_cannot_be_seen_hold_nothing_back(site):
 def test_a_pipeline_in_two_databases_is_finished_once_its_first_schema_is_swapped(site):
     db, two = site.db, site.snowflake.add_database("two").lower()
     targets = [Relation("shop", "t"), Relation("shop", "t", two)]
-    site.run("create table work.old as select 1 as n", "create table work.new as select 2 as n")
+    site.run("create table work.old as select 'one' as n", "create table work.new as select 2 as n")
     db.publish([Placement(target, Relation(WORK, "old")) for target in targets], together=False)
     site.snowflake.fail("swap with", 604, "SQL execution canceled", skip=1)
-    with pytest.raises(RowcallError):
+    with pytest.raises(RowcallError, match="canceled"):
         db.publish([Placement(target, Relation(WORK, "new")) for target in targets], together=True)
     site.snowflake.mend()
     db.publish([], together=False)
@@ -213,5 +215,4 @@ def test_a_checksum_and_a_change_token_change_with_a_row_and_a_restored_table_ha
     assert db.checksum(db.name(table)) == checksum
 
     site.snowflake.fail("limit 0", 90840, "The following columns are restricted by a Projection Policy")
-    site.snowflake.rewrite(r"system\$last_change_commit_time\(.*\)", "17")
     assert db.checksum(db.name(table))[0] == 2

@@ -6,12 +6,13 @@ Findings stay in the ledger until then, so an error holds its pipeline back unti
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from rowcall import __version__
 from rowcall.audit.allowances import about, is_for, not_allowed, unknown_models, wholly_allowed
 from rowcall.audit.baseline import Baselines
+from rowcall.audit.budget import Budget
 from rowcall.audit.checks.dimensions import Stars
 from rowcall.audit.checks.loose_ends import unloaded_sources, unused_models
 from rowcall.audit.status import AUDITED_ALLOWANCES, allowances_mark
@@ -20,10 +21,11 @@ from rowcall.core import progress
 from rowcall.core.digest import digest
 from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
-from rowcall.core.wording import counted
+from rowcall.core.wording import counted, listed
 from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.audit import (
+    ALL_COMPARED,
     CHANGED_MODELS,
     DRIFT_REQUEST,
     EVERY_MODEL,
@@ -37,7 +39,7 @@ from rowcall.ledger.builds import NodeState
 from rowcall.ledger.findings import Finding, in_order
 from rowcall.ledger.state import get_state, set_state
 from rowcall.ledger.tables import TableState, read_tables
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.interface import CatalogEntry, Session, WarehouseError
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -47,7 +49,7 @@ if TYPE_CHECKING:
 Compiler = Callable[[Sequence[Node]], Mapping[str, str]]
 """Gives the SQL of a full refresh, by node id."""
 _OF_THE_PROJECT = ("unused_model", "source_not_loaded", "unreachable_dimension")
-_DRIFT = "incremental_drift"
+_CHECKS, _DRIFT = "the audit", "incremental_drift"
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Audit:
     declared: dict[str, Declared]
     states: Mapping[str, NodeState]
     compile: Compiler
-    existing: set[Relation]
+    existing: Mapping[Relation, CatalogEntry]
     tables: Mapping[Relation, TableState]
     before: dict[str, ModelEntry]
     known: list[Finding]
@@ -76,7 +78,7 @@ class Audit:
         states: Mapping[str, NodeState],
         compile: Compiler,
     ) -> "Audit":
-        stored = set(db.catalog(graph.databases)), read_tables(db), read_models(db, with_tests=True), read_findings(db)
+        stored = db.catalog(graph.databases), read_tables(db), read_models(db, with_tests=True), read_findings(db)
         return cls(db, graph, dict(declared), states, compile, *stored)
 
     def __post_init__(self) -> None:
@@ -100,11 +102,12 @@ class Audit:
         *,
         adopted: Collection[str] = (),
         only: Collection[str] | None = None,
+        seconds: float = 0,
     ) -> list[Finding]:
         """`compiled` is the SQL that this build ran, where that is the whole model and not an increment.
 
         `adopted` are the nodes whose tables were taken over from plain dbt, and that Rowcall has not published since.
-        `only` limits the models that are checked.
+        `only` limits the models that are checked. `seconds` is what dbt has taken in this build.
         """
         self.only_warns = project.audit.mode == "warn"
         for node in self.nodes:
@@ -114,33 +117,68 @@ class Audit:
         baselines = Baselines(read_baselines(self.db), self.graph, adopted, may_tighten=self._has_all_passed())
         built = [node for node in self.nodes if node.kind in ("model", "snapshot") and self._is_built(node)]
         built = [node for node in built if only is None or node.id in only]
-        due = [node for node in built if self._is_due(node)]
+        request, budget = get_state(self.db, DRIFT_REQUEST), Budget.read(self.db)
+        budget.balance += seconds * project.audit.budget
+        due = self._affordable([node for node in built if self._is_due(node)], _CHECKS, budget, request)
         if due:
             progress.say(f"Auditing {counted(len(due), 'model')}")
         self._compile([node for node in due if not self.entries[node.id].sql_text])
-        found = {node.id: self._check(node) for node in due}
-        request = get_state(self.db, DRIFT_REQUEST)
+        found = {node.id: self._timed(self._check, node, _CHECKS, budget) for node in due}
         stored = [node for node in built if node.materialized == "incremental" and node.id not in compiled]
         compared = [node for node in stored if self._may_have_drifted(node, found.get(node.id), request, baselines)]
+        compared = self._affordable(compared, _DRIFT, budget, request)
+        for node in (node for node in built if node.materialized == "incremental" and node not in stored):
+            budget.costs[f"{_DRIFT}:{node.id}"] = self.states[node.id].seconds or 0  # It has just run that SQL.
         self._compile(compared)  # Its SQL may hold today's date.
         for node in built:
             if node in due or node in compared:
-                findings = found[node.id] if node.id in found else self._check(node)
+                findings = found[node.id] if node.id in found else self._timed(self._check, node, _CHECKS, budget)
                 if node in stored:
-                    findings += self._compare(node) if node in compared else self._earlier_drift(node)
+                    is_compared = node in compared
+                    findings += (
+                        self._timed(self._compare, node, _DRIFT, budget) if is_compared else self._earlier_drift(node)
+                    )
                 self._judge(node, findings, baselines)
             is_covered = request in (EVERY_MODEL, CHANGED_MODELS) or node in compared or node not in stored
             if node.materialized == "incremental" and is_covered:
                 self.entries[node.id] = replace(self.entries[node.id], compared=self.entries[node.id].audited)
         findings = in_order([*(f for node in self.nodes for f in self.found[node.id]), *self._check_project(project)])
         baselines.save(self.db)
+        budget.save(
+            self.db, {f"{kind}:{n.id}" for n in self.nodes if n.id in self._costly for kind in (_CHECKS, _DRIFT)}
+        )
         write_audit(
             self.db, self.before, self.entries | self._test_entries(), None if findings == self.known else findings
         )
         if request:
             set_state(self.db, DRIFT_REQUEST, "")
+        is_owed = any(e.materialized == "incremental" and e.compared != e.audited for e in self.entries.values())
+        set_state(self.db, ALL_COMPARED, "" if is_owed else "yes")
         set_state(self.db, AUDITED_ALLOWANCES, allowances_mark(project))
         return findings
+
+    @cached_property
+    def _costly(self) -> set[str]:
+        entries = ((node.id, self.existing.get(node.relation)) for node in self.graph.nodes.values() if node.relation)
+        return self.graph.downstream(id for id, entry in entries if entry and entry.is_costly)
+
+    def _affordable(self, nodes: list[Node], kind: str, budget: Budget, request: str | None) -> list[Node]:
+        """A model that is new or edited, that has an error or that somebody has asked about never waits."""
+        asked = self.entries if request == EVERY_MODEL else (request or "").split()
+        waiting = {
+            f"{kind}:{node.id}": node
+            for node in nodes
+            if node.id in self._costly and self.entries[node.id].audited and node.id not in asked
+            if not any(finding.is_error for finding in self.found[node.id])
+        }
+        admitted = budget.admit(waiting)
+        if deferred := [node for check, node in waiting.items() if check not in admitted]:
+            progress.say(f"Leaving {kind} of {listed([node.name for node in deferred])} until `audit.budget` allows it")
+        return [node for node in nodes if node not in deferred]
+
+    def _timed(self, check: Callable[[Node], list[Finding]], node: Node, kind: str, budget: Budget) -> list[Finding]:
+        with self.db.computing_as(node.compute), budget.timing(f"{kind}:{node.id}"):
+            return check(node)
 
     def _has_all_passed(self) -> bool:
         return all(state.status != "failed" for state in self.states.values())
@@ -258,7 +296,8 @@ class Audit:
             return False
         from rowcall.audit.checks.drift import is_stuck_empty
 
-        return is_stuck_empty(self._probe(node), entry.sql_text)
+        with self.db.computing_as(node.compute):
+            return is_stuck_empty(self._probe(node), entry.sql_text)
 
     def _compare(self, node: Node) -> list[Finding]:
         from rowcall.audit.model import compare_with_full_refresh

@@ -66,5 +66,7 @@ class AuditSettings(Settings):
     mode: Literal["hold", "warn"] = "hold"
     """With `warn`, no finding holds a model back."""
     allow: list[ModelAllowance] = []
+    budget: float = Field(default=0.1, ge=0, allow_inf_nan=False)
+    """On Snowflake, the share of dbt's time that checking large tables again may take."""
     drift_every: Duration = None
     """The least time between two sweeps that compare incremental models with their full refresh, such as `1d`."""

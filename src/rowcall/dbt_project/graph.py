@@ -74,6 +74,8 @@ class Node:
     may_take_several_builds: bool = False
     """Whether it stays due until a build leaves its rows as they were."""
     reads_variables: bool = False
+    compute: str | None = None
+    """What its statements run on, if not on the target's own, such as its `snowflake_warehouse`."""
     event_time: str | None = None
     batch_size: str | None = None
     """Set for a microbatch model."""

@@ -114,6 +114,7 @@ class _Reader:
             context="" if kind == "source" else self._context(self.macros.words(node), text),
             may_take_several_builds=may_take_several_builds(node, called + named),
             reads_variables=reads_variables,
+            compute=config.get("snowflake_warehouse"),
             event_time=config.get("event_time"),
             batch_size=config.get("batch_size") if config.get("incremental_strategy") == "microbatch" else None,
             reads_itself=undeclared.reads_itself and materialized == "table",

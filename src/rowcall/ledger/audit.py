@@ -9,6 +9,8 @@ from rowcall.ledger.findings import BLOCKING, Finding, in_order
 from rowcall.ledger.records import read_records, write_records
 from rowcall.warehouse.interface import Session
 
+ALL_COMPARED = "drift_all_compared"
+"""Set while no incremental model has changed since it was compared, which spares a sweep reading the models."""
 DRIFT_REQUEST = "drift_request"
 """In `rowcall.state`: which incremental models the next build is to compare with their full refresh. It is one of the
 two words below, or their ids."""
@@ -47,7 +49,7 @@ def read_models(db: Session, *, with_tests: bool = False) -> dict[str, ModelEntr
 def read_findings(db: Session) -> list[Finding]:
     query = "select node_id, check_name, subject, summary, advice, samples, severity, join_names, row_count, total_rows"
     findings = []
-    for id, check, subject, summary, advice, samples, severity, joins, *counts in db.rows(
+    for id, check, subject, summary, advice, samples, severity, joins, *counts in db.cached("findings").rows(
         f"{query} from rowcall.findings"
     ):
         is_warning_only, names = check in BLOCKING and severity != "error", tuple(json.loads(joins))
@@ -62,8 +64,8 @@ def write_audit(
     with db.transaction():
         write_records(db, "models", "node_id", before.values(), after.values())
         if findings is not None:
-            db.execute("delete from rowcall.findings")
-            db.insert(Relation("rowcall", "findings"), list(map(_finding_entry, findings)))
+            db.cached("findings").execute("delete from rowcall.findings")
+            db.cached("findings").insert(Relation("rowcall", "findings"), list(map(_finding_entry, findings)))
 
 
 def _finding_entry(finding: Finding) -> dict[str, object]:

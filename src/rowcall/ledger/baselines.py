@@ -25,7 +25,7 @@ Baseline: TypeAlias = Mapping[tuple[str, str], Extent]
 def read_baselines(db: Session) -> dict[str, Baseline]:
     found: dict[str, dict[tuple[str, str], Extent]] = {}
     query = "select node_id, check_name, join_name, row_count, total_rows from rowcall.baselines"
-    for id, check, join, rows, total in db.rows(query):
+    for id, check, join, rows, total in db.cached("baselines").rows(query):
         found.setdefault(id, {}).update({(check, join): Extent(rows, total)} if check else {})
     return dict(found)
 
@@ -37,5 +37,5 @@ def write_baselines(db: Session, baselines: Mapping[str, Baseline]) -> None:
         for (check, join), extent in (baseline or {("", ""): Extent(0, 0)}).items()
     ]
     with db.transaction():
-        db.execute("delete from rowcall.baselines")
-        db.insert(Relation("rowcall", "baselines"), entries)
+        db.cached("baselines").execute("delete from rowcall.baselines")
+        db.cached("baselines").insert(Relation("rowcall", "baselines"), entries)

@@ -73,7 +73,7 @@ def write_nodes(db: Session, states: Mapping[str, NodeState]) -> None:
 def make_due(db: Session, ids: Collection[str]) -> None:
     """Has the next build that has any work build these nodes too."""
     for among, some in in_lists("node_id", ids):
-        db.execute(f"update rowcall.nodes set fingerprint = null where {among}", some)
+        db.cached("nodes").execute(f"update rowcall.nodes set fingerprint = null where {among}", some)
 
 
 def read_pipelines(db: Session) -> dict[str, PipelineState]:
@@ -86,13 +86,15 @@ def write_pipelines(db: Session, states: Iterable[PipelineState]) -> None:
 
 def _replace_all(db: Session, table: str, states: Iterable[NodeState] | Iterable[PipelineState]) -> None:
     with db.joined_transaction():
-        db.execute(f"delete from rowcall.{table}")
+        db.cached(table).execute(f"delete from rowcall.{table}")
         add_records(db, table, [*states])
 
 
 def record_build(db: Session, started_at: datetime, *, models_built: int, tests_passed: int, failures: int) -> None:
     counts = {"models_built": models_built, "tests_passed": tests_passed, "failures": failures}
-    db.insert(Relation("rowcall", "builds"), [{"started_at": started_at, "finished_at": tick(db), **counts}])
+    db.cached("builds").insert(
+        Relation("rowcall", "builds"), [{"started_at": started_at, "finished_at": tick(db), **counts}]
+    )
 
 
 def last_build(db: Session) -> BuildTimes | None:

@@ -17,13 +17,14 @@ def arrivals_since(db: Session, tables: Collection[str], since: datetime | None)
     if not changed:
         return {}
     owners = {(source, table.name) for table, source in changed.items()}
-    query = "select source, table_name, file from rowcall.files where status = 'loaded' and recorded_at > ?"
-    files = [
-        f"{source}: {file}"
-        for source, table, file in db.rows(f"{query} order by recorded_at desc, file", [since])
-        if (source, table) in owners
-    ]
-    positions = db.rows("select source, lsn from rowcall.postgres_positions where lsn is not null")
+    rows = db.rows(
+        "select source, table_name, file, recorded_at, null from rowcall.files where status = 'loaded'"
+        " and recorded_at > ? union all select source, null, null, null, lsn from rowcall.postgres_positions"
+        " order by 4 desc, 3",
+        [since],
+    )
+    files = [f"{source}: {file}" for source, table, file, _, _ in rows if (source, table) in owners]
+    positions = [(source, lsn) for source, *_, lsn in rows if lsn is not None]
     return {
         "tables": sorted(map(str, changed)),
         "files": files[:_MOST_FILES],

@@ -40,4 +40,4 @@ def forget_change_tokens(
     """Has tables read again, by default all. A change token need not tell of what Rowcall's own session writes."""
     condition = f"kind = '{kind}'" if kind else "true"
     for among, names in in_lists("relation", list(map(str, tables))) if tables is not None else [("true", [])]:
-        db.execute(f"update rowcall.stamps set write_mark = null where {condition} and {among}", names)
+        db.cached("stamps").execute(f"update rowcall.stamps set write_mark = null where {condition} and {among}", names)

@@ -117,5 +117,5 @@ def read_enrichment(db: Session, name: str) -> EnrichmentState:
 
 def write_enrichment(db: Session, state: EnrichmentState) -> None:
     with db.joined_transaction():
-        db.execute("delete from rowcall.enrichments where name = ?", [state.name])
+        db.cached("enrichments").execute("delete from rowcall.enrichments where name = ?", [state.name])
         add_records(db, "enrichments", [state])

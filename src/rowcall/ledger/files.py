@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
+from itertools import chain, zip_longest
 from typing import Literal
 
 import pyarrow as pa
 
 from rowcall.core.relation import Relation
-from rowcall.ledger.records import add_records, in_lists, read_records
+from rowcall.ledger.records import add_records, in_lists, is_among, read_records
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
@@ -83,12 +84,24 @@ def read_entries(
     db: Session, source: str, table: str, paths: Collection[str] | None = None, sizes: Collection[int] = ()
 ) -> set[FileEntry]:
     """All of a table's entries; or those of some paths, and those of some sizes."""
-    conditions = [("true", [])] if paths is None else [*in_lists("file", paths), *in_lists("size", sizes)]
-    return {
-        entry
-        for condition, some in conditions
-        for entry in read_records(db, "files", FileEntry, f"{_OF_TABLE} and {condition}", [source, table, *some])
-    }
+    return read_entries_by_table(db, source, {table: paths is None}, paths or (), sizes)[table]
+
+
+def read_entries_by_table(
+    db: Session, source: str, tables: Mapping[str, bool], paths: Collection[str], sizes: Collection[int] = ()
+) -> dict[str, set[FileEntry]]:
+    """`tables` says of each whether all its entries are wanted, or only those of these paths and sizes."""
+    whole = [name for name, is_whole in tables.items() if is_whole]
+    lists = [in_lists("table_name", whole)]
+    lists += [in_lists("file", paths), in_lists("size", sizes)] if len(whole) < len(tables) else []
+    select = ", ".join(db.quote(field.name) for field in fields(FileEntry))
+    query = f"select table_name, {select} from rowcall.files where source = ? and {is_among('table_name', tables)}"
+    found: dict[str, set[FileEntry]] = {name: set() for name in tables}
+    for parts in zip_longest(*lists, fillvalue=("false", [])):
+        conditions, values = zip(*parts, strict=True)
+        for name, *row in db.rows(f"{query} and ({' or '.join(conditions)})", [source, *tables, *chain(*values)]):
+            found[name].add(FileEntry(*row))
+    return found
 
 
 def has_entry_after(db: Session, source: str, table: str, moment: datetime) -> bool:

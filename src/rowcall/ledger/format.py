@@ -3,6 +3,7 @@
 Each table is defined, in its latest form, by the file of its name in `schema/`.
 """
 
+from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from uuid import uuid4
@@ -11,9 +12,10 @@ from rowcall.core import progress
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import LEDGER
 from rowcall.core.relation import Relation
+from rowcall.ledger.cached import CORE, LOGS, OF_BUILDS
 from rowcall.ledger.migrations import MIGRATIONS
 from rowcall.ledger.state import get_state, set_state, utc_now
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import CachedTable, Session, Sql
 
 FORMAT_VERSION = max(MIGRATIONS)
 _STATE = Relation(LEDGER, "state")
@@ -41,12 +43,12 @@ def open_ledger(db: Session) -> None:
             set_state(db, "format", str(step))
 
 
-def is_current(db: Session, existing: set[Relation]) -> bool:
+def is_current(db: Sql, existing: set[Relation]) -> bool:
     """Whether `open_ledger` would have nothing to write."""
     return existing >= _definitions().keys() and check_format(db) == FORMAT_VERSION
 
 
-def check_format(db: Session) -> int | None:
+def check_format(db: Sql) -> int | None:
     """Returns the ledger's format, if it has one yet."""
     version = get_state(db, "format")
     if version and int(version) > FORMAT_VERSION:
@@ -57,6 +59,19 @@ def check_format(db: Session) -> int | None:
     return int(version) if version else None
 
 
+def cached_tables() -> dict[str, CachedTable]:
+    return {
+        name: CachedTable(_definitions()[Relation(LEDGER, name)].read_text(encoding="utf-8"), key, *kind)
+        for tables, kind in ((CORE, (True, False)), (OF_BUILDS, (False, False)), (LOGS, (True, True)))
+        for name, key in tables.items()
+    }
+
+
+def all_tables() -> set[Relation]:
+    return set(_definitions())
+
+
+@cache
 def _definitions() -> dict[Relation, Traversable]:
     folder = files("rowcall.ledger") / "schema"
     return {Relation(LEDGER, file.name.removesuffix(".sql")): file for file in folder.iterdir()}

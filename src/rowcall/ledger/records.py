@@ -19,8 +19,8 @@ _STORED_NAMES = {"stamps": {"checksum": "stamp", "change_token": "write_mark"}, 
 
 def read_records(db: Session, table: str, kind: type[R], which: str = "order by 1", values: Parameters = ()) -> list[R]:
     """`which` ends the query, as `where name = ?` does, and `values` are its parameters."""
-    columns = ", ".join(map(db.quote, _columns(table, kind).values()))
-    return [kind(*row) for row in db.rows(f"select {columns} from {LEDGER}.{table} {which}", values)]
+    columns = ", ".join(map((holder := db.cached(table)).quote, _columns(table, kind).values()))
+    return [kind(*row) for row in holder.rows(f"select {columns} from {LEDGER}.{table} {which}", values)]
 
 
 def add_records(db: Session, table: str, records: Collection[R], **shared: object) -> None:
@@ -28,7 +28,7 @@ def add_records(db: Session, table: str, records: Collection[R], **shared: objec
     if records:
         columns = _columns(table, type(next(iter(records)))).items()
         rows = [shared | {column: getattr(record, name) for name, column in columns} for record in records]
-        db.insert(Relation(LEDGER, table), rows)
+        db.cached(table).insert(Relation(LEDGER, table), rows)
 
 
 def write_records(db: Session, table: str, key: str, before: Iterable[R], after: Iterable[R]) -> None:
@@ -37,7 +37,7 @@ def write_records(db: Session, table: str, key: str, before: Iterable[R], after:
     if stale := {getattr(record, key) for record in set(old) ^ set(new)}:
         with db.joined_transaction():
             for condition, some in in_lists(key, {getattr(record, key) for record in old} & stale):
-                db.execute(f"delete from {LEDGER}.{table} where {condition}", some)
+                db.cached(table).execute(f"delete from {LEDGER}.{table} where {condition}", some)
             add_records(db, table, [record for record in new if getattr(record, key) in stale])
 
 

@@ -43,13 +43,13 @@ _HISTORIES = (
 def has_old_entries(db: Session) -> bool:
     """Only once a day has gathered, so that the hourly sweep seldom writes."""
     before = utc_now() - KEPT_FOR - timedelta(days=1)
-    return any(_has_several(db, history, before) for history in _HISTORIES)
+    return _has_several(db, _HISTORIES, before)
 
 
 def sum_up_old_entries(db: Session) -> None:
     """Those of each table or enrichment become one, with the last one's times, so that every total stays as it is."""
     before = utc_now() - KEPT_FOR
-    for history in (history for history in _HISTORIES if _has_several(db, history, before)):
+    for history in (history for history in _HISTORIES if _has_several(db, [history], before)):
         names = [*history.by, *history.times, *history.counts]
         sums = (db.cast(f"sum({name})", "integer") for name in history.counts)
         values = ", ".join([*history.by, *(f"max({name})" for name in history.times), *sums])
@@ -59,8 +59,9 @@ def sum_up_old_entries(db: Session) -> None:
             db.insert(Relation("rowcall", history.table), [dict(zip(names, row, strict=True)) for row in rows])
 
 
-def _has_several(db: Session, history: _History, before: datetime) -> bool:
-    return bool(db.rows(f"select count(*) {history.old()}{_grouped(history)} having count(*) > 1 limit 1", [before]))
+def _has_several(db: Session, histories: Sequence[_History], before: datetime) -> bool:
+    parts = [f"select count(*) {history.old()}{_grouped(history)} having count(*) > 1" for history in histories]
+    return bool(db.rows(f"{' union all '.join(parts)} limit 1", [before] * len(parts)))
 
 
 def _grouped(history: _History) -> str:

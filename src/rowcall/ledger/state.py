@@ -11,17 +11,17 @@ def utc_now() -> datetime:
 
 
 def get_state(db: Sql, name: str) -> str | None:
-    value: str | None = db.value("select value from rowcall.state where name = ?", [name])
+    value: str | None = db.cached("state").value("select value from rowcall.state where name = ?", [name])
     return value
 
 
 def set_state(db: Sql, name: str, value: str) -> None:
-    if not db.execute("update rowcall.state set value = ? where name = ?", [value, name]):
-        db.execute("insert into rowcall.state (name, value) values (?, ?)", [name, value])
+    if not db.cached("state").execute("update rowcall.state set value = ? where name = ?", [value, name]):
+        db.cached("state").execute("insert into rowcall.state (name, value) values (?, ?)", [name, value])
 
 
 def delete_state(db: Sql, *names: str) -> None:
-    db.execute(f"delete from rowcall.state where {is_among('name', names)}", names)
+    db.cached("state").execute(f"delete from rowcall.state where {is_among('name', names)}", names)
 
 
 def tick(db: Sql) -> datetime:
@@ -34,10 +34,12 @@ def tick(db: Sql) -> datetime:
 
 
 def names_with_state(db: Sql, value: str) -> set[str]:
-    return {name for (name,) in db.rows("select name from rowcall.state where value = ?", [value])}
+    return {name for (name,) in db.cached("state").rows("select name from rowcall.state where value = ?", [value])}
 
 
 def states_with_prefix(db: Sql, prefix: str) -> dict[str, str]:
     """The values by their names, less the prefix."""
-    rows = db.rows(f"select name, value from rowcall.state where left(name, {len(prefix)}) = ? order by 1", [prefix])
+    rows = db.cached("state").rows(
+        f"select name, value from rowcall.state where left(name, {len(prefix)}) = ? order by 1", [prefix]
+    )
     return {name.removeprefix(prefix): value for name, value in rows}

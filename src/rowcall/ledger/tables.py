@@ -9,7 +9,7 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.names import HISTORY_SUFFIX
 from rowcall.core.relation import Relation
 from rowcall.ledger.records import is_among
-from rowcall.ledger.state import delete_state
+from rowcall.ledger.state import delete_state, get_state
 from rowcall.warehouse.interface import Session
 
 _THIS_TABLE = "schema_name = ? and table_name = ?"
@@ -23,13 +23,15 @@ class TableState:
 
 
 def read_tables(db: Session) -> dict[Relation, TableState]:
-    rows = db.rows("select schema_name, table_name, source, changed_at, loaded_at from rowcall.source_tables")
+    rows = db.cached("source_tables").rows(
+        "select schema_name, table_name, source, changed_at, loaded_at from rowcall.source_tables"
+    )
     return {Relation(schema, name): TableState(*state) for schema, name, *state in rows}
 
 
 def read_table(db: Session, table: Relation) -> TableState | None:
     query = f"select source, changed_at, loaded_at from rowcall.source_tables where {_THIS_TABLE}"
-    return next((TableState(*row) for row in db.rows(query, [table.schema, table.name])), None)
+    return next((TableState(*row) for row in db.cached("source_tables").rows(query, [table.schema, table.name])), None)
 
 
 def changed_at(db: Session, table: Relation) -> datetime | None:
@@ -56,7 +58,7 @@ def external_key(table: Relation) -> str:
 
 def external_tables(db: Session) -> set[Relation]:
     """Those of `read_tables` that another tool loads, or did."""
-    names = db.rows("select name from rowcall.state where name like 'external:%'")
+    names = db.cached("state").rows("select name from rowcall.state where name like 'external:%'")
     return {Relation.parse(name.removeprefix("external:")) for (name,) in names}
 
 
@@ -70,18 +72,15 @@ def not_ours(table: Relation) -> str:
 
 def claim(db: Session, source: str, table: Relation, *, exists: bool) -> None:
     """Enters a table before it is created. One that exists without an entry is somebody else's."""
-    [(owner, is_external)] = db.rows(
-        "select max(source), (select count(*) from rowcall.state where name = ?) from rowcall.source_tables"
-        f" where {_THIS_TABLE}",
-        [external_key(table), table.schema, table.name],
-    )
+    owner = state.source if (state := read_table(db, table)) else None
+    is_external = get_state(db, external_key(table)) is not None
     if exists and (owner is None or is_external):
         raise RowcallError(not_ours(table))
     if is_external:  # The other tool's table is gone.
         forget(db, table)
     if owner is None or is_external:
         entry = {"schema_name": table.schema, "table_name": table.name, "source": source}
-        db.insert(Relation("rowcall", "source_tables"), [entry])
+        db.cached("source_tables").insert(Relation("rowcall", "source_tables"), [entry])
     elif owner != source:
         raise RowcallError(f"The sources {owner} and {source} would both write to {table}. Rename one.")
 
@@ -91,12 +90,14 @@ def claim_free(db: Session, source: str, tables: Collection[Relation], existing:
     owners, external = read_tables(db), external_tables(db)
     new = [table for table in tables if table not in owners and table not in existing and table not in external]
     entries = [{"schema_name": table.schema, "table_name": table.name, "source": source} for table in new]
-    db.insert(Relation("rowcall", "source_tables"), entries)
+    db.cached("source_tables").insert(Relation("rowcall", "source_tables"), entries)
     return {*new, *(table for table in tables if table in owners and owners[table].source == source)} - external
 
 
 def forget(db: Session, table: Relation) -> None:
-    db.execute(f"delete from rowcall.source_tables where {_THIS_TABLE}", [table.schema, table.name])
+    db.cached("source_tables").execute(
+        f"delete from rowcall.source_tables where {_THIS_TABLE}", [table.schema, table.name]
+    )
     delete_state(db, external_key(table))
 
 
@@ -122,4 +123,6 @@ def mark_all(
     db: Session, what: Literal["changed_at", "loaded_at"], tables: Collection[Relation], at: datetime | None
 ) -> None:
     if tables:
-        db.execute(f"update rowcall.source_tables set {what} = ? where {is_one_of(tables)}", [at, *names_of(tables)])
+        db.cached("source_tables").execute(
+            f"update rowcall.source_tables set {what} = ? where {is_one_of(tables)}", [at, *names_of(tables)]
+        )

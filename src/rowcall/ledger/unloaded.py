@@ -61,7 +61,7 @@ def add_unloaded(db: Session, source: str, table: str, files: Collection[Unloade
 
 def unloaded_spans(db: Session) -> list[tuple[str, str, datetime, datetime]]:
     """By source and table, each time during which it held rows of a file that is now unloaded."""
-    return db.rows(
+    return db.cached("unloaded_files").rows(
         "select distinct source, table_name, loaded_at, unloaded_at from rowcall.unloaded_files"
         " where loaded_at is not null and unloaded_at is not null"
     )

@@ -6,7 +6,7 @@ A build does it, since only there is every model known to be current, and since 
 from datetime import datetime
 
 from rowcall.config.project import Project
-from rowcall.ledger.audit import CHANGED_MODELS, DRIFT_REQUEST, EVERY_MODEL, read_models
+from rowcall.ledger.audit import ALL_COMPARED, CHANGED_MODELS, DRIFT_REQUEST, EVERY_MODEL, read_models
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.state import get_state, set_state, utc_now
@@ -32,6 +32,8 @@ def request_comparison(project: Project, *, of_every_model: bool = False) -> boo
 
 def _is_due(db: Session, project: Project) -> bool:
     last, pause = get_state(db, _REQUESTED_AT), project.audit.drift_every
+    if get_state(db, ALL_COMPARED):
+        return False
     if last and pause and utc_now() < datetime.fromisoformat(last) + pause:
         return False
     built = {id for id, state in read_nodes(db).items() if state.is_good}

@@ -30,12 +30,14 @@ def report_if_up_to_date(project: Project, name: str) -> LoadReport | None:
 
 def _unless_paused(source: AnySource, run: Callable[[], R], *, is_resync: bool) -> R | LoadReport:
     """Runs a load, and then takes the columns that it has dropped out of all that was made from them."""
-    with open_warehouse(source.project).read() as db:
-        if pause := paused(db, "source").get(source.name):
-            problems = ("Nothing was read again.",) if is_resync else ()
-            return LoadReport(source.name, notes=(str(pause),), problems=problems)
-        has_columns_to_clear = source.may_exclude_columns or bool(excluded_columns(db))
-    report = run()
+    warehouse = open_warehouse(source.project)
+    with warehouse.sharing_reads():
+        with warehouse.read() as db:
+            if pause := paused(db, "source").get(source.name):
+                problems = ("Nothing was read again.",) if is_resync else ()
+                return LoadReport(source.name, notes=(str(pause),), problems=problems)
+            has_columns_to_clear = source.may_exclude_columns or bool(excluded_columns(db))
+        report = run()
     if not (isinstance(report, LoadReport) and has_columns_to_clear):
         return report
     done, left = clear_excluded_columns(source.project)

@@ -24,7 +24,7 @@ from rowcall.ledger.state import get_state, utc_now
 from rowcall.ledger.tables import TableState, external_key, read_tables
 from rowcall.operations.models import FailingTest, ModelStatus, read_model_statuses
 from rowcall.sources.interface import SlotStatus, SourcesStatus, UnmatchedFile
-from rowcall.sources.kinds import open_source, open_sources, read_sources_status
+from rowcall.sources.kinds import KINDS, open_source, open_sources, read_sources_status
 from rowcall.transform.freshness import check_freshness, stale_sources
 from rowcall.warehouse.interface import Session, WarehouseError
 
@@ -135,7 +135,8 @@ def read_status(db: Session, project: Project) -> Status:
 def read_alerts(db: Session, project: Project) -> list[Attention]:
     """Gives what goes wrong by nothing happening."""
     overdue = [_overdue(str(table)) for table in overdue_tables(db, project)]
-    items = (*overdue, *stale_sources(check_freshness(db)), *read_sources_status(db, project).items)
+    of_sources = [item for kind in KINDS.values() for item in kind.alerts(db, project)]
+    items = (*overdue, *stale_sources(check_freshness(db)), *of_sources)
     return [item for item in (*items, *waits_for_answers(db, project)) if item.alert]
 
 

@@ -57,7 +57,8 @@ def apply(
     if steps := str(plan):
         progress.terminal_log.info(steps)
     applier = _Applier(db, state, plan, schemas or {})
-    applier.create_versions()
+    with db.side_by_side():
+        applier.create_versions()
     applier.enter_intent()
     if applier.outdated or plan.restore or plan.edit or plan.unpublish or plan.drop or plan.drop_copies:
         applier.commit(with_intent)
@@ -123,7 +124,9 @@ class _Applier:
             if address in plan.edit:
                 self.outdated[address] = None
             elif not (has_it or address in plan.accept):
-                self.outdated[address] = checksums.recorded(address)
+                # A warehouse with exact copies proves its writes, so it may go by a checksum that is out of date.
+                is_known = self.db.capabilities.exact_copies or checksums.is_intact(address)
+                self.outdated[address] = checksums.recorded(address) if is_known else None
             ledger.addresses[address] = entry.holding(version)
         ledger.discard(plan.discard_versions, plan.discard_publications)
         self._record(plan.accept)
@@ -152,7 +155,7 @@ class _Applier:
         self._open(failed)
         self.outcome.written = [address for address in self.outdated if address not in errors]
         written = [*self.outcome.written, *(table for table in plan.restore if table not in errors)]
-        for table in written if self.db.capabilities.exact_copies else ():
+        for table in written:  # A copy has its origin's checksum.
             if (version := ledger.version_for(table)) and version.rows:
                 checksums.measured[table] = version.row_count, version.checksum
         self._record(written)

@@ -60,7 +60,14 @@ class _Promoter:
         inputs = (parent.relation for entry in entries for parent in self.inputs[entry])
         errors = [self.errors[relation] for relation in inputs if relation in self.errors]
         versions = {entry.relation: self.ledger.at(entry.relation) for entry in entries}
-        placements = [placement(at, version, self.checksums[at]) for at, version in versions.items() if version]
+        stateful = {version.baseline_of for version in self.ledger.versions.values()} - {None}
+        placements = [
+            placement(
+                at, version, self.checksums[at], keeps_identity=self.ledger.addresses[at].working_copy in stateful
+            )
+            for at, version in versions.items()
+            if version
+        ]
         if (placements or dropped) and not errors:
             with contained(errors.append):
                 self.db.publish(placements, dropped, together=together)

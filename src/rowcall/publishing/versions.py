@@ -93,5 +93,7 @@ def unshare_versions(db: Session, state: State, tables: Collection[Relation]) ->
     return bool(shared)
 
 
-def placement(target: Relation, version: Version, target_checksum: str | None = None) -> Placement:
-    return Placement(target, version.rows, version.definition, version.checksum, target_checksum)
+def placement(
+    target: Relation, version: Version, target_checksum: str | None = None, *, keeps_identity: bool = False
+) -> Placement:
+    return Placement(target, version.rows, version.definition, version.checksum, target_checksum, keeps_identity)

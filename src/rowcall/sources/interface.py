@@ -189,6 +189,11 @@ class Source(ABC, Generic[S]):
     def add_status(cls, db: Session, project: Project, status: SourcesStatus) -> None:
         """It is also called for a project that has no such source, since an earlier one may have left something."""
 
+    @classmethod
+    def alerts(cls, db: Session, project: Project) -> list[Attention]:
+        """That part of the status which a sweep announces."""
+        return []
+
     @property
     def declared_tables(self) -> set[Relation]:
         """The raw tables that its settings alone tell."""

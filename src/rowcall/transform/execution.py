@@ -68,7 +68,9 @@ def execute(session: DbtSession, work: Work, runner: LayerRunner, step: StepRunn
     ran = {id: sql for result in results.values() for id, sql in result.sql.items()}
     whole = {id: sql for id, sql in ran.items() if work.is_built_whole(graph.nodes[id])}
     audit = Audit.of(db, graph, session.declared, states, session.compile)
-    findings = step("audit", partial(audit.run, session.project, whole, adopted=work.adopted, only=work.audited))
+    seconds = sum(result.seconds or 0 for result in results.values())
+    check = partial(audit.run, session.project, whole, adopted=work.adopted, only=work.audited, seconds=seconds)
+    findings = step("audit", check)
     return Execution(results, states, findings, [finding for finding in findings if finding not in audit.known])
 
 

@@ -102,11 +102,13 @@ class Build:
                 schedule, work = self._prepare(before)
         try:
             self._apply(Plan(hand_to_dbt=[node.relation for node in self._nodes(work.due) if node.relation]))
+            self._track_changes(work)
             done = execute(session, work, self.runner, self.step)
             set_state(db, AUDITED_CODE, code)
             self.warnings += make_snapshots_permanent(db, graph)
             undeclared = self._record_observations(session.undeclared, done.results)
             state.checksums.refresh(db)
+            self._read_ahead(work)
             verdict = decide(graph, state, self._built(work, done, schedule, claims, before))
             outcome = self.step("publish", partial(self._apply, verdict.plan, partial(write_nodes, db, verdict.states)))
         except RowcallError:
@@ -153,6 +155,18 @@ class Build:
 
     def _nodes(self, ids: Collection[str]) -> list[Node]:
         return [node for node in self.graph.nodes.values() if node.id in ids]
+
+    def _track_changes(self, work: Work) -> None:
+        for node in (node for node in self._nodes(work.due) if node.is_stateful):
+            if copy := node.relation:
+                goes_on = self.state.is_table(copy) and not (node.id in work.refreshed and node.can_be_refreshed)
+                key = {column.strip('"').lower() for column in node.unique_key}
+                self.session.db.track_changes(copy, self.state.checksums.recorded(copy) if goes_on else None, key)
+
+    def _read_ahead(self, work: Work) -> None:
+        nodes = [node for node in self._nodes(work.due) if node.promotion != "dbt"]
+        addresses = [address for node in nodes if node.promotion == "copy" for address in node.addresses]
+        self.session.db.read_ahead([node.relation for node in nodes if node.relation], addresses)
 
     def _write_artifacts(self, manifest: str, work: Work, done: Execution, started_at: datetime) -> None:
         """A build in which no node ran leaves the results of the last one."""

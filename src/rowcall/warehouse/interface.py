@@ -29,6 +29,8 @@ from rowcall.warehouse.scratch import Scratch
 from rowcall.warehouse.spool import Spool
 
 Parameters = Sequence[object]
+LARGE_TABLE_ROWS = 100_000
+"""From this size on, a remote warehouse's table is not read whole for a small change."""
 
 
 class WarehouseError(RowcallError):
@@ -59,6 +61,8 @@ class CatalogEntry:
     change_token: str | None
     """While it stays the same, no other program has changed the table's rows or the view's text. None if the warehouse
     cannot tell. It may also change for no reason, and need not change with what Rowcall itself writes."""
+    is_costly: bool = False
+    """Whether reading all its rows is dearer than a build that turns out to change nothing."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,8 @@ class Placement:
     """The checksum of `rows`."""
     target_checksum: str | None = None
     """What the target is thought to have. Given both, the warehouse may write only the rows that differ."""
+    keeps_identity: bool = False
+    """Whether plain dbt changes it in place, so that others may rely on its staying the same table."""
 
 
 @dataclass(frozen=True)
@@ -162,6 +168,21 @@ class Sql(Dialect):
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None
 
+    @abstractmethod
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
+        """Adds plain rows with equal keys, such as ledger entries. Works inside a transaction."""
+
+    def cached(self, table: str) -> "Sql":
+        """Gives the quickest place for a statement that names only this table of the ledger.
+
+        A remote warehouse may keep the table in memory. The statement is part of this session's transaction either way.
+        """
+        return self
+
+    def computing_as(self, compute: str | None) -> AbstractContextManager[None]:
+        """Runs the block's statements on the compute that a model names, such as a Snowflake warehouse."""
+        return nullcontext()
+
     def ddl(self, sql: str) -> None:
         self.require_no_transaction()
         self.execute(sql)
@@ -189,6 +210,14 @@ class Sql(Dialect):
     @abstractmethod
     def catalog(self, databases: Collection[str] = ()) -> dict[Relation, CatalogEntry]:
         """Every table and view in the target's database, and in those of `databases` that can be reached."""
+
+    def last_write(self, rows: str) -> str | None:
+        """A token that changes with each write to a table, or to any that a view reads. None if there is none."""
+        return None
+
+    def unlisted(self, databases: Collection[str] = ()) -> set[Relation]:
+        """What can be read as a table is and is not in the `catalog`, such as Snowflake's streams."""
+        return set()
 
     @abstractmethod
     def columns(self, table: Relation) -> dict[str, ColumnType]:
@@ -257,10 +286,6 @@ class Loading(Sql):
     """Loads raw tables, and holds the ledger."""
 
     @abstractmethod
-    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
-        """Adds plain rows with equal keys, such as ledger entries. Works inside a transaction."""
-
-    @abstractmethod
     def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
         """Makes rows readable by SQL for the length of the block, and gives what can follow FROM.
 
@@ -312,6 +337,16 @@ class Publishing(Sql):
         else. Give it, if only empty, for what Rowcall built: the grants of anything else are not a model's own.
         `as_table` describes a table that stands for a view.
         """
+
+    def track_changes(self, table: Relation, checksum: str | None, key: Collection[str]) -> None:
+        """Says that dbt is about to change in place a table with this checksum, so that it need not be read again."""
+
+    def read_ahead(self, built: Collection[Relation], addresses: Collection[Relation]) -> None:
+        """Says that these are about to be measured, kept and published, so that they can be read side by side."""
+
+    def side_by_side(self) -> AbstractContextManager[None]:
+        """In the block, versions of tables may be made at the same time. They are there, or fail, when it ends."""
+        return nullcontext()
 
     @abstractmethod
     def create_version(self, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
@@ -380,17 +415,31 @@ class Session(Loading, Publishing):
 
 
 @dataclass(frozen=True)
+class CachedTable:
+    """A table of the ledger that a session may keep in memory."""
+
+    definition: str
+    key: str
+    is_core: bool
+    """Whether nearly every session reads it."""
+    is_log: bool = False
+    """Whether a session only adds rows to it."""
+
+
+@dataclass(frozen=True)
 class LedgerHooks:
     """All that an adapter knows of the ledger."""
 
     open: Callable[[Session], None]
     """Creates or migrates it. Call it under the write lock."""
-    is_current: Callable[[Session, set[Relation]], bool]
+    is_current: Callable[[Sql, set[Relation]], bool]
     """Given the relations that exist, whether `open` would have nothing to write."""
-    check_format: Callable[[Session], object]
+    check_format: Callable[[Sql], object]
     """Raises if a later release has migrated it."""
     get_state: Callable[[Sql, str], str | None]
     set_state: Callable[[Sql, str, str], None]
+    tables: Collection[Relation]
+    cached: Mapping[str, CachedTable]
 
 
 class Warehouse(ABC):
@@ -418,6 +467,10 @@ class Warehouse(ABC):
     def write_by_hand(self) -> AbstractContextManager[Session]:
         """As `write`, for a user's own statements. What they change counts as changed by another program."""
         return self.write()
+
+    def sharing_reads(self) -> AbstractContextManager[None]:
+        """Until something is written, the block's read sessions on this target may share what one of them has read."""
+        return nullcontext()
 
     def delay(self) -> str | None:
         """Names the program that a run is now waiting for. It does not connect."""

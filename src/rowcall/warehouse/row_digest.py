@@ -5,6 +5,7 @@ row becomes a key that no other row has, and its digest is the first 80 bits of 
 the sum of its rows' digests, so it does not depend on their order. Checksums are stored, so the recipe must stay.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rowcall.core.digest import digest
@@ -26,6 +27,11 @@ class Summary:
 
 def summarise(db: Sql, rows: str) -> Summary:
     """Reads every row of what follows FROM, once."""
-    columns = db.query_types(rows)
-    [(count, total)] = db.rows(f"select count(*), sum({db.row_digest(columns)}) from {rows}")
-    return Summary(columns, count, int(total or 0))
+    return summarise_all(db, {rows: db.query_types(rows)})[rows]
+
+
+def summarise_all(db: Sql, tables: Mapping[str, Columns]) -> dict[str, Summary]:
+    """As `summarise`, by one statement. `tables` has the columns of each."""
+    parts = (f"select {n}, count(*), sum({db.row_digest(tables[rows])}) from {rows}" for n, rows in enumerate(tables))
+    found = zip(tables.items(), sorted(db.rows(" union all ".join(parts))), strict=True)
+    return {rows: Summary(columns, count, int(total or 0)) for (rows, columns), (_, count, total) in found}

@@ -10,7 +10,7 @@ from rowcall.ledger.quarantine import add_bad_rows, prepare_bad_rows
 from rowcall.ledger.state import tick
 from rowcall.raw.erased import ErasedRecords
 from rowcall.raw.history.table import ByReading
-from rowcall.raw.overruled import KEPT_FOR
+from rowcall.raw.overruled import KEPT_FOR, overruled_table
 from rowcall.raw.write import prepare_write
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.keeping import prepare_keeping
@@ -44,7 +44,8 @@ def commit(db: Session, batch: Batch) -> TableLoad:
     with ExitStack() as stack:
         write = keeper = None
         if loaded or batch.having("removed"):
-            stored = db.columns(table.relation)
+            overruled_rows = [overruled_table(table.source, table.name)] if table.settings.key else []
+            stored = db.columns_of([table.relation, *overruled_rows])[table.relation]
             if stored and batch.plan.rereads:
                 check_identity(db, table, stored)
             change = change_of(batch, stored)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -35,12 +35,12 @@ def prepare_keeping(
         for old, new in known
         if (fate := _fate(old, new))
     ]
-    with (
-        closing(Spool(pa.Table.from_pylist(fates)) if fates else Spool()) as rows,
-        db.temp_table(rows, _COLUMNS) as paths,
-    ):
-        is_merge = batch.plan.table.settings.mode == "merge"
-        yield Keeper(db, kept, change, merge, is_merge, paths, frozenset(str(each["fate"]) for each in fates))
+    keeper = Keeper(db, kept, change, merge, batch.plan.table.settings.mode == "merge")
+    if not fates:
+        yield keeper
+        return
+    with closing(Spool(pa.Table.from_pylist(fates))) as rows, db.temp_table(rows, _COLUMNS) as paths:
+        yield replace(keeper, paths=paths, fates=frozenset(str(each["fate"]) for each in fates))
 
 
 def _fate(old: FileEntry, new: FileEntry) -> str | None:
@@ -60,9 +60,9 @@ class Keeper:
     change: Change
     merge: Merge
     is_merge: bool
-    paths: str
+    paths: str = ""
     """SQL for the paths that the ledger knew, each with its `fate`."""
-    fates: frozenset[str]
+    fates: frozenset[str] = frozenset()
 
     def before(self, now: datetime) -> int:
         """Keeps the stored rows that are about to lose, and gives their number."""

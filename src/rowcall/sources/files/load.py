@@ -134,6 +134,9 @@ class _SourceLoad:
         self.notes: list[str] = []
         self.notices: dict[str, list[Attention]] = {}
         self.attempts: Counter[str] = Counter()
+        self.stored: set[str] = set()
+        """The tables that a scan has found in the warehouse."""
+        self.may_have_refused = False
 
     def scan(self, tables: Sequence[Table], paths: Collection[str] | None) -> list[TableScan]:
         """Plans these tables, and tells the ledger what the scan has found out about their files."""
@@ -147,6 +150,11 @@ class _SourceLoad:
                     with self.warehouse.write() as db:
                         update(db)
         self.notes += found.notes
+        self.may_have_refused |= any(e.status == "refused" for scan in found.tables for e in scan.stored.entries)
+        if any(scan.paths is not None for scan in found.tables):  # It has not read every entry.
+            with self.warehouse.read() as db:
+                self.may_have_refused |= bool(ledger.files_with_status(db, "refused"))
+        self.stored |= {scan.plan.table.name for scan in found.tables if scan.stored.columns}
         return found.tables
 
     def load_tables(self, scans: list[TableScan]) -> None:
@@ -223,8 +231,12 @@ class _SourceLoad:
                 known.save(db)
 
     def read_leftovers(self) -> _Leftovers:
+        are_there = all(self.loads[t.name].rows_loaded or t.name in self.stored for t in self.tables)
+        needs_catalog = not are_there or any(table.keeps_history for table in self.tables)
+        if not (needs_catalog or self.may_have_refused or any(load.refusals for load in self.loads.values())):
+            return _Leftovers([], set(), [])
         with self.warehouse.read() as db:
-            existing = db.relations()
+            existing = db.relations() if needs_catalog else {table.relation for table in self.tables}
             empty = [
                 t for t in self.tables if t.settings.columns and t.relation not in existing and not _has_files(db, t)
             ]

@@ -97,16 +97,20 @@ class Scanner:
             is_placed = read_place(db, self.name) == self._place
             if not is_placed and (problem := moved_problem(db, self.name, self._place)):
                 raise RowcallError(problem)
+            wanted = {table.name: paths is None or _needs_all_entries(table) for table in tables}
+            entries = ledger.read_entries_by_table(
+                db, self.name, wanted | {ledger.NO_TABLE: paths is None}, paths or ()
+            )
+            columns = db.columns_of([table.relation for table in tables])
             stored = {
                 table.name: Stored(
-                    db.columns(table.relation),
-                    ledger.read_entries(db, self.name, table.name, None if _needs_all_entries(table) else paths),
+                    columns[table.relation],
+                    entries[table.name],
                     read_backlog(db, self.name, table.name),
                     read_unloaded(db, self.name, table.name),
                 )
                 for table in tables
             }
-            unmatched = ledger.read_entries(db, self.name, ledger.NO_TABLE, paths)
         scan = Scan()
         listing = self._list(scan, paths, has_history=any(table.entries for table in stored.values()))
         if listing and not is_placed:
@@ -114,7 +118,7 @@ class Scanner:
         for table in tables:
             known = self._recognise(scan, table, stored[table.name], listing, paths)
             scan.tables.append(self._plan(known, stored[table.name], paths))
-        self._note_unmatched(scan, unmatched, listing)
+        self._note_unmatched(scan, entries[ledger.NO_TABLE], listing)
         return scan
 
     def _list(self, scan: Scan, paths: Collection[str] | None, *, has_history: bool) -> dict[str, StoredFile]:

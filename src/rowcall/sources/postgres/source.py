@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
+from rowcall.core.attention import Attention
 from rowcall.core.checks import CheckResult, run_check
 from rowcall.core.names import HISTORY_SUFFIX, snake_case
 from rowcall.core.relation import Relation
@@ -102,6 +103,11 @@ class Postgres(Source[PostgresSource]):
         for slot in slot_statuses(db, project):
             status.slots.append(slot)
             status.items += slot.attention
+
+    @classmethod
+    def alerts(cls, db: Session, project: Project) -> list[Attention]:
+        cls.add_status(db, project, status := SourcesStatus())
+        return status.items
 
     def may_own(self, table: Relation) -> bool:
         """A schema that is named may hold other tools' tables too."""

@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from uuid import uuid4
 
 import duckdb
-import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.names import DELETED, MODIFIED, SYNCED
@@ -27,11 +26,6 @@ class DuckDBSession(DuckDBSql, Session):
     redefine_versions = version_store.redefine_versions
     edit_version = version_store.edit_version
     prune_versions = version_store.prune_versions
-
-    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
-        if rows:
-            self.connection.register("rowcall_entries", pa.Table.from_pylist(rows))
-            self.execute(f"insert into {self.name(table)} by name select * from rowcall_entries")
 
     @contextmanager
     def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Runs statements on DuckDB, and reads its catalog."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, ClassVar
@@ -73,6 +73,11 @@ class DuckDBSql(DuckDBDialect, Sql):
             result = self.connection.sql(sql, params=parameters or None)
             table = pa.table({}) if result is None else result.to_arrow_table()
         return table.rename_columns([name.lower() for name in table.column_names])
+
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
+        if rows:
+            self.connection.register("rowcall_entries", pa.Table.from_pylist(rows))
+            self.execute(f"insert into {self.name(table)} by name select * from rowcall_entries")
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         with _translated():

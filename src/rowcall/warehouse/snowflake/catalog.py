@@ -20,6 +20,9 @@ class Entry:
     is_transient: bool
     owner: str
     change_token: str | None
+    row_count: int = 0
+    bytes: int = 0
+    is_clustered: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Catalog:
         self._addresses: dict[str, dict[Relation, Address]] = {}
         """The addresses in each database that was listed."""
         self._outdated: set[str] = set()
+        self._listings: dict[str, dict[Address, Entry]] = {}
+        self._schemas: dict[str, dict[str, Schema]] = {}
+        """These two hold until the session changes something, or lends the warehouse to dbt."""
 
     @cached_property
     def database(self) -> str:
@@ -54,6 +60,18 @@ class Catalog:
     def outdate(self) -> None:
         """Another program may have made tables."""
         self._outdated = set(self._addresses)
+        self.forget_listings()
+
+    def forget_listings(self) -> None:
+        self._listings, self._schemas = {}, {}
+
+    def add(self, entry: Entry) -> None:
+        """Notes a table that this session has made, by a statement that has changed nothing else."""
+        self._listings.get(entry.address.relation.database, {})[entry.address] = entry
+        self.remember(entry.address)
+
+    def remove(self, address: Address) -> None:
+        self._listings.get(address.relation.database, {}).pop(address, None)
 
     def address(self, relation: Relation) -> Address:
         database = relation.database
@@ -80,34 +98,44 @@ class Catalog:
 
     def entries(self, database: str, schemas: Collection[str] = ()) -> dict[Address, Entry]:
         """In these schemas, by their stored names, or else in all."""
+        if database not in self._listings and not schemas:
+            self._listings[database] = self._read_entries(database, ())
+        if database not in self._listings:
+            return self._read_entries(database, schemas)
+        return {at: entry for at, entry in self._listings[database].items() if not schemas or at[-2] in schemas}
+
+    def _read_entries(self, database: str, schemas: Collection[str]) -> dict[Address, Entry]:
         prefix = self.prefix(database)
         where = f"in ({', '.join('?' * len(schemas))})" if schemas else "<> 'INFORMATION_SCHEMA'"
         rows = self._db.rows(
             "select table_schema, table_name, table_type, is_dynamic, is_iceberg, is_transient, table_owner,"
-            f" created, last_altered, row_count, bytes from {information_schema(prefix)}.tables"
+            f" clustering_key, created, last_altered, row_count, bytes from {information_schema(prefix)}.tables"
             f" where table_schema {where} and table_type <> 'TEMPORARY TABLE'",
             sorted(schemas),
         )
         is_shared = bool(database) and self._databases.get(database, ("", False))[1]
         entries = {}
-        for schema, name, table_type, is_dynamic, is_iceberg, is_transient, owner, *changes in rows:
+        for schema, name, table_type, is_dynamic, is_iceberg, is_transient, owner, clustering, *changes in rows:
             kind = "dynamic table" if is_dynamic == "YES" else "iceberg table" if is_iceberg == "YES" else table_type
             kind = kind.lower().removeprefix("base ")
             # The rows of any other kind can change with no statement on it.
             has_token = kind in (TABLE, VIEW) and changes[1] is not None and not is_shared
             token = " ".join(map(str, changes)) if has_token else None
             address = Address(*prefix, schema, name)
-            entries[address] = Entry(address, kind, is_transient == "YES", owner or "", token)
+            size = changes[2] or 0, changes[3] or 0
+            entries[address] = Entry(address, kind, is_transient == "YES", owner or "", token, *size, bool(clustering))
         return entries
 
     def schemas(self, database: str) -> dict[str, Schema]:
         """By their lower-case names."""
-        prefix = self.prefix(database)
-        query = f"select schema_name, is_transient, schema_owner from {information_schema(prefix)}.schemata"
-        return {
-            name.lower(): Schema(Address(*prefix, name), is_transient == "YES", owner or "")
-            for name, is_transient, owner in sorted(self._db.rows(query), key=lambda row: row[0], reverse=True)
-        }
+        if database not in self._schemas:
+            prefix = self.prefix(database)
+            query = f"select schema_name, is_transient, schema_owner from {information_schema(prefix)}.schemata"
+            self._schemas[database] = {
+                name.lower(): Schema(Address(*prefix, name), is_transient == "YES", owner or "")
+                for name, is_transient, owner in sorted(self._db.rows(query), key=lambda row: row[0], reverse=True)
+            }
+        return self._schemas[database]
 
     @cached_property
     def _databases(self) -> dict[str, tuple[str, bool]]:

@@ -272,3 +272,9 @@ def _key_text(column: str, kind: str) -> str:
         # JSON leaves out a float's last digit, and does not tell a date from its text. The hash does.
         return f"md5(to_json({value})) || cast(hash({value}) as varchar)"
     return f"cast({column} as varchar)"
+
+
+def count_tags(schema: Address) -> str:
+    """Gives SQL for the number of a schema's tags, with those that it inherits."""
+    references = f"{information_schema(schema.parent)}.tag_references({literal(schema.sql)}, 'schema')"
+    return f"(select count(*) from table({references}))"

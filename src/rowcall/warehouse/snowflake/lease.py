@@ -25,7 +25,7 @@ LEASE = Relation(LEDGER, "lease")
 # Made together with its row: Snowflake enforces no key that would keep two workers from each inserting one.
 CREATE_LEASE = (
     f"create table if not exists {LEASE} as select cast(null as varchar) as holder,"
-    " cast(null as varchar) as machine, cast(null as timestamp_ntz) as expires_at"
+    " cast(null as varchar) as machine, cast(null as timestamp_ntz) as expires_at, cast(null as varchar) as journal"
 )
 _LONGEST_PAUSE_SECONDS = 5
 
@@ -44,7 +44,7 @@ class Lease:
         self._connection, self._connect = connection, connect
         self._seconds = int(timeout.total_seconds())
         self._extend = f"update {LEASE} set expires_at = dateadd(second, {self._seconds}, sysdate())"
-        self._renewed_at = 0.0
+        self._renewed_at, self.is_released = 0.0, False
         self._connection_lock = threading.Lock()
 
     @contextmanager
@@ -61,13 +61,14 @@ class Lease:
             if renewals.is_alive():
                 renewals.join()
             with suppress(RowcallError):  # It then expires.
-                self._change(f"update {LEASE} set holder = null, machine = null where holder = ?", [self.token])
+                if not self.is_released:
+                    self._change(f"update {LEASE} set holder = null, machine = null where holder = ?", [self.token])
             self._connection.close()
 
-    def renew(self, inside: Connection | None = None) -> None:
-        """Inside a transaction, this also locks the row: nobody can take over between it and the commit."""
-        started = time.time()
-        if not self._change(f"{self._extend} where holder = ?", [self.token], inside):
+    def renew(self, inside: Connection | None = None, **columns: str | None) -> None:
+        """Also sets these columns. In a transaction it locks the row: nobody can take over before the commit."""
+        started, more = time.time(), "".join(f", {name} = ?" for name in columns)
+        if not self._change(f"{self._extend}{more} where holder = ?", [*columns.values(), self.token], inside):
             self._renewed_at = 0
             raise LeaseLost
         if inside is None:

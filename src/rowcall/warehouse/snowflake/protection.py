@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from rowcall.core.relation import Relation
 from rowcall.warehouse.interface import WarehouseError
-from rowcall.warehouse.snowflake.dialect import Address, information_schema, literal
+from rowcall.warehouse.snowflake.dialect import Address, count_tags, information_schema, literal
 from rowcall.warehouse.snowflake.policies import masked_columns, parse_definition
 from rowcall.warehouse.snowflake.sql import SnowflakeSql
 
@@ -16,7 +16,7 @@ def protected(db: SnowflakeSql, tables: Collection[Relation], *, resolves_tags: 
     schemas = sorted({address.parent for address in addresses.values()})
     definitions = [f"get_ddl('table', {literal(address.sql)})" for address in addresses.values()]
     try:
-        [row] = db.rows(f"select {', '.join([*definitions, *map(_count_tags, schemas)])}")
+        [row] = db.rows(f"select {', '.join([*definitions, *map(count_tags, schemas)])}")
     except WarehouseError as error:
         if "Unsupported feature" not in error.detail:
             raise
@@ -38,11 +38,6 @@ def hiding_rows(db: SnowflakeSql, tables: Collection[Relation]) -> set[Relation]
         return set()
     [hidden] = db.rows(f"select {', '.join(_count_hidden(db.address(table)) for table in tables)}")
     return {table for table, count in zip(tables, hidden, strict=True) if (count or 0) > 0}
-
-
-def _count_tags(schema: Address) -> str:
-    references = f"{information_schema(schema.parent)}.tag_references({literal(schema.sql)}, 'schema')"
-    return f"(select count(*) from table({references}))"
 
 
 def _count_hidden(table: Address) -> str:

@@ -1,22 +1,28 @@
-"""Puts tables and views at their addresses: tables by clones, and several at once by a swap of their schema."""
+"""Puts tables and views at their addresses: tables in place or by clones, and several clones at once by a swap."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from rowcall.core import progress
+from rowcall.core.names import VERSION_SCHEMA
 from rowcall.core.relation import Relation
 from rowcall.warehouse.interface import DeltaBase, Placement, WarehouseError
 from rowcall.warehouse.snowflake.catalog import TABLE, Entry, Schema, by_relation
 from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.description import Description
 from rowcall.warehouse.snowflake.dialect import Address, literal
+from rowcall.warehouse.snowflake.grants import grant
+from rowcall.warehouse.snowflake.in_place import InPlace, InPlacePlanner, write_in_place
 from rowcall.warehouse.snowflake.policies import PolicyError, current_role, read_definition
 from rowcall.warehouse.snowflake.replacement import Drafts, Replacement, successor
 from rowcall.warehouse.snowflake.sql import SnowflakeSql
 from rowcall.warehouse.snowflake.swap import SchemaChange, Swapper
+
+_MOST_BYTES_COPIED = 1 << 30
+"""Beyond this, a swap's many statements cost less than copying the rows."""
 
 
 def publish(
@@ -31,7 +37,15 @@ def publish(
     db.forget_columns()
     declarations = Declarations(db)
     swapper = Swapper(db, db.lease, declarations)
-    swapper.tidy_up({_schema_of(relation) for relation in (*(p.target for p in placements), *dropped)})
+    if swapper.may_have_leftovers():
+        swapper.tidy_up({_schema_of(relation) for relation in (*(p.target for p in placements), *dropped)})
+    in_place, entries = _in_place(db, placements, dropped, together=together)
+    if len(in_place) == len(placements) and not dropped:
+        described = {each.target: Description.parse(each.definition, each.target) for each in placements}
+        declarations.change(described, (), entries)
+        _write_in_place(db, in_place, declarations)
+        declarations.link(described)
+        return
     site = _Site.read(db, placements, dropped)
     for entry in site.going:
         if read_definition(db, entry.address).counts:
@@ -43,15 +57,52 @@ def publish(
         replacements = site.prepare(Drafts(db, stack))
         described = {each.target.relation: each.description for each in replacements}
         declarations.change(described, dropped, by_relation(site.entries))
-        changes = site.swaps(replacements) if together else []
+        is_enough = all(each.kind != TABLE or each.target in in_place for each in replacements) and not site.going
+        changes = site.swaps(replacements, in_place) if together and not is_enough else []
         if changes:
             swapper.change(changes)
         done = {Address(*change.schema.address, name) for change in changes for name in change.names}
+        _write_in_place(db, {target: each for target, each in in_place.items() if target not in done}, declarations)
         for each in replacements:
-            if each.target not in done:
+            if each.target not in done and each.target not in in_place:
                 each.run(db, declarations.grants(each.target.relation))
         _drop(db, (entry for entry in site.going if entry.address not in done))
     declarations.link(described)
+
+
+def _in_place(
+    db: SnowflakeSql, placements: Sequence[Placement], dropped: Sequence[Relation], *, together: bool
+) -> tuple[dict[Address, InPlace], dict[Relation, Entry]]:
+    """Chooses the tables that stay. Also gives the entries of their databases.
+
+    A table that dbt makes anew is copied in place only to change at once with others, and if all of those can be.
+    """
+    databases = {relation.database for each in placements for relation in (each.target, each.rows) if relation}
+    entries = {relation: entry for name in databases for relation, entry in db.objects.relations(name).items()}
+    tables = [each for each in placements if each.rows]
+    pairs = {
+        each: (old.address, rows.address)
+        for each in tables
+        if (old := entries.get(each.target)) and each.rows and (rows := entries.get(each.rows))
+        if old.kind == rows.kind == TABLE and old.address[-1] == Description.parse(each.definition, each.target).name
+        if old.owner == current_role(db) or each.keeps_identity
+    }
+    size = sum(entries[each.rows].bytes for each in pairs if each.rows and not each.keeps_identity)
+    is_worth_it = size <= _MOST_BYTES_COPIED or any(each.keeps_identity for each in pairs)
+    copies_all = together and not dropped and len(pairs) == len(tables) > 1 and is_worth_it
+    pairs = {each: pair for each, pair in pairs.items() if copies_all or each.keeps_identity}
+    db.read_ddl_ahead([address for pair in pairs.values() for address in pair])
+    planner = InPlacePlanner(db)
+    plans = {each: plan for each, pair in pairs.items() if (plan := planner.plan(*pair, each))}
+    is_whole = len(plans) == len(tables)
+    return {plan.target: plan for each, plan in plans.items() if is_whole or each.keeps_identity}, entries
+
+
+def _write_in_place(db: SnowflakeSql, tables: Mapping[Address, InPlace], declarations: Declarations) -> None:
+    if tables:
+        write_in_place(db, list(tables.values()))
+    for target in tables:
+        grant(db, f"table {target.sql}", declarations.grants(target.relation))
 
 
 def restore(db: SnowflakeSql, placements: Sequence[Placement], dropped: Sequence[Relation] = ()) -> None:
@@ -66,10 +117,45 @@ def restore(db: SnowflakeSql, placements: Sequence[Placement], dropped: Sequence
 
 def create_version(db: SnowflakeSql, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
     """A clone shares its storage by itself, so `since` is of no use."""
+    rows, own = db.objects.relations(origin.database).get(origin), db.objects.relations()
+    if rows and rows.kind == TABLE and any(relation.schema == copy.schema for relation in own):
+        address, kind = db.address(copy), "transient table" if rows.is_transient else TABLE
+        db.future_grants.close_private_schemas()  # A kill may have come right after one was made.
+        clone = f"create or replace {kind} {address.sql} clone {rows.address.sql}"
+        db.unseen_ddl(clone, may_wait=origin.schema != VERSION_SCHEMA)  # A copy of a version is edited at once.
+        db.objects.add(replace(rows, address=address, change_token=None))
+        db.note_clone(address, rows.address)
+        return
     site = _Site.read(db, [Placement(copy, origin)], ())
-    db.future_grants.close_private_schemas()  # A kill may have come right after one was made.
+    db.future_grants.close_private_schemas()
     with ExitStack() as stack:
         site.prepare(Drafts(db, stack, keeps_protection=False))[0].run(db)
+
+
+def prune_versions(db: SnowflakeSql, copies: Collection[Relation]) -> None:
+    unnamed = (table for table in db.relations().difference(copies) if table.schema == VERSION_SCHEMA)
+    with db.side_by_side():
+        for table in sorted(unnamed):
+            db.save_journal()  # The ledger must have let go of it.
+            db.unseen_ddl(f"drop table if exists {db.name(table)}", may_wait=True)
+            db.objects.remove(db.address(table))
+
+
+def read_ahead(db: SnowflakeSql, built: Collection[Relation], addresses: Collection[Relation]) -> None:
+    databases = {relation.database for relation in (*built, *addresses)}
+    entries = {relation: entry for name in databases for relation, entry in db.objects.relations(name).items()}
+    tables = [entries[relation].address for relation in (*built, *addresses) if relation in entries]
+    schemas = {VERSION_SCHEMA, *(address.schema for address in addresses)}
+    db.read_ddl_ahead(tables, sorted({entry.address.parent for at, entry in entries.items() if at.schema in schemas}))
+    db.read_ddl_ahead(tables)  # An edition without tags has refused the first.
+    stored = [db.name(each) for each in built if each in entries and entries[each].kind == TABLE]
+    db.summarise_ahead(stored)
+    if addresses:
+        db.read_each_ahead([f"show grants on table {table}" for table in stored])
+
+
+def track_changes(db: SnowflakeSql, table: Relation, checksum: str | None, key: Collection[str]) -> None:
+    db.streams.track(db.name(table), checksum, key)
 
 
 @dataclass(frozen=True)
@@ -123,12 +209,14 @@ class _Site:
             prepared.append(drafts.prepare(target, rows, description, self.entries, placement.target))
         return prepared
 
-    def swaps(self, replacements: Sequence[Replacement]) -> list[SchemaChange]:
+    def swaps(self, replacements: Sequence[Replacement], in_place: Mapping[Address, InPlace]) -> list[SchemaChange]:
         """For each schema that can be swapped, the plain tables that change in it."""
         changes = {schema.address: SchemaChange(schema) for _, schema in sorted(self._schemas.items())}
         for each in replacements:
             if each.kind == TABLE and not each.changes_kind:
                 changes[each.target.parent].tables.append(each)
+            if each.target in in_place:
+                changes[each.target.parent].in_place[each.target[-1]] = in_place[each.target].rows
         for entry in self.going:
             if entry.kind == TABLE:
                 changes[entry.address.parent].dropped.append(entry.address)

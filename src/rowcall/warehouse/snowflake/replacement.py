@@ -8,13 +8,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from rowcall.core.digest import digest
-from rowcall.core.names import quoted
+from rowcall.core.names import VERSION_SCHEMA, quoted
 from rowcall.core.relation import Relation
 from rowcall.warehouse.snowflake.catalog import TABLE, VIEW, Entry
 from rowcall.warehouse.snowflake.description import Description
 from rowcall.warehouse.snowflake.dialect import Address, literal
 from rowcall.warehouse.snowflake.grants import Grant, grant, read_grants
-from rowcall.warehouse.snowflake.policies import Attachment, attach, read_attachments, schema_tags
+from rowcall.warehouse.snowflake.policies import Attachment, attach, read_attachments
 from rowcall.warehouse.snowflake.replace import permanent_draft, protect
 from rowcall.warehouse.snowflake.sql import SnowflakeSql
 from rowcall.warehouse.snowflake.visibility import require_full_view_through
@@ -32,6 +32,7 @@ class Replacement:
     description: Description
     kept: set[Attachment] = field(default_factory=set)
     """The old one's policies and tags."""
+    is_clustered: bool = False
 
     @property
     def changes_kind(self) -> bool:
@@ -56,6 +57,8 @@ class Replacement:
         words = (self.modifier, self.kind, name.sql, before, "copy grants" if copies_grants else "", after)
         db.ddl(f"create or replace {' '.join(filter(None, words))}")
         grant(db, f"{self.kind} {name.sql}", grants)
+        if self.is_clustered:  # A clone starts with Automatic Clustering suspended.
+            db.execute(f"alter table {name.sql} resume recluster")
         if self.kind == TABLE and self.description.comment:
             db.execute(f"comment on table {name.sql} is {self.description.comment}")
         for column in self.description.columns if self.kind == TABLE else ():
@@ -73,7 +76,6 @@ class Drafts:
 
     def __init__(self, db: SnowflakeSql, stack: ExitStack, *, keeps_protection: bool = True) -> None:
         self._db, self._stack, self._keeps_protection = db, stack, keeps_protection
-        self._has_tags: dict[Address, bool] = {}
 
     def prepare(
         self,
@@ -87,7 +89,7 @@ class Drafts:
         db, old = self._db, entries.get(target)
         protected = old.address if old and self._keeps_protection else None
         kept = read_attachments(db, protected, label) if protected else set()
-        needs_protection = bool(kept or (protected and self._has_tags_above(target.parent)))
+        needs_protection = bool(kept or (protected and self._db.has_tags(target.parent)))
 
         def protected_draft(definition: str, *, is_transient: bool) -> Address:
             if is_transient:
@@ -96,7 +98,7 @@ class Drafts:
                 draft = self._stack.enter_context(permanent_draft(db, definition))
             attach(db, f"table {draft.sql}", description.attachments, label)
             if needs_protection:
-                protect(db, draft, target, kept, label, has_tags_above=self._has_tags_above(target.parent))
+                protect(db, draft, target, kept, label, has_tags_above=self._db.has_tags(target.parent))
             return draft
 
         if rows is None:
@@ -112,9 +114,6 @@ class Drafts:
             content, is_transient = ("", f"as select * from {rows.address.sql}"), True
         if needs_protection or description.attachments:
             content = (f"clone {protected_draft(''.join(content), is_transient=is_transient).sql}", "")
-        return Replacement(target, old, TABLE, "transient" if is_transient else "", content, description, kept)
-
-    def _has_tags_above(self, schema: Address) -> bool:
-        if schema not in self._has_tags:
-            self._has_tags[schema] = any(schema_tags(self._db, schema))
-        return self._has_tags[schema]
+        modifier = "transient" if is_transient else ""
+        is_clustered = rows.is_clustered and target.relation.schema != VERSION_SCHEMA
+        return Replacement(target, old, TABLE, modifier, content, description, kept, is_clustered)

@@ -39,6 +39,9 @@ class SnowflakeSession(SnowflakeSql, Session):
     hiding_rows = protection.hiding_rows
     describe = description.describe
     create_version = publishing.create_version
+    prune_versions = publishing.prune_versions
+    read_ahead = publishing.read_ahead
+    track_changes = publishing.track_changes
     publish = publishing.publish
     restore = publishing.restore
 

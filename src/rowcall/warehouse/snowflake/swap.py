@@ -5,7 +5,7 @@ Rowcall's role cannot see. So that schema only stands in:
 
 1. Clone the published schema, and put the new tables into the clone: the stand-in.
 2. Swap. Readers now see all the new tables.
-3. Put the same tables into the original, which nobody is reading.
+3. Put the same tables into the original, which nobody is reading. One that must stay the same table gets the rows.
 4. Swap back, and drop the stand-in.
 
 Whichever of the two is out of sight has a name of this lease's own. The next holder renames it before tidying up,
@@ -16,7 +16,7 @@ Readers may use both schemas under either name, so a table enters either with it
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,11 +25,13 @@ from uuid import uuid4
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import stored_name
 from rowcall.core.relation import Relation
+from rowcall.warehouse.interface import Placement
 from rowcall.warehouse.snowflake.catalog import TABLE, Entry, Schema
 from rowcall.warehouse.snowflake.declared import Declarations
 from rowcall.warehouse.snowflake.description import Description
 from rowcall.warehouse.snowflake.dialect import Address, literal
 from rowcall.warehouse.snowflake.grants import grant, read_grants
+from rowcall.warehouse.snowflake.in_place import InPlacePlanner, write_in_place
 from rowcall.warehouse.snowflake.lease import Lease
 from rowcall.warehouse.snowflake.policies import (
     Attachment,
@@ -55,6 +57,8 @@ class SchemaChange:
     schema: Schema
     tables: list[Replacement] = field(default_factory=list)
     dropped: list[Address] = field(default_factory=list)
+    in_place: dict[str, Address] = field(default_factory=dict)
+    """Those of the tables that stay the same table in the original, each with the version that has its rows."""
 
     @property
     def names(self) -> list[str]:
@@ -79,13 +83,17 @@ class Swapper:
             for change in changes:
                 self._swap(change.schema.address)
             for change in changes:
-                self._restore_original(change.schema.address, change.names)
+                self._restore_original(change.schema.address, {n: change.in_place.get(n) for n in change.names})
         except RowcallError:
             self._lease.renew()  # If it is lost, that is the reason to give.
             with suppress(RowcallError):  # Then the next run does it.
                 self.tidy_up()
             raise
         self._note_elsewhere(self._elsewhere - {change.schema.address for change in changes})
+
+    def may_have_leftovers(self) -> bool:
+        """Tells from the list of tables, which a session has read anyway."""
+        return bool(self._elsewhere) or any(_ASIDE.fullmatch(address[-2]) for address in self._db.objects.entries(""))
 
     def tidy_up(self, needed: Collection[tuple[str, str]] = ()) -> None:
         """Finishes a publication that was cut off after its first swap, and undoes one that was cut off before.
@@ -130,13 +138,17 @@ class Swapper:
             self._db.ledger.set_state(self._db, _ELSEWHERE, json.dumps(sorted(schemas)))
             self._elsewhere = schemas
 
-    def _read_marker(self, schema: Address) -> tuple[str | None, list[str]] | None:
+    def _read_marker(self, schema: Address) -> tuple[str | None, dict[str, Address | None]] | None:
         """A stand-in's publication, which release 0.1.0 did not note, and the tables that it changes."""
         if (marker := Address(*schema, _MARKER)) not in self._tables(schema):
             return None
         rows = self._db.arrow(f"select * from {marker.sql}").to_pylist()
         publication = rows[0].get("publication")
-        return publication, [row["name"] if publication else stored_name(row["name"]) for row in rows]
+        return publication, {
+            row["name"] if publication else stored_name(row["name"]): Address(*json.loads(row.get("source") or "[]"))
+            or None
+            for row in rows
+        }
 
     def _aside(self, schema: Address) -> Address:
         return Address(*schema.parent, stored_name(f"rowcall_swap_{self._lease.token}_") + schema[-1])
@@ -148,7 +160,10 @@ class Swapper:
             _require_outside(table.kept, schema, table.target.relation)
         db.execute(f"create {'transient ' if change.schema.is_transient else ''}schema {aside.sql} clone {schema.sql}")
         self._copy_schema_tags(schema, aside, schema)
-        rows = (f"select {literal(name)} as name, '{publication}' as publication" for name in change.names)
+        sources = {name: literal(json.dumps(change.in_place.get(name, ()))) for name in change.names}
+        rows = (
+            f"select {literal(n)} as name, '{publication}' as publication, {s} as source" for n, s in sources.items()
+        )
         db.execute(f"create transient table {Address(*aside, _MARKER).sql} as {' union all '.join(rows)}")
         for table in change.tables:
             # Only an administrator could give the stand-in future grants, so a new table gets what those would give.
@@ -189,14 +204,21 @@ class Swapper:
                 _require_outside(attachments, stand_in, label)
                 protect(db, target, origin, attachments, label, has_tags_above=has_tags)
 
-    def _restore_original(self, schema: Address, names: Collection[str]) -> None:
+    def _restore_original(self, schema: Address, names: Mapping[str, Address | None]) -> None:
+        """`names` has the tables that change, each with its version if it is to stay the same table."""
         db, aside = self._db, self._aside(schema)
         tables = self._tables(aside, schema)
-        for name in names:
+        for name, rows in names.items():
             target, shown = Address(*aside, name), Address(*schema, name)
             if shown not in tables:
                 db.execute(f"drop table if exists {target.sql}")
                 continue
+            if rows and target in tables and rows in db.objects.entries(_database(rows.parent)):
+                placement = Placement(shown.relation, rows.relation, keeps_identity=True)
+                if plan := InPlacePlanner(db).plan(target, rows, placement):
+                    write_in_place(db, [plan])
+                    grant(db, f"table {target.sql}", self._declarations.grants(shown.relation))
+                    continue
             with ExitStack() as stack:
                 table = Drafts(db, stack).prepare(target, tables[shown], Description(name), tables, target.relation)
                 table.run(db, self._declarations.grants(shown.relation))

@@ -4,10 +4,12 @@ Snowflake promises that a session sees other sessions' commits only if it began 
 begins after the lease is taken, and anew after dbt has worked.
 """
 
+import threading
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
@@ -39,6 +41,8 @@ from rowcall.warehouse.spool import Spool
 _IDLE_SECONDS = 60
 _FAIL_SAFE_DAYS = 7
 _READING = {"select", "with", "show", "describe", "desc", "explain", "list", "ls", "values"}
+_SHARED: ContextVar[dict[str, SnowflakeSession] | None] = ContextVar("shared", default=None)
+"""Within `sharing_reads`: the read session of each target."""
 
 
 class SnowflakeWarehouse(Warehouse):
@@ -46,23 +50,64 @@ class SnowflakeWarehouse(Warehouse):
 
     def __init__(self, project: Project, settings: SnowflakeSettings, ledger: LedgerHooks) -> None:
         self._project, self._settings, self._ledger = project, settings, ledger
-        self._has_ledger = False
         self._idle: list[tuple[Connection, float]] = []
         """The connection that was last in use, and since when it has not been."""
         weakref.finalize(self, _close, self._idle)
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        self._open_ledger()
-        with self._session(self._reuse()) as session:
+        """Only a ledger that is not whole makes a reader take the lease."""
+        shared = _SHARED.get()
+        if shared and (session := shared.get(self._project.target)):
+            yield session
+            return
+        with self._session(self._reuse(), is_kept=shared is not None) as session:
+            if not session.read_ledger():
+                with self.write():
+                    pass
+                session.move_to(self._connect())
+                session.read_ledger()
+            if shared is not None:
+                shared[self._project.target], session.answers = session, {}
             yield session
 
     @contextmanager
-    def write(self) -> Iterator[Session]:
-        self._open_ledger()
-        with self._leased() as session:
-            self._ledger.check_format(session)
+    def write(self) -> Iterator[SnowflakeSession]:
+        _end_sharing()
+        with ExitStack() as stack:
+            try:
+                lease, was_abandoned = stack.enter_context(self._leased())
+            except WarehouseError:
+                self._create_lease()
+                lease, was_abandoned = stack.enter_context(self._leased())
+            session = stack.enter_context(self._session(self._connect(), lease))
+            if not session.read_ledger():
+                self._open_ledger(session)
+            if was_abandoned:
+                Swapper(session, lease, Declarations(session)).tidy_up()
+            try:
+                yield session
+            except BaseException:
+                with suppress(RowcallError):  # Then the next holder goes on from the journal.
+                    _finish(session)
+                raise
+            _finish(session)
+
+    @contextmanager
+    def write_by_hand(self) -> Iterator[Session]:
+        with self.write() as session:
+            session.write_ledger()
+            session.stop_caching()
             yield session
+
+    @contextmanager
+    def sharing_reads(self) -> Iterator[None]:
+        token = _SHARED.set({})
+        try:
+            yield
+        finally:
+            _end_sharing()
+            _SHARED.reset(token)
 
     @staticmethod
     def only_reads(sql: str) -> bool:
@@ -92,8 +137,8 @@ class SnowflakeWarehouse(Warehouse):
             with self._session(self._connect()) as session:
                 problems = _find_problems(session, self._settings)
             if not problems:
-                self._open_ledger()
-                self.dbt_profile()
+                with self.read():
+                    self.dbt_profile()
         except RowcallError as error:
             return [Message.of(error)]
         return problems
@@ -108,14 +153,23 @@ class SnowflakeWarehouse(Warehouse):
     def lend_to_dbt(self, session: Session) -> Iterator[None]:
         """dbt knows nothing of the lease, so each of its statements is held to it here."""
         assert isinstance(session, SnowflakeSession) and session.lease
-        lease = session.lease
+        lease, has_worked, lock = session.lease, threading.Event(), threading.Lock()
+
+        def prepare() -> None:
+            lease.check()
+            with lock:
+                if not has_worked.is_set():
+                    session.save_journal()
+                    has_worked.set()
+
         try:
-            with before_each_statement(lease.check):
+            with before_each_statement(prepare):
                 yield
         finally:
             lease.check()  # dbt reports a lost lease as an error of its own, which no retry would follow.
-        session.move_to(self._connect())
-        session.future_grants.close_private_schemas()
+        if has_worked.is_set():
+            session.move_to(self._connect())
+            session.future_grants.close_private_schemas()
 
     @property
     def sandboxes(self) -> SnowflakeSandboxes:
@@ -152,39 +206,59 @@ class SnowflakeWarehouse(Warehouse):
         return self._connect()
 
     @contextmanager
-    def _session(self, connection: Connection, lease: Lease | None = None) -> Iterator[SnowflakeSession]:
+    def _session(
+        self, connection: Connection, lease: Lease | None = None, *, is_kept: bool = False
+    ) -> Iterator[SnowflakeSession]:
         session = SnowflakeSession(connection, self._ledger, lease)
         try:
             yield session
         except BaseException:
-            session.connection.close()  # It may hold a transaction that could not be rolled back.
+            _end_sharing()
+            _end(session)  # It may hold a transaction that could not be rolled back.
             raise
-        _close(self._idle)
-        self._idle.append((session.connection, 0 if session.connection.is_broken else time.monotonic()))
+        if session.scratch:
+            _end(session)
+        elif not is_kept:
+            session.stop_caching()
+            _close(self._idle)
+            self._idle.append((session.connection, 0 if session.connection.is_broken else time.monotonic()))
 
     @contextmanager
-    def _leased(self) -> Iterator[SnowflakeSession]:
+    def _leased(self) -> Iterator[tuple[Lease, bool]]:
+        """Also gives whether the last holder never let go."""
         lease = Lease(self._reuse(), self._connect, self._settings.lease_timeout)
-        with lease.held() as was_abandoned, self._session(self._connect(), lease) as session:
-            if was_abandoned:
-                Swapper(session, lease, Declarations(session)).tidy_up()
-            yield session
+        with lease.held() as was_abandoned:
+            yield lease, was_abandoned
 
-    def _open_ledger(self) -> None:
-        """Only a ledger that is not whole makes a reader take the lease."""
-        if self._has_ledger:
-            return
+    def _create_lease(self) -> None:
         with self._session(self._reuse()) as session:
-            existing = session.relations()
-            if LEASE not in existing:
+            if LEASE not in session.relations():
                 session.ddl(f"create schema if not exists {LEDGER}")
                 session.ddl(CREATE_LEASE)
-            is_ready = self._ledger.is_current(session, existing)
-        if not is_ready:
-            with self._leased() as session:
-                session.future_grants.close_private_schemas()  # Before the ledger's schema holds anything.
-                self._ledger.open(session)
-        self._has_ledger = True
+
+    def _open_ledger(self, session: SnowflakeSession) -> None:
+        session.future_grants.close_private_schemas()  # Before the ledger's schema holds anything.
+        if "journal" not in session.columns(LEASE):
+            session.ddl(f"alter table {LEASE} add column journal varchar")
+        self._ledger.open(session)
+        if not session.read_ledger():
+            raise RowcallError(f"The role cannot read every table of the schema {LEDGER}, which it must own.")
+
+
+def _finish(session: SnowflakeSession) -> None:
+    session.streams.close()
+    session.write_ledger(releases=True)
+
+
+def _end(session: SnowflakeSession) -> None:
+    session.stop_caching()
+    session.connection.close()
+
+
+def _end_sharing() -> None:
+    shared = _SHARED.get() or {}
+    while shared:
+        _end(shared.popitem()[1])
 
 
 def _find_problems(db: Session, settings: SnowflakeSettings) -> list[str]:
