@@ -185,7 +185,7 @@ def test_a_pipeline_in_two_databases_is_finished_once_its_first_schema_is_swappe
     site.run("create table work.old as select 'one' as n", "create table work.new as select 2 as n")
     db.publish([Placement(target, Relation(WORK, "old")) for target in targets], together=False)
     site.snowflake.fail("swap with", 604, "SQL execution canceled", skip=1)
-    with pytest.raises(RowcallError, match="canceled"):
+    with pytest.raises(RowcallError, match="000604"):
         db.publish([Placement(target, Relation(WORK, "new")) for target in targets], together=True)
     site.snowflake.mend()
     db.publish([], together=False)
