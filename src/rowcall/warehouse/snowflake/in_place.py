@@ -42,13 +42,13 @@ class InPlacePlanner:
     def plan(self, target: Address, rows: Address, placement: Placement) -> InPlace | None:
         """None if the table must be replaced."""
         db, keeps_identity = self._db, placement.keeps_identity
-        theirs, ours = db.ddl_of(rows), db.ddl_of(target)
+        theirs, ours = db.ahead.ddl_of(rows), db.ahead.ddl_of(target)
         is_alike = _without_name(theirs) == _without_name(ours)
         alterations = () if is_alike else self._alterations(target, rows) if keeps_identity else None
         if alterations is None or not self._can_be_read_whole(rows):
             return None
         # A policy can hide a row from DELETE, and a mask changes its digest.
-        if not keeps_identity or read_definition(db, target).counts or db.has_tags(target.parent):
+        if not keeps_identity or read_definition(db, target).counts or db.ahead.has_tags(target.parent):
             return InPlace(target, rows, keeps_rows=False, alterations=alterations)
         changes = db.streams.found.get((placement.target_checksum or "", placement.checksum or ""))
         return InPlace(target, rows, True, changes, alterations)
@@ -58,7 +58,7 @@ class InPlacePlanner:
         if read_definition(self._db, rows).counts:
             return False
         try:
-            if self._db.has_tags(rows.parent):
+            if self._db.ahead.has_tags(rows.parent):
                 require_full_view(self._db, rows, rows.relation)
         except PolicyError:
             return False
@@ -80,7 +80,7 @@ class InPlacePlanner:
                 statements.append(f"comment on column {target.sql}.{name} is {literal(new['comment'])}")
         if (comment := read_definition(db, rows).comment) and comment != read_definition(db, target).comment:
             statements.append(f"comment on table {target.sql} is {comment}")
-        if (keys := clustering(db.ddl_of(rows))) and keys != clustering(db.ddl_of(target)):
+        if (keys := clustering(db.ahead.ddl_of(rows))) and keys != clustering(db.ahead.ddl_of(target)):
             statements.append(f"{alter} cluster by {keys}")
         return tuple(statements)
 

@@ -91,7 +91,7 @@ def _in_place(
     is_worth_it = size <= _MOST_BYTES_COPIED or any(each.keeps_identity for each in pairs)
     copies_all = together and not dropped and len(pairs) == len(tables) > 1 and is_worth_it
     pairs = {each: pair for each, pair in pairs.items() if copies_all or each.keeps_identity}
-    db.read_ddl_ahead([address for pair in pairs.values() for address in pair])
+    db.ahead.read_ddl([address for pair in pairs.values() for address in pair])
     planner = InPlacePlanner(db)
     plans = {each: plan for each, pair in pairs.items() if (plan := planner.plan(*pair, each))}
     is_whole = len(plans) == len(tables)
@@ -124,7 +124,7 @@ def create_version(db: SnowflakeSql, copy: Relation, origin: Relation, since: De
         clone = f"create or replace {kind} {address.sql} clone {rows.address.sql}"
         db.unseen_ddl(clone, may_wait=origin.schema != VERSION_SCHEMA)  # A copy of a version is edited at once.
         db.objects.add(replace(rows, address=address, change_token=None))
-        db.note_clone(address, rows.address)
+        db.ahead.note_clone(address, rows.address)
         return
     site = _Site.read(db, [Placement(copy, origin)], ())
     db.future_grants.close_private_schemas()
@@ -146,12 +146,12 @@ def read_ahead(db: SnowflakeSql, built: Collection[Relation], addresses: Collect
     entries = {relation: entry for name in databases for relation, entry in db.objects.relations(name).items()}
     tables = [entries[relation].address for relation in (*built, *addresses) if relation in entries]
     schemas = {VERSION_SCHEMA, *(address.schema for address in addresses)}
-    db.read_ddl_ahead(tables, sorted({entry.address.parent for at, entry in entries.items() if at.schema in schemas}))
-    db.read_ddl_ahead(tables)  # An edition without tags has refused the first.
+    db.ahead.read_ddl(tables, sorted({entry.address.parent for at, entry in entries.items() if at.schema in schemas}))
+    db.ahead.read_ddl(tables)  # An edition without tags has refused the first.
     stored = [db.name(each) for each in built if each in entries and entries[each].kind == TABLE]
-    db.summarise_ahead(stored)
+    db.ahead.summarise(stored)
     if addresses:
-        db.read_each_ahead([f"show grants on table {table}" for table in stored])
+        db.ahead.read_each([f"show grants on table {table}" for table in stored])
 
 
 def track_changes(db: SnowflakeSql, table: Relation, checksum: str | None, key: Collection[str]) -> None:

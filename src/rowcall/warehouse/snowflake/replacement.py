@@ -89,7 +89,7 @@ class Drafts:
         db, old = self._db, entries.get(target)
         protected = old.address if old and self._keeps_protection else None
         kept = read_attachments(db, protected, label) if protected else set()
-        needs_protection = bool(kept or (protected and self._db.has_tags(target.parent)))
+        needs_protection = bool(kept or (protected and self._db.ahead.has_tags(target.parent)))
 
         def protected_draft(definition: str, *, is_transient: bool) -> Address:
             if is_transient:
@@ -98,7 +98,7 @@ class Drafts:
                 draft = self._stack.enter_context(permanent_draft(db, definition))
             attach(db, f"table {draft.sql}", description.attachments, label)
             if needs_protection:
-                protect(db, draft, target, kept, label, has_tags_above=self._db.has_tags(target.parent))
+                protect(db, draft, target, kept, label, has_tags_above=self._db.ahead.has_tags(target.parent))
             return draft
 
         if rows is None:

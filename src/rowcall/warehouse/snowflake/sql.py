@@ -1,12 +1,11 @@
-"""Runs statements on Snowflake, and reads its catalog. A session that holds the lease proves so with every write."""
+"""Runs statements on Snowflake, and reads its catalog."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
@@ -14,8 +13,8 @@ from snowflake.connector.constants import FIELD_ID_TO_NAME
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.digest import digest
-from rowcall.core.errors import RowcallError, TransientError
-from rowcall.core.names import LEDGER, LONGEST_NAME, own_column, quoted, snowflake_column, stored_name
+from rowcall.core.errors import RowcallError
+from rowcall.core.names import LEDGER, quoted
 from rowcall.core.relation import Relation
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.interface import (
@@ -25,28 +24,25 @@ from rowcall.warehouse.interface import (
     ExportColumn,
     LedgerHooks,
     Parameters,
-    Sql,
     WarehouseError,
 )
-from rowcall.warehouse.row_digest import Summary, summarise, summarise_all
+from rowcall.warehouse.row_digest import summarise
 from rowcall.warehouse.snowflake import dialect
 from rowcall.warehouse.snowflake.catalog import VIEW, Catalog
 from rowcall.warehouse.snowflake.change_streams import ChangeStreams
+from rowcall.warehouse.snowflake.column_names import ColumnNames
 from rowcall.warehouse.snowflake.connection import Connection
-from rowcall.warehouse.snowflake.dialect import Address, SnowflakeDialect
+from rowcall.warehouse.snowflake.dialect import Address
 from rowcall.warehouse.snowflake.grants import FutureGrants
 from rowcall.warehouse.snowflake.lease import Lease
-from rowcall.warehouse.snowflake.ledger_cache import LedgerCache
+from rowcall.warehouse.snowflake.read_ahead import ReadAhead, in_threads
+from rowcall.warehouse.snowflake.transactions import Transactions
 
 _CHANGES_ROWS = re.compile(r"\s*(insert|update|delete|merge|truncate)\b", re.IGNORECASE)
 _ENTERS_A_DATABASE = re.compile(r"\s*create\s+(or\s+replace\s+)?(transient\s+)?schema\s[^.]*\.", re.IGNORECASE)
 """A new schema becomes the current one, and so does its database."""
 _IS_SESSIONS_OWN = re.compile(rf"create temporary |drop table if exists {LEDGER}\.scratch_")
-_LONGEST_JOURNAL = 1 << 19
-_TABLES_AT_ONCE = 50
 _SCRATCH_TABLES = 4
-_THREADS = 8
-T = TypeVar("T")
 _NEXT_TABLE = "rowcall: next table"
 _MAKES_OWN_SCHEMA = re.compile(rf'create schema if not exists (\S+\.)?"?{LEDGER}_', re.IGNORECASE)
 
@@ -58,33 +54,27 @@ class _Column:
     length: int | None
 
 
-class SnowflakeSql(SnowflakeDialect, Sql):
+class SnowflakeSql(Transactions):
     capabilities = Capabilities(external_stages=True, cortex=True, functions_beside_views=True, is_remote=True)
 
     def __init__(self, connection: Connection, ledger: LedgerHooks, lease: Lease | None = None) -> None:
-        self.connection, self.lease = connection, lease
+        super().__init__(connection, ledger, lease)
         self._uploads: str | None = None
         self._columns: dict[Relation, dict[str, _Column]] = {}
-        self.ledger, self.column_names = ledger, ColumnNames(self, ledger)
+        self.column_names, self.ahead = ColumnNames(self, ledger), ReadAhead(self)
         self.objects = Catalog(self)
         self.future_grants = FutureGrants(self, self.objects)
         self.streams = ChangeStreams(self, ledger, self.unseen_ddl)
-        self.cache: LedgerCache | None = None
-        self.known: dict[str, Any] = {}
-        """Answers that were read ahead, by their statements. They hold until the session changes something."""
-        self._tables: dict[str, pa.Table] = {}
-        """The same, for answers of many rows."""
         self._waiting: list[str] | None = None
         self.answers: dict[tuple[object, ...], list[Any]] | None = None
         """In a read session that several readers share: the rows of each query, which is sent only once."""
-        self._summaries: dict[str, Summary] = {}
-        """Those that were read ahead, by the tables' names in SQL."""
-        self._journal: str | None = None
-        """What the lease's row has."""
-        self._role: str | None = None
         self.scratch: list[str] = []
         """The temporary tables that are done with. A write session's go with its connection."""
-        self._has_begun = self._is_in_doubt = self._is_last = False
+
+    def read_ledger(self) -> bool:
+        if (is_current := super().read_ledger()) and self.facts:
+            self.objects.database = self.facts.database
+        return is_current
 
     def forget_columns(self) -> None:
         self._columns = {}
@@ -96,96 +86,6 @@ class SnowflakeSql(SnowflakeDialect, Sql):
         self.scratch = []
         self._forget_readings()
         self.objects.outdate()
-
-    def read_ledger(self) -> bool:
-        """Starts to keep the ledger's small tables in memory. False if the ledger is not whole, or not current."""
-        self.cache = cache = LedgerCache(self.ledger)
-        core = [name for name, table in self.ledger.cached.items() if table.is_core]
-        try:
-            facts = cache.read(self, self._fetch, core, with_journal=True)
-        except WarehouseError:
-            facts = None
-        if not (facts and facts.database and self.ledger.is_current(self, set(self.ledger.tables))):
-            self.stop_caching()
-            return False
-        self.objects.database, self._role, self._journal = facts.database, facts.role, facts.journal
-        if facts.journal and self.lease:  # The last holder was cut off.
-            cache.read(self, self._fetch, self.ledger.cached.keys() - core, with_journal=True)
-        return True
-
-    def stop_caching(self) -> None:
-        if self.cache:
-            self.cache.close()
-        self.cache = None
-
-    def cached(self, table: str) -> Sql:
-        if not (self.cache and table in (tables := self.ledger.cached)):
-            return self
-        if not self.cache.has(table):
-            alike = [n for n, each in tables.items() if each.is_core == tables[table].is_core and not self.cache.has(n)]
-            self.cache.read(self, self._fetch, alike, with_journal=not self.lease)
-        return self.cache.local
-
-    def save_journal(self) -> bool:
-        """Makes the commits that are only in memory durable. Gives whether there were any."""
-        if self.in_transaction or not (self.cache and self.lease) or (journal := self.cache.journal) == self._journal:
-            return False
-        if len(journal or "") > _LONGEST_JOURNAL:
-            self.write_ledger()
-        else:
-            self.lease.renew(journal=journal)
-            self._journal = journal
-        return True
-
-    def write_ledger(self, *, releases: bool = False) -> None:
-        """Brings the ledger's tables to what is in memory. With `releases`, the same commit gives up the lease."""
-        if self.cache and self.lease and not self._is_in_doubt and (self.cache.changes or self._journal):
-            self._is_last = releases
-            with self.joined_transaction():
-                self._merge()
-            self.lease.is_released = releases
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Snowflake's own begins with the first statement that writes there."""
-        self.require_no_transaction()
-        if self._is_in_doubt:
-            raise TransientError("It is not known whether the last commit has reached Snowflake.")
-        self.in_transaction, cache = True, self.cache
-        if cache:
-            cache.begin()
-        try:
-            yield
-            self.commit()
-        except BaseException:
-            if cache and not self._is_in_doubt:
-                cache.roll_back()
-            if self._has_begun:
-                with suppress(RowcallError):  # A lost connection has rolled back already.
-                    self._send("rollback")
-                self._forget_readings()
-            raise
-        finally:
-            self.in_transaction = self._has_begun = False
-
-    def commit(self) -> None:
-        if self._has_begun:
-            if self.cache and (self.cache.local.has_written or len(self.cache.journal or "") > _LONGEST_JOURNAL):
-                self._merge()
-            journal = self.cache.journal if self.cache else self._journal
-            if self.lease:
-                columns = {"journal": journal} if journal != self._journal else {}
-                self.lease.renew(self.connection, **columns, **dict.fromkeys(("holder", "machine") * self._is_last))
-            self._is_in_doubt = True
-            try:
-                self._send("commit")
-            except WarehouseError:
-                self._is_in_doubt = False
-                raise
-            self._journal = journal
-        if self.cache:
-            self.cache.commit()
-        self._is_in_doubt = False
 
     def execute(self, sql: str, parameters: Parameters = ()) -> int:
         changes_rows = _CHANGES_ROWS.match(sql)
@@ -240,66 +140,22 @@ class SnowflakeSql(SnowflakeDialect, Sql):
             yield
         finally:
             self._waiting = None
-        _in_threads(self.unseen_ddl, waiting)
-
-    def read_each_ahead(self, queries: Sequence[str]) -> None:
-        """For statements such as SHOW, which cannot be joined into one."""
-        with suppress(WarehouseError):
-            self._tables |= zip(queries, _in_threads(self.arrow, queries), strict=True)
+        in_threads(self.unseen_ddl, waiting)
 
     def last_write(self, rows: str) -> str | None:
         return str(self.value(f"select system$last_change_commit_time({dialect.literal(rows)})") or "") or None
 
     def rows(self, sql: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
-        if sql == "select current_role()" and self._role:
-            return [(self._role,)]
-        if sql in self.known:
-            return [(self.known[sql],)]
+        if sql == "select current_role()" and self.facts:
+            return [(self.facts.role,)]
+        if sql in self.ahead.values:
+            return [(self.ahead.values[sql],)]
         self._before(sql)
         if self.answers is None:
             return self._fetch(sql, parameters)
         if (key := (sql, *parameters)) not in self.answers:
             self.answers[key] = self._fetch(sql, parameters)
         return list(self.answers[key])
-
-    def ddl_of(self, table: Address) -> str:
-        if (query := _ddl_query(table)) not in self.known:
-            self.known[query] = self.value(query)
-        return str(self.known[query])
-
-    def has_tags(self, schema: Address) -> bool:
-        if (query := _tags_query(schema)) not in self.known:
-            try:
-                self.known[query] = self.value(query)
-            except WarehouseError as error:
-                if "Unsupported feature" not in error.detail:
-                    raise
-                self.known[query] = 0  # An edition without tags.
-        return bool(self.known[query])
-
-    def read_ddl_ahead(self, tables: Collection[Address], schemas: Collection[Address] = ()) -> None:
-        """Also counts the tags of `schemas`."""
-        queries = dict.fromkeys([*map(_ddl_query, tables), *map(_tags_query, schemas)])
-        lacking = [query for query in queries if query not in self.known]
-        for start in range(0, len(lacking), _TABLES_AT_ONCE):
-            some = lacking[start : start + _TABLES_AT_ONCE]
-            with suppress(WarehouseError):  # Each is then read by itself, and only the one at fault fails.
-                found = self._fetch("select " + ", ".join(query.removeprefix("select ") for query in some))[0]
-                self.known |= zip(some, found, strict=True)
-
-    def note_clone(self, clone: Address, origin: Address) -> None:
-        if (query := _ddl_query(origin)) in self.known:
-            self.known[_ddl_query(clone)] = self.known[query]
-
-    def summarise_ahead(self, tables: Collection[str]) -> None:
-        """Takes their checksums by one statement, whose parts Snowflake runs side by side."""
-        lacking = [table for table in tables if table not in self._summaries]
-        for some in (lacking[start : start + _TABLES_AT_ONCE] for start in range(0, len(lacking), _TABLES_AT_ONCE)):
-            with suppress(WarehouseError):  # Each is then read by itself, and only the one at fault fails.
-                columns = dict(zip(some, self._query_types(some), strict=True))
-                self._summaries |= {t: summary for t in some if (summary := self.streams.summary(t, columns[t]))}
-                if unknown := {table: columns[table] for table in some if table not in self._summaries}:
-                    self._summaries |= summarise_all(self, unknown)
 
     @contextmanager
     def computing_as(self, compute: str | None) -> Iterator[None]:
@@ -313,40 +169,14 @@ class SnowflakeSql(SnowflakeDialect, Sql):
         finally:
             self._send(f"use warehouse {quoted(own)}")
 
-    def _before(self, sql: str) -> bool:
-        """A statement that names a table which is kept in memory must find Snowflake's as that is."""
-        if names_the_ledger := bool(self.cache and self.lease and self.cache.named_in(sql)):
-            self.write_ledger()
-        return names_the_ledger
-
-    def _merge(self) -> None:
-        assert self.cache
-        self._begin()
-        for merge, parameters in self.cache.merges(self):
-            self._send(merge, parameters)
-        self.cache.note_merged()
-
-    def _begin(self) -> None:
-        if not self._has_begun:
-            self._send("begin")
-            self._has_begun = True
-
     def _forget_readings(self) -> None:
-        self.known, self._tables, self._summaries = {}, {}, {}
+        self.ahead = ReadAhead(self)
         self.objects.forget_listings()
-
-    def _send(self, sql: str, parameters: Parameters = ()) -> int:
-        with self.connection.run(sql, parameters) as cursor:
-            return cursor.rowcount or 0
-
-    def _fetch(self, sql: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
-        with self.connection.run(sql, parameters) as cursor:
-            return list(cursor.fetchall())
 
     def arrow(self, sql: str, parameters: Parameters = ()) -> pa.Table:
         """The connector's own Arrow tables vary in type with the values, and hold decimals as floats."""
-        if sql in self._tables:
-            return self._tables[sql]
+        if sql in self.ahead.tables:
+            return self.ahead.tables[sql]
         self._before(sql)
         with self.connection.run(sql, parameters) as cursor:
             rows, fields = cursor.fetchall(), cursor.description
@@ -437,9 +267,9 @@ class SnowflakeSql(SnowflakeDialect, Sql):
         return {table: self._columns[table] for table in tables}
 
     def query_types(self, rows: str) -> dict[str, str]:
-        return self._query_types([rows])[0]
+        return self.query_types_of([rows])[0]
 
-    def _query_types(self, every: Sequence[str]) -> list[dict[str, str]]:
+    def query_types_of(self, every: Sequence[str]) -> list[dict[str, str]]:
         if len(every) == 1:
             query = f"select * from {every[0]} limit 0"
         else:
@@ -462,7 +292,7 @@ class SnowflakeSql(SnowflakeDialect, Sql):
 
     def checksum(self, rows: str) -> tuple[int, str]:
         try:
-            summary = self._summaries.get(rows) or summarise(self, rows)
+            summary = self.ahead.summaries.get(rows) or summarise(self, rows)
             self.streams.note(rows, summary)
             return summary.count, summary.checksum
         except WarehouseError as error:
@@ -470,48 +300,6 @@ class SnowflakeSql(SnowflakeDialect, Sql):
                 raise
         # Such a policy refuses the query, so the table is known by its last change instead.
         return self.value(f"select count(*) from {rows}") or 0, digest(self.last_write(rows))
-
-
-class ColumnNames:
-    """Remembers the columns whose names were cut to Snowflake's length, so that Rowcall knows them by their own."""
-
-    def __init__(self, db: Sql, ledger: LedgerHooks) -> None:
-        self._db, self._ledger = db, ledger
-        self._long: dict[str, str] = {}
-        """Each long name, by its short one."""
-        self._unsaved: set[str] = set()
-
-    def stored(self, name: str) -> str:
-        short = snowflake_column(name)
-        if len(name) > LONGEST_NAME and short not in self._long:
-            self._long[short] = name
-            self._unsaved.add(short)
-        return stored_name(short)
-
-    def own(self, stored: str) -> str:
-        short = stored.lower()
-        if len(short) == LONGEST_NAME and short not in self._long:
-            self._long[short] = self._ledger.get_state(self._db, f"column:{short}") or short
-        return self._long.get(short) or own_column(short)
-
-    def save(self) -> None:
-        """Enters the long names in the ledger. Call it before the DDL that may create their columns."""
-        for short in sorted(self._unsaved):
-            self._ledger.set_state(self._db, f"column:{short}", self._long[short])
-        self._unsaved.clear()
-
-
-def _in_threads(run: Callable[[str], T], statements: Sequence[str]) -> list[T]:
-    with ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(run, statements))
-
-
-def _ddl_query(table: Address) -> str:
-    return f"select get_ddl('table', {dialect.literal(table.sql)})"
-
-
-def _tags_query(schema: Address) -> str:
-    return f"select {dialect.count_tags(schema)}"
 
 
 def scratch_name() -> str:
