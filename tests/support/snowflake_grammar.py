@@ -1,9 +1,12 @@
 """Parses statements with sqlfluff's Snowflake grammar, which shares nothing with the emulator's."""
 
+import copyreg
 import re
+from unittest.mock import patch
 
-from sqlfluff.core import FluffConfig, Lexer, Parser
-from sqlfluff.core.errors import SQLParseError
+with patch.dict(copyreg.dispatch_table):  # The import would change how every exception in the process is pickled.
+    from sqlfluff.core import FluffConfig, Lexer, Parser
+    from sqlfluff.core.errors import SQLParseError
 
 GAPS = {
     r"\?": "null",  # A bind variable.
