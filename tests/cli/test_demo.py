@@ -46,7 +46,8 @@ def test_a_wheel_runs_the_demo_on_the_samples_and_leaves_a_project_that_works(wh
     assert "changed twice" in printed
 
     (project.root / "samples/ratings-late.csv").rename(project.root / "landing/movielens/ratings-late.csv")
-    assert "Built 4 models" in project.cli("run").stdout
+    # Four rest on the ratings. Four of chinook's read their own rows, and so run until a build leaves them as they are.
+    assert "Built 8 models" in project.cli("run").stdout
     assert project.value("select count(*) from movielens.fct_ratings") == rows["movielens.fct_ratings"] + 1
     assert project.cli_json("status")["attention"] == []
     (project.root / "rowcall.version.json").unlink()  # So that the wheel's record of 0.1.0 is read.
