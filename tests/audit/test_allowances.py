@@ -71,6 +71,7 @@ def test_an_allowance_that_makes_no_sense_is_refused(project, allowance, words):
         assert project.settings
 
 
+@pytest.mark.extended
 def test_what_is_found_at_adoption_is_shown_and_blocks_only_when_it_gets_worse(tmp_path):
     warehouse = {"type": "duckdb", "path": str(tmp_path / "shop.duckdb"), "schema": "main"}
     files = {

@@ -7,6 +7,7 @@ from tests.support import forks
 from tests.support.shop import LATER, NEW, ORDERS, RECIPE, Shop, found, incremental
 
 
+@pytest.mark.extended
 def test_the_recipe_follows_deletes_and_keeps_history(project):
     for name, materialized in (("int_view", "view"), ("int_cte", "ephemeral")):
         sql = f"select stg_shop__orders.id as order_id, _fivetran_synced from {ORDERS}"
@@ -77,6 +78,7 @@ def test_keys_that_dbt_cannot_match_and_a_model_that_cannot_fill_are_errors_and_
     assert versions == [(1, False), (4, True)]
 
 
+@pytest.mark.extended
 def test_the_sweep_finds_drift_and_blocks_only_where_a_full_refresh_would_lose_nothing(project):
     shop = Shop(
         project,
@@ -114,7 +116,7 @@ def test_the_sweep_finds_drift_and_blocks_only_where_a_full_refresh_would_lose_n
     assert found(project.build(full_refresh=True)) == {} and shop.published("late") == [1, 3, 4, 5]
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_the_sweeps_flow_and_the_command_each_ask_for_the_comparison(project, prefect):
     shop = Shop(project, late=incremental(f"select id, day from {ORDERS} {LATER}"))
     shop.deliver("1,5,a")

@@ -68,6 +68,7 @@ def command(project, *arguments, exits=0):
     return result.output
 
 
+@pytest.mark.extended
 def test_only_what_has_passed_goes_out_and_rollback_and_erasure_follow(project, monkeypatch):
     lake = set_up(project)
     assert lake.tables() == LAYERS

@@ -92,6 +92,7 @@ def test_values_that_change_columns_or_rows_are_noticed(lake, change):
         assert lake.update() == {"raw_x.t": 2}, statement
 
 
+@pytest.mark.extended
 def test_small_files_are_compacted_and_old_ones_vacuumed(lake, change, small_files):
     change(FEW)
     for start in range(10, 120, 10):

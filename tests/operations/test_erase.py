@@ -324,6 +324,7 @@ def test_without_a_terminal_it_only_shows_what_it_would_do(shop, monkeypatch, ca
     assert shop.rows("select count(*), (select count(*) from rowcall.erasures) from raw_shop.customers") == [(4, 0)]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("start", range(1, 1 + int(os.environ.get("ERASE_SEEDS", 1))))
 def test_a_run_after_a_kill_finishes_it(shop, start):
     """ERASE_SEEDS sets the number of orders."""
@@ -355,6 +356,7 @@ def test_cached_answers_go_and_those_of_others_are_not_paid_for_again(tmp_path):
         assert shop.table("enriched.label", "name") == [("Bob",), ("Di",), ("Jo",)]
 
 
+@pytest.mark.extended
 def test_no_sync_brings_a_row_back_and_an_excluded_column_leaves_the_files(tmp_path, postgres):
     shop = Shop(tmp_path / "project")
     shop.configure(sources={"shop": {"url": postgres.url}})

@@ -124,6 +124,7 @@ def test_the_next_guest_in_the_room_loads_and_her_old_rows_stay_out(tmp_path):
     assert people.holding("ann@") == []
 
 
+@pytest.mark.extended
 def test_the_guest_before_her_stays_in_every_history_and_is_named(tmp_path):
     people = People(
         tmp_path,
@@ -203,6 +204,7 @@ def test_a_table_that_only_her_other_values_gave_away_stays_named(tmp_path):
     assert (people.erase("id=1").left, people.attention()) == ([], [])
 
 
+@pytest.mark.extended
 def test_an_erasure_that_is_cut_off_needs_attention_until_it_is_run_again(tmp_path, monkeypatch):
     def die(*_, **__):
         raise Killed

@@ -99,7 +99,7 @@ def test_with_no_data_a_model_that_is_broken_or_cannot_be_checked_fails(project,
     assert not (project.root / ".rowcall" / "warehouse.duckdb").exists()
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_the_examples_pass_with_no_data(tmp_path):
     project = TestProject(tmp_path / "project", examples=True)
     report = run_sandbox(project.without_sources, "ci", empty=True)

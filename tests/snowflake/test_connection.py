@@ -27,7 +27,7 @@ def ledger(shop):
     return shop.project.rows("select file from rowcall.files"), shop.quarantine(), shop.live("id")
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_a_block_signs_in_the_flows_and_dbt_and_queries_name_their_flow_run(shop, snowflake, prefect):
     project = shop.project
     snowflake.trust(write_key(project.root / "key.p8", "s3cret"))

@@ -121,7 +121,7 @@ def test_only_clean_files_go_direct_and_the_result_is_the_same(twins):
     )
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_a_delivery_that_needs_the_readers_care_goes_to_the_worker(twins):
     head, body = "sku,part,mass\n", "7,washer,1.5\n8,rivet,2.5\n"
     careful = {
@@ -149,6 +149,7 @@ def test_a_delivery_that_needs_the_readers_care_goes_to_the_worker(twins):
 @pytest.mark.parametrize(
     "setting", [{"header": False}, {"footer_lines": 1}, {"quote": "none"}, {"escape": "backslash"}]
 )
+@pytest.mark.slow
 def test_a_setting_that_the_stage_cannot_follow_sends_files_to_the_worker(twins, setting):
     twins.table(**setting)
     assert twins.load({"a.csv": 'a,b\n"x",y\\n\nz,w\n'}) == {"a.csv"}
@@ -189,7 +190,7 @@ def test_merge_takes_the_newest_row_whichever_path_brought_it(twins, snowflake):
     assert snowflake.unparsable() == {}
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 @pytest.mark.parametrize("key", [["id"], pytest.param([], marks=pytest.mark.slow)])
 def test_replace_deletes_what_the_newest_file_lacks_within_its_limit(twins, key):
     twins.table(mode="replace", key=key, order_by="path", columns={"id": "integer"})

@@ -13,7 +13,7 @@ from rowcall.core.relation import Relation
 from rowcall.warehouse.interface import Placement
 from tests.support.snowflake import SCRIPTS, Refused, ScratchDatabase
 
-pytestmark = pytest.mark.snowflake
+pytestmark = [pytest.mark.snowflake, pytest.mark.extended]
 
 ORDER = ["setup.sql", "cortex.sql", "stage_s3.sql", "stage_azure.sql", "readers.sql"]
 

@@ -13,7 +13,7 @@ from rowcall.warehouse.interface import Placement
 from rowcall.warehouse.snowflake.lease import LeaseLost
 from tests.support.stores import Folder, Shop
 
-pytestmark = pytest.mark.snowflake
+pytestmark = [pytest.mark.snowflake, pytest.mark.extended]
 
 DIES_IN_A_TRANSACTION = """
 import os

@@ -19,7 +19,7 @@ from rowcall.warehouse.spool import Spool
 from tests.support.postgres import postgres, postgres_cluster  # noqa: F401
 from tests.support.stores import Folder, Shop
 
-pytestmark = [pytest.mark.snowflake, pytest.mark.extended]
+pytestmark = [pytest.mark.snowflake, pytest.mark.slow]
 
 LONG = "how_satisfied_were_you_" * 12
 NAMES = ["current_date", "localtime", f"{LONG}a", f"{LONG}b", "x" * 255]

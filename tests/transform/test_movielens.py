@@ -56,6 +56,7 @@ def test_ratings_equal_their_full_refresh_whatever_arrives(movielens):
     assert movielens.rows(FCT_RATINGS) == incremental
 
 
+@pytest.mark.slow
 def test_a_deleted_tag_that_returns_has_one_closed_version_and_one_new(movielens):
     staying = TAGS + "3,1,quiet,10\n3,2,long,10\n"
     arrive(movielens, tags=staying + "1,1,007,10\n")

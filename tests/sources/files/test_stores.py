@@ -162,6 +162,7 @@ def test_runs_at_one_instant_load_everything_once(shop):
     assert shop.live("v") == [(str(number),) for number in range(6)]
 
 
+@pytest.mark.extended
 def test_an_s3_listing_is_paged_and_stays_below_its_prefix(aws, project):
     shop = Shop(project, Bucket())
     shop.table(files="*.csv")
