@@ -279,6 +279,12 @@ def _json_with_repeated_keys(visit, match, parameters):
     return _without(match, r"\1)")
 
 
+@bridge(r"\bto_timestamp_ntz\(([\w.]+), 0\)")
+def _seconds_since_the_epoch(visit, match, parameters):
+    """Snowflake gives UTC, and fakesnow the session's zone."""
+    return _without(match, r"dateadd(second, \1, cast('1970-01-01' as timestamp_ntz))")
+
+
 @bridge(r"\boctet_length\(")
 def _bytes_of_text(visit, match, parameters):
     return _without(match, "strlen(")
