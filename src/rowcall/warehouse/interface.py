@@ -240,6 +240,10 @@ class Sql(Dialect):
     def query_types(self, rows: str) -> dict[str, str]:
         """The columns of what follows FROM, by their stored names, with the warehouse's own types as SQL."""
 
+    def query_types_of(self, every: Sequence[str]) -> list[dict[str, str]]:
+        """As `query_types`, for many queries."""
+        return [self.query_types(rows) for rows in every]
+
     @abstractmethod
     def user_functions(self, names: Collection[str]) -> set[str]:
         """Those of these functions, in lower case, that may be a user's own and so may read a table."""

@@ -4,17 +4,15 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from rowcall.warehouse.interface import WarehouseError
+from rowcall.warehouse.interface import Sql, WarehouseError
 from rowcall.warehouse.row_digest import Summary, summarise_all
 from rowcall.warehouse.snowflake import dialect
+from rowcall.warehouse.snowflake.change_streams import ChangeStreams
 from rowcall.warehouse.snowflake.dialect import Address
-
-if TYPE_CHECKING:
-    from rowcall.warehouse.snowflake.sql import SnowflakeSql
 
 T = TypeVar("T")
 _TABLES_AT_ONCE = 50
@@ -23,7 +21,8 @@ _THREADS = 8
 
 @dataclass
 class ReadAhead:
-    _db: "SnowflakeSql"
+    _db: Sql
+    _streams: ChangeStreams
     values: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pa.Table] = field(default_factory=dict)
     """These two are by their statements."""
@@ -70,7 +69,7 @@ class ReadAhead:
         for some in (lacking[start : start + _TABLES_AT_ONCE] for start in range(0, len(lacking), _TABLES_AT_ONCE)):
             with suppress(WarehouseError):  # Each is then read by itself, and only the one at fault fails.
                 columns = dict(zip(some, self._db.query_types_of(some), strict=True))
-                self.summaries |= {t: summary for t in some if (summary := self._db.streams.summary(t, columns[t]))}
+                self.summaries |= {t: summary for t in some if (summary := self._streams.summary(t, columns[t]))}
                 if unknown := {table: columns[table] for table in some if table not in self.summaries}:
                     self.summaries |= summarise_all(self._db, unknown)
 

@@ -61,10 +61,11 @@ class SnowflakeSql(Transactions):
         super().__init__(connection, ledger, lease)
         self._uploads: str | None = None
         self._columns: dict[Relation, dict[str, _Column]] = {}
-        self.column_names, self.ahead = ColumnNames(self, ledger), ReadAhead(self)
+        self.column_names = ColumnNames(self, ledger)
         self.objects = Catalog(self)
         self.future_grants = FutureGrants(self, self.objects)
         self.streams = ChangeStreams(self, ledger, self.unseen_ddl)
+        self.ahead = ReadAhead(self, self.streams)
         self._waiting: list[str] | None = None
         self.answers: dict[tuple[object, ...], list[Any]] | None = None
         """In a read session that several readers share: the rows of each query, which is sent only once."""
@@ -170,7 +171,7 @@ class SnowflakeSql(Transactions):
             self._send(f"use warehouse {quoted(own)}")
 
     def _forget_readings(self) -> None:
-        self.ahead = ReadAhead(self)
+        self.ahead = ReadAhead(self, self.streams)
         self.objects.forget_listings()
 
     def arrow(self, sql: str, parameters: Parameters = ()) -> pa.Table:
