@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from rowcall.config.audit import Allowance
 from rowcall.core.errors import RowcallError
+from rowcall.dbt_project.graph import reach
 from rowcall.dbt_project.project import DbtProject
 
 # Tests of a key, in dbt itself, in Rowcall's template and in the usual packages, with the argument that holds it.
@@ -94,6 +95,20 @@ def read_declared(dbt: DbtProject) -> Mapping[str, Declared]:
             ),
         )
         for id, node in {**manifest.sources, **manifest.nodes}.items()
+    }
+
+
+def declared_exposures(dbt: DbtProject) -> dict[str, list[str]]:
+    """Gives the ids of the nodes that each exposure reads, itself or through metrics."""
+    manifest = dbt.manifest
+    between = {**manifest.metrics, **manifest.semantic_models}
+
+    def reads(id: str) -> list[str]:
+        return list(between[id].depends_on_nodes) if id in between else []
+
+    return {
+        exposure.name: sorted(reach(exposure.depends_on_nodes, reads) - between.keys())
+        for exposure in manifest.exposures.values()
     }
 
 

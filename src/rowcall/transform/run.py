@@ -12,6 +12,7 @@ from rowcall.core.errors import Message, RowcallError, contained
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.artifacts import manifest_text, run_results_text, write_artifacts
+from rowcall.dbt_project.declared import declared_exposures
 from rowcall.dbt_project.freshness import read_rules
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.dbt_project.layer import LayerRunner, NodeResult, forget_compiled_sql
@@ -20,6 +21,7 @@ from rowcall.dbt_project.run_hooks import hook_ids
 from rowcall.ledger.builds import NodeState, make_due, read_nodes, record_build, write_nodes
 from rowcall.ledger.checksums import forget_change_tokens, write_checksums
 from rowcall.ledger.commands import record_command
+from rowcall.ledger.exposures import write_exposures
 from rowcall.ledger.findings import folded
 from rowcall.ledger.observations import write_freshness_rules, write_undeclared
 from rowcall.ledger.pauses import paused
@@ -87,6 +89,7 @@ class Build:
         started_at, before = tick(db), read_nodes(db)
         seen, start_hooks = session.observer.seen, hook_ids(session.dbt, "on-run-start")
         write_freshness_rules(db, read_rules(session.dbt, graph))
+        write_exposures(db, declared_exposures(session.dbt))
         manifest = manifest_text(session.relocation)
         self.wanted = {*self.wanted, *take_over(session, state, before)}
         claims = self._claim_and_republish()
