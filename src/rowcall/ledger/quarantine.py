@@ -1,6 +1,6 @@
 """The ledger's record of bad rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -90,6 +90,16 @@ def latest(db: Session, rows_per_table: int, record_length: int) -> list[tuple[A
         " from rowcall.quarantine qualify row_number() over"
         f" (partition by source, table_name order by quarantined_at desc, file, line) <= {rows_per_table}"
         " order by 1, 2, 3, 4"
+    )
+
+
+def bad_rows_with(db: Session, scope: Scope, texts: Collection[str]) -> list[tuple[str, Status, int, str, str]]:
+    """Gives the file, its status, the line, the reason and the record of each bad row that holds all these texts."""
+    condition, parameters = scope.condition
+    return db.rows(
+        f"select file, file_status, line, reason, record from rowcall.quarantine where {condition}"
+        f"{' and contains(lower(record), lower(?))' * len(texts)} order by file, line",
+        [*parameters, *texts],
     )
 
 

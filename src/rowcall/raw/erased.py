@@ -111,7 +111,7 @@ class ErasedRecords:
 
     def __contains__(self, record: str | None) -> bool:
         """A long value counts wherever it stands, since the fields of a bad row may have shifted."""
-        fields = self._fields(record or "")
+        fields = record_fields(record or "", self._columns)
         words = (word for text in (record, *fields.values()) for word in self._in(text))
         return any(
             (names, hashed) in self._known
@@ -121,7 +121,7 @@ class ErasedRecords:
 
     def has_key(self, key: Sequence[str], hashes: Collection[str], record: str | None) -> bool:
         """Whether the keyed hash of its key is one of these."""
-        fields = self._fields(record or "")
+        fields = record_fields(record or "", self._columns)
         return self._hashes(*(fields.get(name, "") for name in key))[0] in hashes
 
     def leave_out(self, bad_rows: Spool) -> int:
@@ -146,11 +146,13 @@ class ErasedRecords:
             assert text
             yield from (text[start : start + n] for n in self._lengths if _END.match(text, start + n))
 
-    def _fields(self, record: str) -> dict[str, str]:
-        with suppress(ValueError, RecursionError):
-            if isinstance(found := json.loads(record, parse_int=str, parse_float=str), dict):
-                return {snake_case(name): str(value) for name, value in found.items()}
-        with suppress(csv.Error):
-            cells = next(csv.reader([record], delimiter=max(_DELIMITERS, key=record.count)), [])
-            return dict(zip(self._columns, cells, strict=False))
-        return {}
+
+def record_fields(record: str, columns: Sequence[str]) -> dict[str, str]:
+    """Splits the text of a bad row. `columns` name the fields of a delimited one, in their order."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := json.loads(record, parse_int=str, parse_float=str), dict):
+            return {snake_case(name): str(value) for name, value in found.items()}
+    with suppress(csv.Error):
+        cells = next(csv.reader([record], delimiter=max(_DELIMITERS, key=record.count)), [])
+        return dict(zip(columns, cells, strict=False))
+    return {}

@@ -17,6 +17,7 @@ from rowcall.core.relation import Relation
 from rowcall.ledger.loads import LoadReport, RefusedFile
 from rowcall.ledger.tables import TableState, history_table
 from rowcall.sources.proposal import Proposal
+from rowcall.sources.rereading import Rereader
 from rowcall.sources.unloading import Unload
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
@@ -158,6 +159,10 @@ class Source(ABC, Generic[S]):
     def verify(self, *, repair: bool = False) -> VerifyReport:
         """Compares its raw tables with it, apart from what the next load would bring. Only `repair` changes them."""
         raise SettingsError(f"{self.name} is loaded by another tool, so there is nothing to compare it with.")
+
+    def rereader(self, table: Relation, known: Mapping[str, ColumnType]) -> Rereader | None:
+        """Gives a way to read the table's files again, if it comes from files. `known` are its columns."""
+        return None
 
     def keys(self) -> dict[Relation, tuple[str, ...]]:
         """For each of its raw tables, the source's own columns that tell rows apart. Empty where none do.

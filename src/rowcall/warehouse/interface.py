@@ -259,6 +259,9 @@ class Sql(Dialect):
     def enter_dbt_schema(self) -> None:
         """Gives names without a schema the meaning that they have for dbt. Call it before a user's own SQL."""
 
+    def read_as_dbt(self) -> None:
+        """Takes the time zone that models are built in, where a session does not begin with it."""
+
     def require_no_transaction(self) -> None:
         if self.in_transaction:
             raise RuntimeError("This would commit the open transaction on Snowflake.")

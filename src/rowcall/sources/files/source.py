@@ -25,11 +25,13 @@ from rowcall.sources.files.modes import column_types
 from rowcall.sources.files.notices import add_status
 from rowcall.sources.files.place import accept_move, moved_problem, place_of
 from rowcall.sources.files.plan import Table
+from rowcall.sources.files.reread import FileRereader
 from rowcall.sources.files.stores import open_queue, open_store
 from rowcall.sources.files.verify import verify_files
 from rowcall.sources.files.watchers import ListingWatcher, QueueWatcher
 from rowcall.sources.interface import DueLoad, Source, SourcesStatus, TableOrigin
 from rowcall.sources.proposal import Proposal
+from rowcall.sources.rereading import Rereader
 from rowcall.sources.unloading import Unload
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
@@ -82,6 +84,9 @@ class Files(Source[FileSource]):
 
     def verify(self, *, repair: bool = False) -> VerifyReport:
         return verify_files(self.project, self.name, repair=repair)
+
+    def rereader(self, table: Relation, known: Mapping[str, ColumnType]) -> Rereader | None:
+        return FileRereader(self.project, self.settings, table.name, known) if self.may_own(table) else None
 
     def keys(self) -> dict[Relation, tuple[str, ...]]:
         tables = Table.all_of(self.name, self.settings)
