@@ -14,6 +14,7 @@ from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.findings import Finding
 from rowcall.lineage.reading import Columns
 from rowcall.lineage.tree import branches, label, sources, spans_rows, stored_table
+from rowcall.lineage.written import readable
 from rowcall.warehouse.interface import Session
 
 
@@ -58,16 +59,7 @@ class Probe:
 
     def show(self, expression: exp.Expr) -> str:
         """As its author would write it."""
-        plain = expression.copy()
-        for table in list(plain.find_all(exp.Table)):
-            if table.db:
-                table.set("this", exp.to_identifier(self.label(table)))
-                table.set("db", None)
-                table.set("catalog", None)
-        for name in plain.find_all(exp.Identifier):
-            name.set("this", name.name.lower())
-            name.set("quoted", False)
-        return plain.sql(dialect=self.db.dialect, comments=False, normalize_functions="lower")
+        return readable(expression, self.db.dialect, self.label)
 
     def label(self, source: exp.Expr) -> str:
         """The name that the model's author knows it by."""

@@ -12,7 +12,7 @@ from rowcall.lineage.models import Models
 from rowcall.lineage.reading import SURPRISES, Unreadable
 from rowcall.lineage.rows import RowPath, TableLineage
 from rowcall.lineage.select import SelectLineage
-from rowcall.lineage.tree import branches, definitions, relation_of
+from rowcall.lineage.tree import branches, definitions, reads_unnamed_columns, relation_of
 from rowcall.raw.history import stored_history
 from rowcall.warehouse.interface import Session
 
@@ -25,17 +25,6 @@ def followed_columns(columns: Collection[str]) -> list[str]:
 def raw_path(columns: Collection[str]) -> RowPath:
     """A raw row as it is."""
     return RowPath({name: exp.column(name, quoted=True) for name in columns}, frozenset(columns))
-
-
-def _reads_unnamed_columns(node: exp.Expr) -> bool:
-    """As `to_json(c)`, `object_construct(*)`, `columns('a.*')`, `#2` and `name.upper()` do."""
-    if isinstance(node, exp.Star):
-        return not isinstance(node.parent, exp.Count) and not node.find_ancestor(exp.Exists)
-    if isinstance(node, exp.Dot):
-        return isinstance(node.expression, exp.Func) and not node.this.find(exp.Column)
-    return isinstance(
-        node, exp.TableColumn | exp.Columns | exp.PositionalColumn | exp.Parameter | exp.DynamicIdentifier
-    )
 
 
 @dataclass
@@ -94,7 +83,7 @@ class ForwardLineage:
                 return TableLineage(is_unknown=True)
         try:
             query = self.models.query(relation)
-            if not any(map(_reads_unnamed_columns, query.walk())):
+            if not any(map(reads_unnamed_columns, query.walk())):
                 return self._of_source(query)
         except (Unreadable, *SURPRISES):
             pass

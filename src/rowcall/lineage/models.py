@@ -16,6 +16,7 @@ from rowcall.ledger.audit import ModelEntry, read_models
 from rowcall.ledger.observations import read_undeclared
 from rowcall.ledger.publications import read_addresses
 from rowcall.lineage.reading import Unreadable, parse, resolve
+from rowcall.lineage.written import number_clauses
 from rowcall.warehouse.interface import Session
 
 _ANSWER = "answer"
@@ -65,7 +66,7 @@ class Models:
         if not (sql := model.sql_text if isinstance(model, ModelEntry) else self._enrichment_sql(model)):
             raise Unreadable("no SQL of it has been built")
         if sql not in self._queries:
-            self._queries[sql] = resolve(parse(sql, self.db.dialect), self.db, self._columns)
+            self._queries[sql] = resolve(number_clauses(parse(sql, self.db.dialect)), self.db, self._columns)
         return self._queries[sql]
 
     def inputs(self, table: Relation) -> set[Relation]:

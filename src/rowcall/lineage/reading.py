@@ -45,7 +45,7 @@ def parse(sql: str, dialect: str) -> exp.Query:
         place = f" in line {first['line']} of the compiled SQL" if first else ""
         raise Unreadable(f"it cannot be parsed{place}", f"Near {first['highlight']!r}." if first else "") from None
     if not isinstance(tree, exp.Query):
-        raise Unreadable("it is not a query")
+        raise Unreadable("it is a PIVOT statement" if isinstance(tree, exp.Pivot) else "it is not a query")
     return tree
 
 

@@ -81,6 +81,17 @@ def spans_rows(expression: exp.Expr) -> bool:
     )
 
 
+def reads_unnamed_columns(node: exp.Expr) -> bool:
+    """Whether it reads columns that it does not name, as `to_json(c)`, `object_construct(*)` and `#2` do."""
+    if isinstance(node, exp.Star):
+        return not isinstance(node.parent, exp.Count) and not node.find_ancestor(exp.Exists)
+    if isinstance(node, exp.Dot):
+        return isinstance(node.expression, exp.Func) and not node.this.find(exp.Column)
+    return isinstance(
+        node, exp.TableColumn | exp.Columns | exp.PositionalColumn | exp.Parameter | exp.DynamicIdentifier
+    )
+
+
 def push_down(expression: exp.Expr, source: exp.Expr, branch: exp.Select) -> exp.Expr | None:
     """An expression over a subquery's columns, in the terms of one of its branches."""
     pushed = exp.Paren(this=expression.copy())
