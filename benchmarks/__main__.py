@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import enrichment, files, marts, postgres, runs, snowflake
+from benchmarks import enrichment, files, marts, postgres, runs, snowflake, trace
 from benchmarks.measure import Bench
 from rowcall.core.processes import free_port
 from rowcall.core.telemetry import OFFLINE
@@ -23,6 +23,7 @@ BENCHMARKS = {
         postgres.many_tables,
         postgres.verify,
         marts.large_mart,
+        trace.trace,
         enrichment.many_inputs,
         runs.nothing_to_do,
         runs.while_developing,

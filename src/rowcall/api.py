@@ -3,7 +3,7 @@
 from rowcall.core.errors import Report
 from rowcall.orchestration.boundary import flow
 from rowcall.orchestration.flows import run_subflow
-from rowcall.orchestration.queries import diff, history, plan, status
+from rowcall.orchestration.queries import diff, history, plan, status, trace
 from rowcall.orchestration.steps import (
     announce,
     build,
@@ -38,6 +38,7 @@ __all__ = [
     "require_success",
     "run_subflow",
     "status",
+    "trace",
     "trim_ledger",
     "verify_sources",
     "write_lakehouse",

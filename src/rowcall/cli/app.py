@@ -29,6 +29,7 @@ from rowcall.cli import (
     run,
     sandbox,
     status,
+    trace,
     unload,
     upgrade,
     verify,
@@ -59,7 +60,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         repair.repair,
     ],
     "Stay up": [run.serve, run.deploy, run.listen],
-    "Look": [status.status, query.query, quarantine.quarantine, audit.audit, audit.lineage, audit.report],
+    "Look": [status.status, query.query, quarantine.quarantine, audit.audit, audit.lineage, trace.trace, audit.report],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -8,9 +8,10 @@ import typer
 from rowcall.cli.console import remark, say, show_json, show_table
 from rowcall.cli.options import Json, Target, project_for, reading
 from rowcall.core.errors import RowcallError
-from rowcall.core.wording import counted
+from rowcall.core.wording import counted, listed
 
 if TYPE_CHECKING:
+    from rowcall.config.project import Project
     from rowcall.ledger.findings import Finding
     from rowcall.lineage.columns import Trace
 
@@ -85,12 +86,18 @@ def _show_findings(findings: "list[Finding]") -> None:
 
 
 def lineage(
-    what: Annotated[str, typer.Argument(metavar="MODEL[.COLUMN]")], as_json: Json = False, target: Target = None
+    what: Annotated[str, typer.Argument(metavar="MODEL[.COLUMN]", help="With --down, also SOURCE[.TABLE[.COLUMN]].")],
+    down: Annotated[bool, typer.Option("--down", help="Show what rests on it, exposures included.")] = False,
+    as_json: Json = False,
+    target: Target = None,
 ) -> None:
     """Trace a column, or each column of a model, back to raw columns and their source."""
     from rowcall.lineage.columns import Lineage
 
     project = project_for(target)
+    if down:
+        _show_dependents(project, what, as_json)
+        return
     with reading(project) as db:
         traces = Lineage(db, project).of(what)
     if as_json:
@@ -104,6 +111,22 @@ def lineage(
             for index, end in enumerate(trace.ends())
         ]
         show_table(["column", "comes from", ""], rows)
+
+
+def _show_dependents(project: "Project", name: str, as_json: bool) -> None:
+    from rowcall.operations.downstream import resting_on
+
+    with reading(project) as db:
+        found = resting_on(db, project, name)
+    if as_json:
+        show_json(found)
+    elif not found:
+        say(f"Nothing rests on {name}.")
+    else:
+        uses = ["; ".join(filter(None, (", ".join(each.columns), each.note))) for each in found]
+        rows = [[each.name, each.kind, listed(each.through), use] for each, use in zip(found, uses, strict=True)]
+        headers = ["rests on it", "kind", "through", "columns"][: 4 if any(uses) else 3]
+        show_table(headers, (row[: len(headers)] for row in rows))
 
 
 def _show_tree(trace: "Trace", branch: str = "", stem: str = "") -> None:

@@ -1,5 +1,6 @@
 """The commands that only look, as functions. Each returns what its `--json` prints, as dicts and lists."""
 
+from collections.abc import Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -49,6 +50,16 @@ def diff(project: Project, model: str, before: int | None = None, after: int | N
 
     with open_warehouse(project).read() as db:
         return dict(_plain(diff_document(diff_model(db, model, before, after))))
+
+
+@guarded
+def trace(project: Project, table: str, where: Mapping[str, object]) -> dict[str, Any]:
+    """Follows a model's rows back, or a source table's forward. `where` has a value for each column; None is NULL."""
+    from rowcall.operations.trace.run import trace_rows
+
+    values = [(column, "" if value is None else str(value)) for column, value in where.items()]
+    with open_warehouse(project).read() as db:
+        return dict(_plain(trace_rows(db, project, table, values)))
 
 
 def _plain(document: object) -> Any:

@@ -7,7 +7,7 @@ from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import data_columns, snake_case
 from rowcall.core.relation import Relation
-from rowcall.ledger.tables import read_tables
+from rowcall.operations.raw_tables import one_table, tables_of
 from rowcall.raw.history import stored_history
 from rowcall.sources.kinds import open_source
 from rowcall.warehouse.interface import Session
@@ -39,14 +39,9 @@ def read_table(project: Project, db: Session, name: str) -> tuple[str, Relation]
         raise SettingsError(
             f"Another tool loads {source_name}, and Rowcall writes to no table of it. Delete the rows in that tool."
         )
-    own = {table for table, state in read_tables(db).items() if state.source == source_name} | source.declared_tables
+    own = tables_of(db, source)
     own -= {stored_history(db, table) for table in own}  # It is erased with its table.
-    wanted = ".".join(map(snake_case, table_name.split(".")))
-    named = [table for table in sorted(own) if wanted in (table.name, _in_full(table))]
-    if len(named) != 1:
-        names = ", ".join(map(_in_full, named) if named else sorted({table.name for table in own})) or "none yet"
-        raise SettingsError(f"Name one table of {source_name}, as {source_name}.TABLE. Its tables: {names}.")
-    return source_name, named[0]
+    return source_name, one_table(source_name, table_name, own)
 
 
 def read_request(project: Project, db: Session, name: str, where: str) -> Request:
@@ -64,7 +59,3 @@ def read_request(project: Project, db: Session, name: str, where: str) -> Reques
     if not columns and column not in source.declared_columns.get(table, {column}):
         raise SettingsError(f"{table} has not been loaded yet, and its `columns` have none of that name.")
     return Request(source_name, table, (), column, value.strip(" "))
-
-
-def _in_full(table: Relation) -> str:
-    return f"{table.schema}.{table.name}"
