@@ -2,8 +2,16 @@
 
 import re
 
+from rowcall.core.names import snake_case
+
 KEY_ENDING = re.compile(r"_?(id|key|sk|code|number)$")
 _DECORATION = re.compile(r"^(stg|int|dim|fct|fact|base|raw|src|snap|snapshot|tbl|lkp|ref)_|_(dim|snapshot|tmp)$")
+_NO_QUANTITY = re.compile(r"(.*_)?(id|key|sk|pk|fk|hash|code|number|no|zip|phone|ssn|iban|sku|year)|_line")
+
+
+def may_be_quantity(column: str) -> bool:
+    """Tells by a column's name whether the size and the sum of its numbers mean anything. A key's do not."""
+    return not (_NO_QUANTITY.fullmatch(column.lower()) or _NO_QUANTITY.fullmatch(snake_case(column)))
 
 
 def singular(name: str) -> str:

@@ -1,14 +1,22 @@
-"""Prints examples of the rows in which two tables differ."""
+"""Prints how two tables differ: in sum, and by examples of rows."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from rowcall.cli.console import say
+from rowcall.core.wording import listed
 
 if TYPE_CHECKING:
     from rowcall.transform.diff import Diff
 
 _LONGEST_VALUE = 60
+
+
+def show_impact(diff: "Diff", exposures: Collection[str], prefix: str = "") -> None:
+    if diff.sums:
+        say(f"  {prefix}In sum: {listed(list(map(str, diff.sums)))}")
+    if exposures and not diff.is_empty:
+        say(f"  {prefix}Exposures that rest on it: {', '.join(exposures)}")
 
 
 def show_examples(diff: "Diff", title: str = "") -> None:

@@ -42,7 +42,7 @@ def diff(
     target: Target = None,
 ) -> None:
     """Show the rows that a model gained, lost and changed between two publications."""
-    from rowcall.cli.diffs import show_examples
+    from rowcall.cli.diffs import show_examples, show_impact
     from rowcall.operations.history import diff_model
 
     with reading(project_for(target, needs_sources=False)) as db:
@@ -56,6 +56,7 @@ def diff(
         f"{found.address}, {span}: {counts.added:,} added, {counts.removed:,} removed, {counts.changed:,} changed",
         "bold",
     )
+    show_impact(counts, found.exposures)
     if counts.column_changes:
         say(f"  Columns: {', '.join(counts.column_changes)}")
     if not counts.key and counts.added and counts.removed:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rowcall.cli.console import say, show_json, show_table, showing_progress
-from rowcall.cli.diffs import show_examples
+from rowcall.cli.diffs import show_examples, show_impact
 from rowcall.cli.options import Json, Target, project_for
 from rowcall.core.wording import counted
 
@@ -64,7 +64,13 @@ def sandbox(
 def _document(report: "SandboxReport") -> dict[str, Any]:
     def entry(model: "ModelResult") -> dict[str, Any]:
         diff = asdict(model.diff) if model.diff else dict.fromkeys(("added", "removed", "changed"))
-        return {"name": model.name, "status": model.status, "edited": model.is_edited, **diff}
+        return {
+            "name": model.name,
+            "status": model.status,
+            "edited": model.is_edited,
+            **diff,
+            "exposures": model.exposures,
+        }
 
     return {
         "name": report.name,
@@ -89,6 +95,9 @@ def _show(report: "SandboxReport") -> None:
     built = sum(model.status not in ("failed", "skipped") for model in report.models)
     where = f"the sandbox {report.name}{', on sources with no rows' if report.is_empty else ''}"
     say(f"{counted(built, 'model')} and {counted(report.tests_passed, 'test')} passed in {where}.", "bold")
+    for model in report.models:
+        if model.diff:
+            show_impact(model.diff, model.exposures, f"{model.name}. ")
     if shown := [model for model in report.models if model.status != "passed"]:
         show_table(
             ["model", "status", "added", "removed", "changed", "columns"],

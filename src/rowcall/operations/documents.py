@@ -25,4 +25,5 @@ def plan_document(found: "RunPlan") -> dict[str, Any]:
 
 def diff_document(found: "ModelDiff") -> dict[str, Any]:
     causes = [{"id": publication.id, **publication.cause} for publication in found.publications]
-    return {"table": found.address, "from": found.before, "to": found.after, **asdict(found.diff), "causes": causes}
+    which = {"table": found.address, "from": found.before, "to": found.after}
+    return {**which, **asdict(found.diff), "exposures": found.exposures, "causes": causes}

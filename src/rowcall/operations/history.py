@@ -9,7 +9,9 @@ from typing import Any
 from rowcall.core.errors import SettingsError
 from rowcall.core.relation import Relation
 from rowcall.core.wording import counted, listed
+from rowcall.dbt_project.graph import reach
 from rowcall.ledger.audit import read_models
+from rowcall.ledger.exposures import exposures_on, read_exposures
 from rowcall.ledger.publications import INPUTS, Address, Publication, PublicationLedger, Version
 from rowcall.transform.diff import Diff, compare
 from rowcall.warehouse.interface import Session
@@ -65,6 +67,8 @@ class ModelDiff:
     diff: Diff
     publications: list[PublicationSummary]
     """Those between the two in which it changed, oldest first."""
+    exposures: list[str]
+    """Those that rest on it."""
 
 
 def read_history(db: Session, pipeline: str | None = None) -> list[PublicationSummary]:
@@ -121,7 +125,17 @@ def diff_model(db: Session, name: str, before: int | None = None, after: int | N
     diff = (
         Diff() if old == new else compare(db, old.rows if old else None, new.rows, json.loads(entry.row_keys or "[]"))
     )
-    return ModelDiff(entry.address, before, after, diff, _between(ledger, having, entry, before or 0, after))
+    between = _between(ledger, having, entry, before or 0, after)
+    return ModelDiff(entry.address, before, after, diff, between, _exposures(db, entry))
+
+
+def _exposures(db: Session, entry: Address) -> list[str]:
+    models = read_models(db)
+    above = {
+        name: sorted(reach(ids, lambda id: models[id].parent_ids if id in models else ()))
+        for name, ids in read_exposures(db).items()
+    }
+    return exposures_on(above, [entry.node_id or ""])
 
 
 def _between(

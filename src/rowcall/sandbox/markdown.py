@@ -2,7 +2,7 @@
 
 import re
 
-from rowcall.core.wording import counted
+from rowcall.core.wording import counted, listed
 from rowcall.sandbox.report import ModelResult, SandboxReport
 
 _MOST_MODELS = 100
@@ -20,6 +20,8 @@ def as_markdown(report: SandboxReport) -> str:
         f"{counted(built, 'model')} of {len(report.models):,} and {tests} passed, {where}.",
     ]
     models = sorted((m for m in report.models if m.status != "passed"), key=lambda model: model.status != "failed")
+    if impacts := [line for model in models[:_MOST_MODELS] if (line := _impact(model))]:
+        lines += ["", *impacts]
     if models:
         lines += ["", "| Model | Status | Added | Removed | Changed | Columns |", "|---|---|--:|--:|--:|---|"]
         lines += map(_row, models[:_MOST_MODELS])
@@ -35,6 +37,16 @@ def as_markdown(report: SandboxReport) -> str:
     if more := max(len(models) - _MOST_MODELS, 0) + max(len(problems) - _MOST_PROBLEMS, 0):
         lines += ["", f"`rowcall sandbox` shows {more:,} more."]
     return "\n".join(lines) + "\n"
+
+
+def _impact(model: ModelResult) -> str:
+    """A sum can be one row's value, so only its change is shown."""
+    if not model.diff or model.diff.is_empty:
+        return ""
+    sums = listed([f"{_code(each.column)} {each.change}" for each in model.diff.sums])
+    exposures = ", ".join(map(_code, model.exposures))
+    parts = [sums and f"In sum: {sums}.", exposures and f"Exposures that rest on it: {exposures}."]
+    return " ".join(filter(None, [f"- {_code(model.name)}.", *parts])) if any(parts) else ""
 
 
 def _row(model: ModelResult) -> str:

@@ -17,6 +17,8 @@ class ModelResult:
     status: ModelStatus
     is_edited: bool
     diff: Diff | None = None
+    exposures: tuple[str, ...] = ()
+    """Those that rest on it."""
 
 
 @dataclass(frozen=True)

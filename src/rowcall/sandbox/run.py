@@ -10,6 +10,7 @@ from rowcall.core.errors import SettingsError
 from rowcall.core.garbage_collection import reduce_gc
 from rowcall.core.names import WORK_PREFIX
 from rowcall.core.relation import Relation
+from rowcall.dbt_project.declared import declared_exposures
 from rowcall.dbt_project.graph import STORED, Graph, Node
 from rowcall.dbt_project.layer import NodeResult, pass_on_any_rows, run_layer
 from rowcall.dbt_project.layout import CANNOT_BE_COPIED, schema_aside
@@ -18,6 +19,7 @@ from rowcall.dbt_project.run_hooks import as_one_run
 from rowcall.ledger.baselines import write_baselines
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.exposures import exposures_on
 from rowcall.ledger.findings import Finding
 from rowcall.ledger.state import tick
 from rowcall.sandbox.empty import make_empty_sources
@@ -197,4 +199,5 @@ def _result(
         report.errors.append(Attention.of("error", node.kind, node.name, error, prefix))
         return ModelResult(node.name, "failed", is_edited)
     status: ModelStatus = "new" if not place else "unchanged" if diff.is_empty else "changed"
-    return ModelResult(node.name, status, is_edited, diff)
+    exposures = exposures_on(declared_exposures(session.dbt), session.graph.downstream([node.id]))
+    return ModelResult(node.name, status, is_edited, diff, tuple(exposures))

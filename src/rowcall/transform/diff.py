@@ -1,9 +1,11 @@
 """How one state of a table differs from another."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rowcall.audit.names import may_be_quantity
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Node
@@ -29,6 +31,28 @@ class Examples:
 
 
 @dataclass(frozen=True)
+class MovedSum:
+    column: str
+    before: float
+    after: float
+
+    @property
+    def change(self) -> str:
+        """Says how far it has moved, and not from where: `+3.2%`, or `100 times as much`."""
+        if not self.before:
+            return "from nothing"
+        share = (self.after - self.before) / abs(self.before)
+        if self.after / self.before >= 2:
+            return f"{self.after / self.before:,.1f}".removesuffix(".0") + " times as much"
+        return f"{share:+.1%}" if abs(share) >= 0.001 else f"{'up' if share > 0 else 'down'} by under 0.1%"
+
+    def __str__(self) -> str:
+        places = 2 if abs(self.after - self.before) >= 0.01 else 9
+        before, after = (f"{total:,.{places}f}".removesuffix(".00") for total in (self.before, self.after))
+        return f"{self.column} {before} -> {after} ({self.change})"
+
+
+@dataclass(frozen=True)
 class Diff:
     """Rows are compared in the columns that both have. Without a key, a changed row is one removed and one added."""
 
@@ -40,6 +64,8 @@ class Diff:
     columns_removed: tuple[str, ...] = ()
     columns_retyped: tuple[str, ...] = ()
     examples: Examples = field(default_factory=Examples)
+    sums: tuple[MovedSum, ...] = ()
+    """The columns of quantities whose sums differ, with the one that has moved furthest first."""
 
     @property
     def is_empty(self) -> bool:
@@ -99,11 +125,28 @@ def compare(db: Session, old: Relation | None, new: Relation, keys: Sequence[Seq
         f" qualify dense_rank() over (partition by {kind} order by place) <= {_EXAMPLES}"
         f" and row_number() over (partition by place, sign({GAIN}) order by {GAIN}) = 1 order by place, {GAIN}"
     )
-    return Diff(*counts, key, examples=_examples(plain_rows(found), aliases), **columns)
+    numbers = [name for name in shared if _is_number(before[name]) and _is_number(after[name]) and name not in key]
+    sums = _moved_sums(db, old, new, [name for name in numbers if may_be_quantity(name)])
+    return Diff(*counts, key, examples=_examples(plain_rows(found), aliases), sums=sums, **columns)
+
+
+def _moved_sums(db: Session, old: Relation, new: Relation, names: Sequence[str]) -> tuple[MovedSum, ...]:
+    """Floats sum to another last digit in another order, so twelve digits count. NaN and infinities are left out."""
+
+    def sums(table: Relation) -> list[float]:
+        values = (db.cast(db.column(table, name), "float") for name in names)
+        select = ", ".join(f"sum(case when abs({value}) < 1e290 then {value} end)" for value in values)
+        return [float(f"{total or 0:.12g}") for total in db.rows(f"select {select} from {db.name(table)}")[0]]
+
+    every = map(MovedSum, names, sums(old), sums(new)) if names else ()
+    moved = (each for each in every if not math.isclose(each.before, each.after, rel_tol=1e-11, abs_tol=1e-9))
+    return tuple(sorted(moved, key=lambda m: -abs(m.after - m.before) / max(abs(m.before), abs(m.after))))
 
 
 def _is_number(kind: str) -> bool:
-    return kind.startswith(("decimal", "float", "double")) or kind.endswith(("int", "integer"))
+    return (kind.startswith(("decimal", "float", "double")) and not kind.endswith("]")) or kind.endswith(
+        ("int", "integer")
+    )
 
 
 def _id(db: Session, old: Relation, new: Relation, first: str) -> tuple[str, ...]:
