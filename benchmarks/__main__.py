@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import enrichment, files, marts, postgres, runs, snowflake, trace
+from benchmarks import anomalies, enrichment, files, marts, postgres, profiles, runs, snowflake, trace
 from benchmarks.measure import Bench
 from rowcall.core.processes import free_port
 from rowcall.core.telemetry import OFFLINE
@@ -28,7 +28,9 @@ BENCHMARKS = {
         runs.nothing_to_do,
         runs.while_developing,
         runs.put_to_published,
+        profiles.profile_cost,
         snowflake.statements,
+        anomalies.anomalies,
     )
 }
 

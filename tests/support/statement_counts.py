@@ -99,7 +99,11 @@ def count_large_reads(folder, database):
 
 
 def whole_reads(statements):
-    """Rowcall's statements that take rows from the model, its versions or its source, other than a count or a clone."""
+    """Rowcall's statements that take rows from the model, its versions or its source.
+
+    A count and a clone take none, and Snowflake skips the partitions that have no new row, or no deleted one.
+    """
     table = r'\b(from|join)\s+(\S+\.)?"?(events(_\d+)?|orders|stg)\b"?'
-    own = (re.sub(rf"count\(\*\) {table}\)", "", sql, flags=re.I) for sql in statements if '"app": "dbt"' not in sql)
+    pruned = rf'count\(\*\) {table}( where "_fivetran_deleted")?\)|{table} where "_fivetran_synced" > '
+    own = (re.sub(pruned, "", sql, flags=re.I) for sql in statements if '"app": "dbt"' not in sql)
     return [sql for sql in own if re.search(table, sql, re.I) and not re.search("limit 0$", sql)]

@@ -16,6 +16,7 @@ from rowcall.audit.budget import Budget
 from rowcall.audit.checks.dimensions import Stars
 from rowcall.audit.checks.loose_ends import unloaded_sources, unused_models
 from rowcall.audit.status import AUDITED_ALLOWANCES, allowances_mark
+from rowcall.config.audit import ANOMALIES
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.digest import digest
@@ -92,7 +93,7 @@ class Audit:
         }
         self.found: dict[str, list[Finding]] = defaultdict(list)
         for finding in self.known:
-            if finding.check not in _OF_THE_PROJECT:
+            if finding.check not in (*_OF_THE_PROJECT, *ANOMALIES):
                 self.found[finding.node_id].append(finding)
 
     def run(
@@ -103,11 +104,13 @@ class Audit:
         adopted: Collection[str] = (),
         only: Collection[str] | None = None,
         seconds: float = 0,
+        anomalies: "Callable[[Audit], list[Finding]] | None" = None,
     ) -> list[Finding]:
         """`compiled` is the SQL that this build ran, where that is the whole model and not an increment.
 
         `adopted` are the nodes whose tables were taken over from plain dbt, and that Rowcall has not published since.
         `only` limits the models that are checked. `seconds` is what dbt has taken in this build.
+        `anomalies` gives the findings of the checks that need a table's past.
         """
         self.only_warns = project.audit.mode == "warn"
         for node in self.nodes:
@@ -142,7 +145,8 @@ class Audit:
             is_covered = request in (EVERY_MODEL, CHANGED_MODELS) or node in compared or node not in stored
             if node.materialized == "incremental" and is_covered:
                 self.entries[node.id] = replace(self.entries[node.id], compared=self.entries[node.id].audited)
-        findings = in_order([*(f for node in self.nodes for f in self.found[node.id]), *self._check_project(project)])
+        others = [*self._check_project(project), *(anomalies(self) if anomalies else ())]
+        findings = in_order([*(f for node in self.nodes for f in self.found[node.id]), *others])
         baselines.save(self.db)
         budget.save(
             self.db, {f"{kind}:{n.id}" for n in self.nodes if n.id in self._costly for kind in (_CHECKS, _DRIFT)}
@@ -240,6 +244,7 @@ class Audit:
             sql_text=(sql or kept_sql) if self.declared[node.id].is_sql else None,
             audited=audited,
             compared=last.compared if last else None,
+            profile=last.profile if last else None,
         )
 
     def _test_entries(self) -> dict[str, ModelEntry]:

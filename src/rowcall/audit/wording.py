@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from rowcall.config.audit import ANOMALIES
 from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Node
 
@@ -11,9 +12,10 @@ _SAMPLE_LENGTH = 60
 
 def how_to_allow(check: str, node: Node, declared: Declared | None, join: str | None = None) -> str:
     """A package's files are not the user's to edit."""
-    if declared and declared.is_of_a_package:
+    if (declared and declared.is_of_a_package) or check in ANOMALIES:
         entry = f"model: {node.name}, check: {check}" + (f", join: {join}" if join else "")
-        return f"If that is meant, say so in rowcall.yml: audit: {{allow: [{{{entry}}}]}}"
+        when = "it is usual for this table" if check in ANOMALIES else "that is meant"
+        return f"If {when}, say so in rowcall.yml: audit: {{allow: [{{{entry}}}]}}"
     allowance = {"check": check, "join": join} if join else check
     return f"If that is meant, say so in the model: {{{{ config(meta={ {'rowcall': {'allow': [allowance]}} }) }}}}"
 

@@ -13,6 +13,9 @@ Check = Literal[
     "key_is_null",
     "column_too_narrow",
     "incremental_drift",
+    "volume_anomaly",
+    "null_anomaly",
+    "value_anomaly",
     "check_crashed",
     "join_never_matches",
     "join_on_constant",
@@ -25,7 +28,10 @@ Check = Literal[
 ]
 """In the order in which findings are listed."""
 
+ANOMALIES = ("volume_anomaly", "null_anomaly", "value_anomaly")
+"""The checks that compare a table with its own past."""
 _COUNTING = (
+    *ANOMALIES,
     *("join_drops_rows", "join_multiplies_rows", "snapshot_key_repeats"),
     *("key_is_null", "column_too_narrow", "incremental_drift", "cast_loses_values"),
 )

@@ -54,6 +54,7 @@ class Declared:
     has_contract: bool = False
     column_types: tuple[tuple[str, str | None], ...] = ()
     """The columns that its YAML lists, each with its `data_type`."""
+    loaded_at_field: str | None = None
 
 
 def read_declared(dbt: DbtProject) -> Mapping[str, Declared]:
@@ -88,6 +89,7 @@ def read_declared(dbt: DbtProject) -> Mapping[str, Declared]:
             unique_key=_unique_key(node.config),
             has_contract=bool(getattr(getattr(node.config, "contract", None), "enforced", False)),
             column_types=tuple((c.name.strip('"').lower(), c.data_type) for c in node.columns.values()),
+            loaded_at_field=getattr(node, "loaded_at_field", None),
             has_writing_hook=any(
                 _WRITING.search(hook.sql)
                 for kind in ("pre_hook", "post_hook")

@@ -31,6 +31,7 @@ class ModelEntry:
     sql_text: str | None
     audited: str | None
     compared: str | None = None
+    profile: str | None = None
 
     @property
     def table(self) -> Relation | None:

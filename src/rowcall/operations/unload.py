@@ -12,6 +12,7 @@ from rowcall.dbt_project.project import DbtProject
 from rowcall.ledger.builds import read_nodes
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.profiles import AN_UNLOAD, explain_change
 from rowcall.publishing.apply import apply
 from rowcall.publishing.state import State
 from rowcall.sources.kinds import open_source
@@ -118,6 +119,8 @@ def _write(db: Session, source: str, plan: Unload, state: State, models: Sequenc
         def take_rows_out() -> None:
             for write in writes:
                 write()
+            for arrival in (arrival for table in plan.tables for arrival in table.arrivals):
+                explain_change(db, arrival.table, AN_UNLOAD)
             outcome = [f"Unloaded {counted(len(report.files), 'file')}.", *report.losses, *report.failures]
             record_command(db, f"unload {source} {' '.join(report.files)}", " ".join(outcome))
 

@@ -16,6 +16,7 @@ from rowcall.enrich.table import create_enriched_tables
 from rowcall.ledger.builds import read_nodes, read_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.profiles import A_TAKEOVER, explain_change
 from rowcall.publishing.readers import update_readers_file
 from rowcall.publishing.state import State
 from rowcall.sources.kinds import KINDS
@@ -55,7 +56,7 @@ def build(
     reduce_gc()
     dbt, warehouse = DbtProject.of(project), open_warehouse(project)
     dbt = replace(dbt, variables={**dbt.variables, **request.variables})
-    with warehouse.write() as db, chdir(dbt.folder):
+    with warehouse.write_for_build() as db, chdir(dbt.folder):
         warnings = _prepare(db, project, own_code := Code.of(db, dbt), take_over=take_over)
         if request.is_plain and (idle := _idle_report(db, project, dbt, warnings)):
             own_code.record()
@@ -145,6 +146,7 @@ def _prepare(db: Session, project: Project, own_code: Code, *, take_over: bool) 
     if take_over:
         take_over_again(db, project)
         accept_losses(db)
+        explain_change(db, None, A_TAKEOVER)
         record_command(db, "build --take-over", "Took the tables as they stood.")
     require_own_ledger(db, project)
     create_enriched_tables(db, project)

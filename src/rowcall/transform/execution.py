@@ -1,6 +1,6 @@
 """Builds working copies with dbt, tests them and audits them. Production and sandboxes both do it here."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -56,7 +56,13 @@ class Execution:
     new_findings: list[Finding]
 
 
-def execute(session: DbtSession, work: Work, runner: LayerRunner, step: StepRunner = run_step) -> Execution:
+def execute(
+    session: DbtSession,
+    work: Work,
+    runner: LayerRunner,
+    step: StepRunner = run_step,
+    anomalies: Callable[[Audit], list[Finding]] | None = None,
+) -> Execution:
     db, graph, last = session.db, session.graph, work.due.intersection(work.last)
     session.observer.existing = work.existing
     with with_batches(work.late_batches):
@@ -70,7 +76,7 @@ def execute(session: DbtSession, work: Work, runner: LayerRunner, step: StepRunn
     audit = Audit.of(db, graph, session.declared, states, session.compile)
     seconds = sum(result.seconds or 0 for result in results.values())
     check = partial(audit.run, session.project, whole, adopted=work.adopted, only=work.audited, seconds=seconds)
-    findings = step("audit", check)
+    findings = step("audit", partial(check, anomalies=anomalies))
     return Execution(results, states, findings, [finding for finding in findings if finding not in audit.known])
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 
+from rowcall.anomalies.run import AnomalyCheck
 from rowcall.audit.status import AUDITED_CODE
 from rowcall.core.attention import Attention
 from rowcall.core.errors import Message, RowcallError, contained
@@ -51,6 +52,7 @@ from rowcall.transform.snapshots import make_snapshots_permanent
 from rowcall.transform.step import StepRunner, run_step
 from rowcall.transform.takeover import take_over
 from rowcall.transform.undeclared import start_hooks_load_sources, summarise
+from rowcall.warehouse.interface import Session
 
 _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` builds them anew"
 
@@ -106,14 +108,15 @@ class Build:
         try:
             self._apply(Plan(hand_to_dbt=[node.relation for node in self._nodes(work.due) if node.relation]))
             self._track_changes(work)
-            done = execute(session, work, self.runner, self.step)
+            anomalies = self._anomaly_check(work, schedule)
+            done = execute(session, work, self.runner, self.step, anomalies.run)
             set_state(db, AUDITED_CODE, code)
             self.warnings += make_snapshots_permanent(db, graph)
             undeclared = self._record_observations(session.undeclared, done.results)
             state.checksums.refresh(db)
             self._read_ahead(work)
             verdict = decide(graph, state, self._built(work, done, schedule, claims, before))
-            outcome = self.step("publish", partial(self._apply, verdict.plan, partial(write_nodes, db, verdict.states)))
+            outcome = self.step("publish", partial(self._apply, verdict.plan, partial(_enter, db, verdict, anomalies)))
         except RowcallError:
             with suppress(RowcallError):  # Then the next build does it.
                 apply(db, stored := State.of(db, graph.databases), plan_restoring(self._nodes(work.due), stored))
@@ -131,7 +134,7 @@ class Build:
             self._take_in(written)
             errors = self._update_readers_file()
         self.errors += errors
-        passed_over = self._record_publications(schedule, verdict, holds)
+        passed_over = self._record_publications(schedule, verdict, holds, anomalies.accepted)
         dropped = [address for address in verdict.plan.unpublish if address not in outcome.errors]
         pipelines = record_pipelines(db, graph, state, holds, outcome.written, dropped)
         self._prune(schedule)
@@ -158,6 +161,13 @@ class Build:
 
     def _nodes(self, ids: Collection[str]) -> list[Node]:
         return [node for node in self.graph.nodes.values() if node.id in ids]
+
+    def _anomaly_check(self, work: Work, schedule: Schedule) -> AnomalyCheck:
+        return AnomalyCheck(
+            *(self.session.db, self.session.project, self.graph, schedule.fingerprints, work.due, schedule.waiting),
+            backfilled={*self.refreshed, *self.one_off},
+            accepting=self.override.findings if self.override else (),
+        )
 
     def _track_changes(self, work: Work) -> None:
         for node in (node for node in self._nodes(work.due) if node.is_stateful):
@@ -317,12 +327,16 @@ class Build:
         self._apply(plan)
         return {node.id: Hold((reason,)) for node, reason in reasons.items()}
 
-    def _record_publications(self, schedule: Schedule, verdict: Verdict, holds: Collection[str]) -> tuple[str, ...]:
+    def _record_publications(
+        self, schedule: Schedule, verdict: Verdict, holds: Collection[str], accepted: Collection[str]
+    ) -> tuple[str, ...]:
         """Gives the failures that an override passed over, unless something else held its whole pipeline back."""
         db, graph, passed_over, notes = self.session.db, self.graph, [], {}
         if override := self.override:
             passed = [node.id for node in graph.pipelines()[override.pipeline] if node.id not in holds]
-            passed_over = sorted({why for id in graph.upstream(passed) for why in verdict.overruled.get(id, ())})
+            passed_over = sorted(
+                {*accepted, *(why for id in graph.upstream(passed) for why in verdict.overruled.get(id, ()))}
+            )
             outcome = f"Passed over {', '.join(passed_over) or 'nothing'}. The reason: {override.reason}"
             record_command(db, f"publish {override.pipeline}", outcome)
             if passed_over:
@@ -363,6 +377,11 @@ class Build:
             notes=(*news, *seen_unchecked, *(note for note in standing_notes(db) if note not in losses)),
             losses=losses,
         )
+
+
+def _enter(db: Session, verdict: Verdict, anomalies: AnomalyCheck) -> None:
+    write_nodes(db, verdict.states)
+    anomalies.save(verdict.states, [id for each in verdict.plan.publish.values() if (id := each.entry.node_id)])
 
 
 def _reads(undeclared: Mapping[str, Undeclared]) -> dict[str, object]:

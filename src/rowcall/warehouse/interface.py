@@ -241,7 +241,7 @@ class Sql(Dialect):
         """The columns of what follows FROM, by their stored names, with the warehouse's own types as SQL."""
 
     def query_types_of(self, every: Sequence[str]) -> list[dict[str, str]]:
-        """As `query_types`, for many queries."""
+        """As `query_types`, for many tables."""
         return [self.query_types(rows) for rows in every]
 
     @abstractmethod
@@ -347,6 +347,10 @@ class Publishing(Sql):
 
     def track_changes(self, table: Relation, checksum: str | None, key: Collection[str]) -> None:
         """Says that dbt is about to change in place a table with this checksum, so that it need not be read again."""
+
+    def written_rows(self, table: Relation) -> str | None:
+        """SQL for the rows that were added to a table or changed since `track_changes`, if the warehouse can tell."""
+        return None
 
     def read_ahead(self, built: Collection[Relation], addresses: Collection[Relation]) -> None:
         """Says that these are about to be measured, kept and published, so that they can be read side by side."""
@@ -470,6 +474,10 @@ class Warehouse(ABC):
 
         Do not open another session inside it: on DuckDB that would wait for this one.
         """
+
+    def write_for_build(self) -> AbstractContextManager[Session]:
+        """As `write`, for a session that is likely to read all of the ledger's small tables."""
+        return self.write()
 
     def write_by_hand(self) -> AbstractContextManager[Session]:
         """As `write`, for a user's own statements. What they change counts as changed by another program."""

@@ -17,6 +17,7 @@ def migrate(db: Session) -> None:
     """In one transaction, since it replaces the checksums that it goes by."""
     add_columns(db, "erasures", rule="text", newest_file="timestamp")
     add_columns(db, "nodes", seconds="float")
+    add_columns(db, "models", profile="text")
     add_columns(db, "loads", rows_like_erased="integer")
     add_columns(db, "answers", version="text", model="text")
     add_columns(db, "calls", input_tokens="integer", output_tokens="integer", cost_millionths="integer")

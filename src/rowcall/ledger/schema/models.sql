@@ -11,5 +11,6 @@ create table if not exists rowcall.models (
     code varchar,           -- a hash of its code and its ancestors'
     sql_text varchar,       -- compiled, as for a full refresh
     audited varchar,        -- a hash of the state in which it was last checked
-    compared varchar        -- that hash, when it was last compared with its full refresh
+    compared varchar,       -- that hash, when it was last compared with its full refresh
+    profile varchar         -- JSON: its past row counts, shares of NULLs and sizes of numbers, and no row's value
 )

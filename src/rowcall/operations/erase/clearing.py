@@ -11,6 +11,7 @@ from rowcall.core.wording import counted
 from rowcall.ledger import erasures
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.erasures import Unfinished
+from rowcall.ledger.profiles import AN_ERASURE, explain_change
 from rowcall.ledger.state import tick, utc_now
 from rowcall.ledger.tables import mark_changed
 from rowcall.lineage.forward import ForwardLineage, followed_columns
@@ -93,6 +94,7 @@ class Clearing:
             if subject.history:
                 mark_history_edited(db, table)
             mark_changed(db, table, now := tick(db))
+            explain_change(db, table, AN_ERASURE)
             erasures.set_unfinished(db, table, id, erasure := replace(erasure, since=now))
         return id, erasure
 

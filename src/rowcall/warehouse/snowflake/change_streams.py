@@ -53,6 +53,10 @@ class ChangeStreams:
                 self._send(f"create or replace stream {stream} on table {table}")
                 self._streams[table] = stream
 
+    def written_rows(self, table: str) -> str | None:
+        stream = self._streams.get(table)
+        return stream and f"(select * from {stream} where {IS_INSERTED}) as written"
+
     def summary(self, table: str, columns: Columns) -> Summary | None:
         """None if no stream can tell, as when dbt has replaced the table or changed its columns."""
         if not (stream := self._streams.get(table)):

@@ -154,6 +154,10 @@ def read_ahead(db: SnowflakeSql, built: Collection[Relation], addresses: Collect
         db.ahead.read_each([f"show grants on table {table}" for table in stored])
 
 
+def written_rows(db: SnowflakeSql, table: Relation) -> str | None:
+    return db.streams.written_rows(db.name(table))
+
+
 def track_changes(db: SnowflakeSql, table: Relation, checksum: str | None, key: Collection[str]) -> None:
     db.streams.track(db.name(table), checksum, key)
 

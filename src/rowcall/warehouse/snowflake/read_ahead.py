@@ -27,7 +27,8 @@ class ReadAhead:
     tables: dict[str, pa.Table] = field(default_factory=dict)
     """These two are by their statements."""
     summaries: dict[str, Summary] = field(default_factory=dict)
-    """By the tables' names in SQL."""
+    types: dict[str, dict[str, str]] = field(default_factory=dict)
+    """These two are by the tables' names in SQL."""
 
     def read_each(self, queries: Sequence[str]) -> None:
         """For statements such as SHOW, which cannot be joined into one."""
@@ -52,9 +53,7 @@ class ReadAhead:
     def read_ddl(self, tables: Collection[Address], schemas: Collection[Address] = ()) -> None:
         """Also counts the tags of `schemas`."""
         queries = dict.fromkeys([*map(_ddl_query, tables), *map(_tags_query, schemas)])
-        lacking = [query for query in queries if query not in self.values]
-        for start in range(0, len(lacking), _TABLES_AT_ONCE):
-            some = lacking[start : start + _TABLES_AT_ONCE]
+        for some in in_parts([query for query in queries if query not in self.values]):
             with suppress(WarehouseError):  # Each is then read by itself, and only the one at fault fails.
                 found = self._db.rows("select " + ", ".join(query.removeprefix("select ") for query in some))[0]
                 self.values |= zip(some, found, strict=True)
@@ -65,13 +64,17 @@ class ReadAhead:
 
     def summarise(self, tables: Collection[str]) -> None:
         """Takes their checksums by one statement, whose parts Snowflake runs side by side."""
-        lacking = [table for table in tables if table not in self.summaries]
-        for some in (lacking[start : start + _TABLES_AT_ONCE] for start in range(0, len(lacking), _TABLES_AT_ONCE)):
+        for some in in_parts([table for table in tables if table not in self.summaries]):
             with suppress(WarehouseError):  # Each is then read by itself, and only the one at fault fails.
                 columns = dict(zip(some, self._db.query_types_of(some), strict=True))
                 self.summaries |= {t: summary for t in some if (summary := self._streams.summary(t, columns[t]))}
                 if unknown := {table: columns[table] for table in some if table not in self.summaries}:
                     self.summaries |= summarise_all(self._db, unknown)
+
+
+def in_parts(tables: Sequence[str]) -> list[Sequence[str]]:
+    """Splits them into as many as one statement asks about."""
+    return [tables[start : start + _TABLES_AT_ONCE] for start in range(0, len(tables), _TABLES_AT_ONCE)]
 
 
 def in_threads(run: Callable[[str], T], statements: Sequence[str]) -> list[T]:

@@ -42,6 +42,7 @@ class SnowflakeSession(SnowflakeSql, Session):
     prune_versions = publishing.prune_versions
     read_ahead = publishing.read_ahead
     track_changes = publishing.track_changes
+    written_rows = publishing.written_rows
     publish = publishing.publish
     restore = publishing.restore
 

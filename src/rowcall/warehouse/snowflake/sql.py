@@ -35,7 +35,7 @@ from rowcall.warehouse.snowflake.connection import Connection
 from rowcall.warehouse.snowflake.dialect import Address
 from rowcall.warehouse.snowflake.grants import FutureGrants
 from rowcall.warehouse.snowflake.lease import Lease
-from rowcall.warehouse.snowflake.read_ahead import ReadAhead, in_threads
+from rowcall.warehouse.snowflake.read_ahead import ReadAhead, in_parts, in_threads
 from rowcall.warehouse.snowflake.transactions import Transactions
 
 _CHANGES_ROWS = re.compile(r"\s*(insert|update|delete|merge|truncate)\b", re.IGNORECASE)
@@ -72,8 +72,8 @@ class SnowflakeSql(Transactions):
         self.scratch: list[str] = []
         """The temporary tables that are done with. A write session's go with its connection."""
 
-    def read_ledger(self) -> bool:
-        if (is_current := super().read_ledger()) and self.facts:
+    def read_ledger(self, *, reads_all: bool = False) -> bool:
+        if (is_current := super().read_ledger(reads_all=reads_all)) and self.facts:
             self.objects.database = self.facts.database
         return is_current
 
@@ -268,9 +268,14 @@ class SnowflakeSql(Transactions):
         return {table: self._columns[table] for table in tables}
 
     def query_types(self, rows: str) -> dict[str, str]:
-        return self.query_types_of([rows])[0]
+        return self._read_types([rows])[0]
 
     def query_types_of(self, every: Sequence[str]) -> list[dict[str, str]]:
+        for some in in_parts([rows for rows in every if rows not in self.ahead.types]):
+            self.ahead.types |= zip(some, self._read_types(some), strict=True)
+        return [self.ahead.types[rows] for rows in every]
+
+    def _read_types(self, every: Sequence[str]) -> list[dict[str, str]]:
         if len(every) == 1:
             query = f"select * from {every[0]} limit 0"
         else:

@@ -31,10 +31,10 @@ class Transactions(SnowflakeDialect, Sql):
     def _forget_readings(self) -> None:
         """Something has changed, or a change was rolled back."""
 
-    def read_ledger(self) -> bool:
+    def read_ledger(self, *, reads_all: bool = False) -> bool:
         """Starts to keep the ledger's small tables in memory. False if the ledger is not whole, or not current."""
         self.cache = cache = LedgerCache(self.ledger)
-        core = [name for name, table in self.ledger.cached.items() if table.is_core]
+        core = [name for name, table in self.ledger.cached.items() if table.is_core or reads_all]
         try:
             facts = cache.read(self, self._fetch, core, with_journal=True)
         except WarehouseError:
@@ -43,7 +43,7 @@ class Transactions(SnowflakeDialect, Sql):
             self.stop_caching()
             return False
         self.facts, self._journal = facts, facts.journal
-        if facts.journal and self.lease:  # The last holder was cut off.
+        if facts.journal and self.lease and not reads_all:  # The last holder was cut off.
             cache.read(self, self._fetch, self.ledger.cached.keys() - core, with_journal=True)
         return True
 

@@ -71,8 +71,11 @@ class SnowflakeWarehouse(Warehouse):
                 shared[self._project.target], session.answers = session, {}
             yield session
 
+    def write_for_build(self) -> AbstractContextManager[Session]:
+        return self.write(reads_all=True)
+
     @contextmanager
-    def write(self) -> Iterator[SnowflakeSession]:
+    def write(self, *, reads_all: bool = False) -> Iterator[SnowflakeSession]:
         _end_sharing()
         with ExitStack() as stack:
             try:
@@ -81,7 +84,7 @@ class SnowflakeWarehouse(Warehouse):
                 self._create_lease()
                 lease, was_abandoned = stack.enter_context(self._leased())
             session = stack.enter_context(self._session(self._connect(), lease))
-            if not session.read_ledger():
+            if not session.read_ledger(reads_all=reads_all):
                 self._open_ledger(session)
             if was_abandoned:
                 Swapper(session, lease, Declarations(session)).tidy_up()
