@@ -33,6 +33,8 @@ def test_a_wheel_runs_the_demo_on_the_samples_and_leaves_a_project_that_works(wh
     assert all(word in printed for word in ("s3://", "az://", "Postgres", "report.html", "Try next"))
     euros = re.findall(r"^2026-03-03 +2 +(\S+)", printed, re.MULTILINE)
     assert euros == ["19.3", "1930.0", "19.3"]  # After the bad row, after the wrong edit, and after the rollback.
+    assert "error: value_anomaly in tills.sales" in printed and "sales_11.csv" in printed
+    assert "lost at: status = 'paid'" in printed.replace("where ", "")
     project = TestProject(tmp_path / "demo")
     pairs = {
         "movielens.fct_ratings": "raw_movielens.ratings",

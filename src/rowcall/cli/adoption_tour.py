@@ -23,25 +23,25 @@ def show_adoption(folder: Path) -> None:
     if (done := subprocess.run([*_DBT, "build", *places], cwd=folder, capture_output=True, text=True)).returncode:
         raise RowcallError("dbt could not build the demo's project.", done.stdout + done.stderr)
     with chdir(folder):
-        _type("init", "rowcall", "--dbt", ".", "--profiles-dir", ".")
+        type_command("init", "rowcall", "--dbt", ".", "--profiles-dir", ".")
     root = folder / "rowcall"
     with chdir(root), patch.dict(os.environ, ROWCALL_PROJECT=str(root), ROWCALL_TARGET="prod"):
-        _type("run")
+        type_command("run")
         say("\nAn order arrives twice. A test fails, and readers keep what they had", "bold")
         bakery.repeat_an_order(folder)
-        _type("run", exits=1)
-        _type("query", bakery.QUERY)
+        type_command("run", exits=1)
+        type_command("query", bakery.QUERY)
         say("\nThat is mended, but an edit takes cents for euros. No test notices, and it is published", "bold")
         bakery.mistake_cents_for_euros(folder)
-        _type("run")
-        _type("query", bakery.QUERY)
+        type_command("run")
+        type_command("query", bakery.QUERY)
         say("\nThe person on call takes it back", "bold")
-        _type("history")
-        _type("rollback", "main", "--yes")
-        _type("query", bakery.QUERY)
+        type_command("history")
+        type_command("rollback", "main", "--yes")
+        type_command("query", bakery.QUERY)
 
 
-def _type(*arguments: str, exits: int = 0) -> None:
+def type_command(*arguments: str, exits: int = 0) -> None:
     """Runs a command in this process, which has imported Prefect and dbt already."""
     from rowcall.cli.app import app
 

@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from rowcall.cli.adoption_tour import show_adoption
+from rowcall.cli.anomaly_tour import show_anomaly_and_trace
 from rowcall.cli.console import say, showing_progress
 from rowcall.cli.init import new_project
 from rowcall.cli.query import show_result
@@ -34,7 +35,7 @@ from rowcall.sources.kinds import open_source
 
 _EXAMPLES = (movielens, chinook, support, films)
 _TARGET = "local"
-_ADOPTED = "bakery"
+_ADOPTED, _TILLS = "bakery", "tills"
 _DRIP_SECONDS = 30
 
 
@@ -66,6 +67,8 @@ def run_demo(folder: Path, data: Path | None, *, live: bool = False) -> None:
                 _show_results(work.project, examples)
             if not (live or (root / _ADOPTED).exists()):
                 show_adoption(root / _ADOPTED)
+            if not (live or (root / _TILLS).exists()):
+                show_anomaly_and_trace(root / _TILLS)
         if live:
             _keep_arriving(work.project, examples)
         say(f"\nEvery row, from source to mart: {write_report(work.project, None)}", "bold")
