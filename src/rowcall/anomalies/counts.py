@@ -60,7 +60,7 @@ def _judge_change(
         return None
     if grade > Grade.MILD and gain < 0:
         profile.fall, profile.emptied_from = Fall(before, after, is_accepted), before
-    share = f"{-gain / before:.0%} fewer" if gain < 0 else f"{after / before:,.1f} times as many" if before else "more"
+    share = f"{-gain / before:.0%} fewer" if gain < 0 else f"{after / max(before, 1):,.1f} times as many"
     text = f"It had {counted(before, 'row')}, and now has {after:,}, which is {share}"
     return Anomaly("loss" if gain < 0 else "growth", grade, text, abs(gain))
 
@@ -78,6 +78,8 @@ def _grade_loss(profile: Profile, before: int, loss: float) -> Grade:
 
 def _grade_growth(profile: Profile, before: int, after: int, largest_delivery: int) -> Grade:
     """A table may grow as fast as it twice has, and by any number of such deliveries."""
+    if before < _FEWEST_ROWS:  # It has only begun to fill.
+        return Grade.BY_DESIGN
     usual = profile.largest_gains[0 if profile.changes > 3 else -1]
     is_gross = after >= _GROSS_GROWTH * before
     if min(after - before, largest_delivery) < _FASTER * usual:
