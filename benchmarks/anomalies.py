@@ -13,8 +13,8 @@ from datetime import datetime, timedelta
 from benchmarks import replays
 from benchmarks.measure import Bench
 from benchmarks.replays import Replay
-from rowcall.anomalies.judging import PUBLICATIONS_NEEDED, judge
-from rowcall.anomalies.profile import Profile
+from rowcall.anomalies.judging import judge
+from rowcall.anomalies.profile import PUBLICATIONS_NEEDED, Profile
 from rowcall.anomalies.reading import Arrivals, Look, read_all
 from rowcall.anomalies.series import Grade
 from rowcall.warehouse.local import LocalSession, local_session

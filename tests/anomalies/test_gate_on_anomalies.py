@@ -9,6 +9,7 @@ import pytest
 
 from rowcall.operations.history import read_history
 from rowcall.operations.unload import unload
+from tests.support.adopted import Adopted, config
 from tests.support.postgres import postgres, postgres_cluster, sync  # noqa: F401
 from tests.support.project import TestProject
 
@@ -169,3 +170,19 @@ def test_a_file_that_has_each_row_twice_is_found_in_a_table_without_a_key(projec
     [finding] = findings
     assert (finding.check, finding.subject) == ("volume_anomaly", "shop.orders")
     assert "in these 30,000 rows 50% do. It came with 1.csv." in finding.summary
+
+
+def test_a_lookup_that_another_tool_doubles_after_a_long_rest_is_one_error_until_it_is_accepted(tmp_path):
+    joined = config(materialized="table") + "select * from source(orders) join source(shops) using (shop)"
+    sources = "sources: [{name: raw, tables: [{name: orders}, {name: shops}]}]"
+    team = Adopted(tmp_path, {"models/sources.yml": sources, "models/sales.sql": joined})
+    team.sql("create schema raw; create table raw.orders (shop int, amount double, tags text[])")
+    team.sql("create table raw.shops as select range as shop from range(30)")
+    for _ in range(10):
+        team.sql("insert into raw.orders select range, 10 + range, ['a'] from range(30)")
+        assert (report := team.build()).findings + report.warnings == ()
+    team.sql("insert into raw.shops from raw.shops")
+    assert [(f.severity, f.title) for f in team.build().findings] == [("error", "volume_anomaly in raw.shops")]
+    assert team.value("select count(*) from main.sales") == 300
+    assert not team.build(publish="main", reason="Each shop has two tills").findings
+    assert team.value("select count(*) from main.sales") == 600

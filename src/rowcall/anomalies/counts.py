@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from rowcall.anomalies.profile import Anomaly, Fall, Profile, Reading
+from rowcall.anomalies.profile import PUBLICATIONS_NEEDED, Anomaly, Fall, Profile, Reading
 from rowcall.anomalies.series import Grade
 from rowcall.core.wording import counted
 
@@ -79,8 +79,9 @@ def _grade_loss(profile: Profile, before: int, loss: float) -> Grade:
 def _grade_growth(profile: Profile, before: int, after: int, largest_delivery: int) -> Grade:
     """A table may grow as fast as it twice has, and by any number of such deliveries."""
     if before < _FEWEST_ROWS:  # It has only begun to fill.
-        return Grade.BY_DESIGN
-    usual = profile.largest_gains[0 if profile.changes > 3 else -1]
+        return Grade.NORMAL
+    has_stood_still = profile.changes == 1 and profile.publications >= PUBLICATIONS_NEEDED
+    usual = 0 if has_stood_still else profile.largest_gains[0 if profile.changes > 3 else -1]
     is_gross = after >= _GROSS_GROWTH * before
     if min(after - before, largest_delivery) < _FASTER * usual:
         return Grade.BY_DESIGN if is_gross or after - before >= _FASTER * usual else Grade.NORMAL

@@ -10,9 +10,6 @@ from rowcall.anomalies.profile import CHECK_OF, Anomaly, Profile, Reading
 from rowcall.anomalies.sample import Sample
 from rowcall.anomalies.series import Grade
 
-PUBLICATIONS_NEEDED = 10
-"""The history from which a gross change is an error."""
-
 
 def judge(
     profile: Profile, reading: Reading, *, is_source: bool, accepted: Collection[str] = ()

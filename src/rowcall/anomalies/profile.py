@@ -9,6 +9,8 @@ from msgspec import Struct
 from rowcall.anomalies.sample import Sample
 from rowcall.anomalies.series import Grade, Series
 
+PUBLICATIONS_NEEDED = 10
+"""The history from which a gross change is an error."""
 Figure = Literal["nulls", "zeros", "sizes", "repeats", "delivery", "loss", "growth"]
 CHECK_OF: dict[Figure, str] = {
     "nulls": "null_anomaly",

@@ -66,7 +66,7 @@ class Look:
         found = {}
         for stored, kind in self.columns.items():
             name = stored.lower()
-            is_text = kind.startswith("VARCHAR") and self.words is not None and name not in self.words
+            is_text = kind == "VARCHAR" and self.words is not None and name not in self.words
             is_quantity = name not in self.keys and may_be_quantity(stored)
             if name in self.profiled and is_quantity and (is_text or _NUMBER.fullmatch(kind)):
                 found[name] = self.db.cast(quoted(stored), "float", or_null=is_text)

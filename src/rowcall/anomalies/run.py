@@ -13,14 +13,15 @@ from msgspec.structs import replace as replace_fields
 from sqlglot import exp
 
 from rowcall.anomalies.findings import finding_of, worst_by_check
-from rowcall.anomalies.judging import PUBLICATIONS_NEEDED, judge
-from rowcall.anomalies.profile import Anomaly, Profile, Reading, Suspect
+from rowcall.anomalies.judging import judge
+from rowcall.anomalies.profile import PUBLICATIONS_NEEDED, Anomaly, Profile, Reading, Suspect
 from rowcall.anomalies.series import Grade
 from rowcall.anomalies.tables import Tables
 from rowcall.audit.allowances import about, not_allowed
 from rowcall.audit.run import Audit
 from rowcall.config.audit import ANOMALIES
 from rowcall.config.project import Project
+from rowcall.core.attention import Attention
 from rowcall.core.digest import digest
 from rowcall.core.names import ENRICHED, HISTORY_SUFFIX
 from rowcall.dbt_project.graph import Graph, Node
@@ -33,6 +34,7 @@ from rowcall.ledger.state import tick
 from rowcall.warehouse.interface import Session
 
 _VOLUME = "volume_anomaly"
+_ONLY_COUNTED = "its columns could not be read for a profile, so only its number of rows is checked for anomalies"
 _AN_EDIT, _A_BACKFILL = "an edit", "a backfill"
 
 
@@ -46,12 +48,14 @@ class AnomalyCheck:
     fingerprints: Mapping[str, str]
     due: Collection[str]
     waiting: Collection[str] = ()
+    refreshed: Collection[str] = ()
     backfilled: Collection[str] = ()
-    """The nodes that start anew, or are built with variables or event times of their own."""
+    """The nodes that are built with variables or event times of their own."""
     accepting: Collection[tuple[str, str]] = ()
     """The errors that `rowcall publish` accepts, as node and check."""
     accepted: list[str] = field(default_factory=list)
     """The titles of those that it has."""
+    warnings: list[Attention] = field(default_factory=list)
     _stored: dict[str, str | None] = field(default_factory=dict)
     _before: dict[str, Profile] = field(default_factory=dict)
     _after: dict[str, Profile] = field(default_factory=dict)
@@ -70,6 +74,7 @@ class AnomalyCheck:
         self._pass_on_explanations(audit)
         marks = {node: mark for node in nodes if (mark := self._mark(audit, node))}
         readings = tables.read({n: self._before[n.id] for n, mark in marks.items() if mark != self._before[n.id].mark})
+        self.warnings += [Attention("warning", node.kind, node.name, _ONLY_COUNTED) for node in tables.only_counted]
         for node in nodes:
             known = [f for f in audit.known if f.node_id == node.id and f.check in ANOMALIES]
             allowances = audit.declared[node.id].allowances
@@ -105,7 +110,7 @@ class AnomalyCheck:
     def _pass_on_explanations(self, audit: Audit) -> None:
         """Notes in each profile what will explain its table's next change, in this build or a later one."""
         graph, explanations = self.graph, self._explanations
-        causes = [(graph.downstream(self.backfilled).intersection(self.due), _A_BACKFILL)]
+        causes = [(graph.downstream([*self.refreshed, *self.backfilled]).intersection(self.due), _A_BACKFILL)]
         for node in audit.nodes if explanations else ():
             name = str(node.relation).removesuffix(HISTORY_SUFFIX) if node.kind == "source" else EVERY_MODEL
             if name in explanations and (node.kind == "source" or node.id in self.due):
@@ -147,7 +152,7 @@ class AnomalyCheck:
             if is_new and _follows_from(inherited, grade, check):
                 normal.add(check)
                 continue
-            explanation = self._explanation(node, code, reading, check) if is_new else ""
+            explanation = self._explanation(node, code, reading, worst[0]) if is_new else ""
             is_shown = grade == Grade.GROSS or (grade == Grade.MILD and not explanation)
             finding = self._finding(audit, node, reading, worst, explanation) if is_shown else None
             if finding and finding.is_error and (node.id, check) in self.accepting:
@@ -170,13 +175,15 @@ class AnomalyCheck:
             else:
                 self._before[id].inherited = max(self._before[id].inherited, grade)
 
-    def _explanation(self, node: Node, code: str, reading: Reading, check: str) -> str:
+    def _explanation(self, node: Node, code: str, reading: Reading, anomaly: Anomaly) -> str:
         """A command explains only the number of a raw table's rows, and an erasure none that a load has deleted."""
         before = self._before[node.id]
         if before.code not in ("", code):
             return _AN_EDIT
+        if anomaly.figure == "growth" and node.id in self.graph.upstream(self.backfilled):
+            return _A_BACKFILL
         is_by_loads = before.explained_by == AN_ERASURE and 2 * (reading.deleted - before.deleted) > (before.rows or 0)
-        return "" if node.kind == "source" and (check != _VOLUME or is_by_loads) else before.explained_by
+        return "" if node.kind == "source" and (anomaly.check != _VOLUME or is_by_loads) else before.explained_by
 
     def _finding(
         self, audit: Audit, node: Node, reading: Reading, anomalies: Sequence[Anomaly], explanation: str

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rowcall.anomalies.profile import Profile, Reading
@@ -23,6 +23,8 @@ class Tables:
     audit: Audit
     due: Collection[str]
     """The nodes that dbt has built in this build."""
+    only_counted: list[Node] = field(default_factory=list)
+    """Those whose columns could not be read."""
 
     def has_profile(self, node: Node) -> bool:
         """A view has none: what changes in it shows in the tables above it and below it. A seed's rows are code."""
@@ -60,10 +62,14 @@ class Tables:
             return dict(zip(looks, read_all(self.audit.db, list(looks.values())), strict=True))
         if len(looks) > 1:
             return {node: found for each in looks.items() for node, found in self._read_together(dict([each])).items()}
-        rest = {
-            node: replace(look, only_counts=True, arrivals=None) for node, look in looks.items() if not look.only_counts
-        }
-        return self._read_together(rest) if rest else {}
+        [(node, look)] = looks.items()
+        if look.only_counts:
+            return {}
+        if node.kind != "source" and look.arrivals:  # dbt has replaced the table, so nothing tells its changes.
+            return self._read_together({node: replace(look, arrivals=None)})
+        counted = self._read_together({node: replace(look, only_counts=True, arrivals=None)})
+        self.only_counted += counted
+        return counted
 
     def _columns(self, nodes: list[Node]) -> dict[Node, Columns]:
         with suppress(WarehouseError):

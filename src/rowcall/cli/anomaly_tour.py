@@ -5,7 +5,7 @@ from contextlib import chdir
 from pathlib import Path
 from unittest.mock import patch
 
-from rowcall.anomalies.judging import PUBLICATIONS_NEEDED
+from rowcall.anomalies.profile import PUBLICATIONS_NEEDED
 from rowcall.cli.adoption_tour import type_command
 from rowcall.cli.console import say, showing_progress
 from rowcall.config.read import read_project

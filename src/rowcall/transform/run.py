@@ -111,7 +111,7 @@ class Build:
             anomalies = self._anomaly_check(work, schedule)
             done = execute(session, work, self.runner, self.step, anomalies.run)
             set_state(db, AUDITED_CODE, code)
-            self.warnings += make_snapshots_permanent(db, graph)
+            self.warnings += [*anomalies.warnings, *make_snapshots_permanent(db, graph)]
             undeclared = self._record_observations(session.undeclared, done.results)
             state.checksums.refresh(db)
             self._read_ahead(work)
@@ -165,7 +165,8 @@ class Build:
     def _anomaly_check(self, work: Work, schedule: Schedule) -> AnomalyCheck:
         return AnomalyCheck(
             *(self.session.db, self.session.project, self.graph, schedule.fingerprints, work.due, schedule.waiting),
-            backfilled={*self.refreshed, *self.one_off},
+            refreshed=self.refreshed,
+            backfilled=self.one_off,
             accepting=self.override.findings if self.override else (),
         )
 
