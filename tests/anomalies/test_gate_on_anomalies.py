@@ -172,7 +172,7 @@ def test_a_file_that_has_each_row_twice_is_found_in_a_table_without_a_key(projec
     assert "in these 30,000 rows 50% do. It came with 1.csv." in finding.summary
 
 
-def test_a_lookup_that_another_tool_doubles_after_a_long_rest_is_one_error_until_it_is_accepted(tmp_path):
+def test_a_lookup_that_another_tool_doubles_after_a_long_rest_holds_back_the_mart_that_it_doubles(tmp_path):
     joined = config(materialized="table") + "select * from source(orders) join source(shops) using (shop)"
     sources = "sources: [{name: raw, tables: [{name: orders}, {name: shops}]}]"
     team = Adopted(tmp_path, {"models/sources.yml": sources, "models/sales.sql": joined})
@@ -182,7 +182,10 @@ def test_a_lookup_that_another_tool_doubles_after_a_long_rest_is_one_error_until
         team.sql("insert into raw.orders select range, 10 + range, ['a'] from range(30)")
         assert (report := team.build()).findings + report.warnings == ()
     team.sql("insert into raw.shops from raw.shops")
-    assert [(f.severity, f.title) for f in team.build().findings] == [("error", "volume_anomaly in raw.shops")]
+    assert [(f.severity, f.title) for f in team.build().findings] == [
+        ("error", "volume_anomaly in sales"),
+        ("warning", "volume_anomaly in raw.shops"),
+    ]
     assert team.value("select count(*) from main.sales") == 300
-    assert not team.build(publish="main", reason="Each shop has two tills").findings
+    assert not team.build(publish="main", reason="Each shop has two tills").failures
     assert team.value("select count(*) from main.sales") == 600

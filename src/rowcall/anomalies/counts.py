@@ -80,8 +80,9 @@ def _grade_growth(profile: Profile, before: int, after: int, largest_delivery: i
     """A table may grow as fast as it twice has, and by any number of such deliveries."""
     if before < _FEWEST_ROWS:  # It has only begun to fill.
         return Grade.NORMAL
-    has_stood_still = profile.changes == 1 and profile.publications >= PUBLICATIONS_NEEDED
-    usual = 0 if has_stood_still else profile.largest_gains[0 if profile.changes > 3 else -1]
+    if profile.changes == 1 and profile.publications >= PUBLICATIONS_NEEDED:
+        return Grade.MILD  # It may be a second delivery or a copy of the first, and the tables below will tell.
+    usual = profile.largest_gains[0 if profile.changes > 3 else -1]
     is_gross = after >= _GROSS_GROWTH * before
     if min(after - before, largest_delivery) < _FASTER * usual:
         return Grade.BY_DESIGN if is_gross or after - before >= _FASTER * usual else Grade.NORMAL

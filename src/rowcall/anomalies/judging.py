@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rowcall.anomalies.columns import FEWEST_ROWS, judge_columns
 from rowcall.anomalies.counts import judge_counts
-from rowcall.anomalies.profile import CHECK_OF, Anomaly, Profile, Reading
+from rowcall.anomalies.profile import VOLUME, Anomaly, Profile, Reading
 from rowcall.anomalies.sample import Sample
 from rowcall.anomalies.series import Grade
 
@@ -24,7 +24,7 @@ def judge(
         after.deleted = reading.deleted
         return [], after
     found = judge_columns(after, reading, profile.suspects, accepted)
-    found += judge_counts(after, reading, is_source=is_source, is_accepted=CHECK_OF["loss"] in accepted)
+    found += judge_counts(after, reading, is_source=is_source, is_accepted=VOLUME in accepted)
     if any(suspect.figure == "loss" for suspect in profile.suspects):  # New rows do not make up for lost ones.
         found = [replace(a, grade=Grade.GROSS) if (a.figure, a.grade) == ("loss", Grade.MILD) else a for a in found]
     samples = [reading.whole] if reading.whole else [sample for _, sample in reading.arrived or ()]

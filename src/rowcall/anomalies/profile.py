@@ -12,14 +12,15 @@ from rowcall.anomalies.series import Grade, Series
 PUBLICATIONS_NEEDED = 10
 """The history from which a gross change is an error."""
 Figure = Literal["nulls", "zeros", "sizes", "repeats", "delivery", "loss", "growth"]
+VOLUME = "volume_anomaly"
 CHECK_OF: dict[Figure, str] = {
     "nulls": "null_anomaly",
     "zeros": "value_anomaly",
     "sizes": "value_anomaly",
-    "repeats": "volume_anomaly",
-    "delivery": "volume_anomaly",
-    "loss": "volume_anomaly",
-    "growth": "volume_anomaly",
+    "repeats": VOLUME,
+    "delivery": VOLUME,
+    "loss": VOLUME,
+    "growth": VOLUME,
 }
 
 

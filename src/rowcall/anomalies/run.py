@@ -1,4 +1,4 @@
-"""The part of anomalies in a build: which table shows a change first, what explains it, and what is learned from it.
+"""The part of anomalies in a build: which table shows a change first, and what is learned from it.
 
 A profile takes a change in only once that has passed the gate. So a table that is held back is compared with the same
 past at each build, until it is fixed or accepted.
@@ -10,11 +10,11 @@ from functools import cached_property
 
 from msgspec import json
 from msgspec.structs import replace as replace_fields
-from sqlglot import exp
 
+from rowcall.anomalies.explanations import Explanations
 from rowcall.anomalies.findings import finding_of, worst_by_check
 from rowcall.anomalies.judging import judge
-from rowcall.anomalies.profile import PUBLICATIONS_NEEDED, Anomaly, Profile, Reading, Suspect
+from rowcall.anomalies.profile import PUBLICATIONS_NEEDED, VOLUME, Anomaly, Profile, Reading, Suspect
 from rowcall.anomalies.series import Grade
 from rowcall.anomalies.tables import Tables
 from rowcall.audit.allowances import about, not_allowed
@@ -22,20 +22,16 @@ from rowcall.audit.run import Audit
 from rowcall.config.audit import ANOMALIES
 from rowcall.config.project import Project
 from rowcall.core.attention import Attention
-from rowcall.core.digest import digest
-from rowcall.core.names import ENRICHED, HISTORY_SUFFIX
+from rowcall.core.names import HISTORY_SUFFIX
 from rowcall.dbt_project.graph import Graph, Node
 from rowcall.ledger.builds import NodeState
 from rowcall.ledger.causes import arrivals_since
-from rowcall.ledger.enrichments import read_enrichments
 from rowcall.ledger.findings import Finding
-from rowcall.ledger.profiles import AN_ERASURE, EVERY_MODEL, forget_explanations, read_explanations, write_profiles
+from rowcall.ledger.profiles import forget_explanations, read_explanations, write_profiles
 from rowcall.ledger.state import tick
 from rowcall.warehouse.interface import Session
 
-_VOLUME = "volume_anomaly"
 _ONLY_COUNTED = "its columns could not be read for a profile, so only its number of rows is checked for anomalies"
-_AN_EDIT, _A_BACKFILL = "an edit", "a backfill"
 
 
 @dataclass
@@ -71,7 +67,8 @@ class AnomalyCheck:
             self._stored[node.id] = audit.entries[node.id].profile
             stored = _decoded(self._stored[node.id])
             self._before[node.id] = stored if stored and stored.table == node.sql_name else Profile(node.sql_name)
-        self._pass_on_explanations(audit)
+        explanations = Explanations(audit, self.project, self.refreshed, self.backfilled)
+        explanations.note_in(self._before, self._commands, self.due)
         marks = {node: mark for node in nodes if (mark := self._mark(audit, node))}
         readings = tables.read({n: self._before[n.id] for n, mark in marks.items() if mark != self._before[n.id].mark})
         self.warnings += [Attention("warning", node.kind, node.name, _ONLY_COUNTED) for node in tables.only_counted]
@@ -79,12 +76,12 @@ class AnomalyCheck:
             known = [f for f in audit.known if f.node_id == node.id and f.check in ANOMALIES]
             allowances = audit.declared[node.id].allowances
             if node in readings:
-                found = list(self._check(audit, node, readings[node], {f.check for f in known if f.is_error}))
+                found = list(self._check(explanations, node, readings[node], {f.check for f in known if f.is_error}))
                 self._after[node.id].mark = marks[node]
             else:
                 found = [finding for finding in known if finding.is_error or not about(finding, allowances)]
                 if marks.get(node) == self._before[node.id].mark:
-                    self._before[node.id].code = self._code(audit, node)
+                    self._before[node.id].code = explanations.code(node)
             findings += found
             self._held |= {node.id for finding in found if finding.is_error}
         return findings
@@ -101,23 +98,11 @@ class AnomalyCheck:
             if profile != _decoded(self._stored[id]):
                 texts[id] = json.encode(profile).decode()
         write_profiles(self.db, texts)
-        forget_explanations(self.db, self._explanations)
+        forget_explanations(self.db, self._commands)
 
     @cached_property
-    def _explanations(self) -> dict[str, str]:
+    def _commands(self) -> dict[str, str]:
         return read_explanations(self.db)
-
-    def _pass_on_explanations(self, audit: Audit) -> None:
-        """Notes in each profile what will explain its table's next change, in this build or a later one."""
-        graph, explanations = self.graph, self._explanations
-        causes = [(graph.downstream([*self.refreshed, *self.backfilled]).intersection(self.due), _A_BACKFILL)]
-        for node in audit.nodes if explanations else ():
-            name = str(node.relation).removesuffix(HISTORY_SUFFIX) if node.kind == "source" else EVERY_MODEL
-            if name in explanations and (node.kind == "source" or node.id in self.due):
-                causes.append((graph.downstream([node.id]), explanations[name]))
-        for ids, cause in causes:
-            for id in ids & self._before.keys():
-                self._before[id].explained_by = cause
 
     def _mark(self, audit: Audit, node: Node) -> str | None:
         """Changes with the table's rows. None if dbt has not built it well."""
@@ -125,23 +110,11 @@ class AnomalyCheck:
             return self.fingerprints[node.id]
         return str(state.built_at) if (state := audit.states[node.id]).is_good else None
 
-    def _code(self, audit: Audit, node: Node) -> str:
-        """Changes with an edit of a model, of one above it, of a prompt above it, or of a raw table's settings."""
-        if node.kind == "source":
-            state = audit.tables.get(node.relation) if node.relation else None
-            tables = getattr(self.project.sources.get(state.source) if state else None, "tables", None)
-            own = tables.get(node.relation.name) if node.relation and isinstance(tables, dict) else None
-            return digest(own.model_dump_json(exclude_defaults=True) if own else None)
-        above = self.graph.source_tables(node.id) if self._answers else ()
-        return digest(audit.entries[node.id].code, [self._answers[name] for name in above if name in self._answers])
-
-    @cached_property
-    def _answers(self) -> dict[str, str | None]:
-        return {f"{ENRICHED}.{name}": state.version for name, state in read_enrichments(self.db).items()}
-
-    def _check(self, audit: Audit, node: Node, reading: Reading, standing: Collection[str]) -> Iterator[Finding]:
+    def _check(
+        self, explanations: Explanations, node: Node, reading: Reading, standing: Collection[str]
+    ) -> Iterator[Finding]:
         """Nothing explains an error that was `standing` before it."""
-        before, code, is_source = self._before[node.id], self._code(audit, node), node.kind == "source"
+        before, is_source = self._before[node.id], node.kind == "source"
         anomalies, after = judge(before, reading, is_source=is_source)
         if node.kind == "snapshot" or (node.relation and node.relation.name.endswith(HISTORY_SUFFIX)):
             anomalies = [each for each in anomalies if each.figure != "growth"]  # Each row may get a new version.
@@ -152,20 +125,20 @@ class AnomalyCheck:
             if is_new and _follows_from(inherited, grade, check):
                 normal.add(check)
                 continue
-            explanation = self._explanation(node, code, reading, worst[0]) if is_new else ""
+            explanation = explanations.cause(node, before, reading, worst[0]) if is_new else ""
             is_shown = grade == Grade.GROSS or (grade == Grade.MILD and not explanation)
-            finding = self._finding(audit, node, reading, worst, explanation) if is_shown else None
+            finding = self._finding(explanations, node, reading, worst, explanation) if is_shown else None
             if finding and finding.is_error and (node.id, check) in self.accepting:
                 self.accepted.append(finding.title)
                 finding, normal = None, normal | {check}
-            elif explanation and check != _VOLUME:  # That rows were once taken out must not excuse a later loss.
+            elif explanation and check != VOLUME:  # That rows were once taken out must not excuse a later loss.
                 normal.add(check)
             if is_held := bool(finding and finding.is_error):
                 before.suspects += [Suspect(each.figure, each.column, each.side, each.rows) for each in worst]
             self._pass_down(node, grade, is_held=is_held)
             yield from [finding] if finding else ()
         after = judge(before, reading, is_source=is_source, accepted=normal)[1] if normal else after
-        self._after[node.id] = replace_fields(after, code=code)
+        self._after[node.id] = replace_fields(after, code=explanations.code(node))
 
     def _pass_down(self, node: Node, grade: Grade, *, is_held: bool) -> None:
         """A change that passes may reach a table below only in a later build, so that table's profile notes it."""
@@ -175,41 +148,22 @@ class AnomalyCheck:
             else:
                 self._before[id].inherited = max(self._before[id].inherited, grade)
 
-    def _explanation(self, node: Node, code: str, reading: Reading, anomaly: Anomaly) -> str:
-        """A command explains only the number of a raw table's rows, and an erasure none that a load has deleted."""
-        before = self._before[node.id]
-        if before.code not in ("", code):
-            return _AN_EDIT
-        if anomaly.figure == "growth" and node.id in self.graph.upstream(self.backfilled):
-            return _A_BACKFILL
-        is_by_loads = before.explained_by == AN_ERASURE and 2 * (reading.deleted - before.deleted) > (before.rows or 0)
-        return "" if node.kind == "source" and (anomaly.check != _VOLUME or is_by_loads) else before.explained_by
-
     def _finding(
-        self, audit: Audit, node: Node, reading: Reading, anomalies: Sequence[Anomaly], explanation: str
+        self, explanations: Explanations, node: Node, reading: Reading, anomalies: Sequence[Anomaly], explanation: str
     ) -> Finding | None:
         """Gives None if it is allowed."""
-        graph, declared = self.graph, audit.declared[node.id]
-        cause = arrivals_since(self.db, graph.source_tables(node.id), self._before[node.id].taken_at)
+        audit, graph, before = explanations.audit, self.graph, self._before[node.id]
+        declared, cause = (
+            audit.declared[node.id],
+            arrivals_since(self.db, graph.source_tables(node.id), before.taken_at),
+        )
         pipelines = sorted({name for id in graph.downstream([node.id]) if (name := graph.nodes[id].pipeline)})
         finding = finding_of(node, declared, anomalies, reading, cause, pipelines)
         if anomalies[0].grade < Grade.GROSS or audit.only_warns:
             finding = replace(finding, is_warning_only=True)
-        elif excuse := f"It follows {explanation}" if explanation else self._excuse(audit, node, anomalies):
-            finding = replace(finding, summary=f"{finding.summary} {excuse}.", is_warning_only=True)
+        elif excuse := f"It follows {explanation}." if explanation else explanations.doubt(node, before, anomalies):
+            finding = replace(finding, summary=f"{finding.summary} {excuse}", is_warning_only=True)
         return next(not_allowed([finding], declared.allowances), None)
-
-    def _excuse(self, audit: Audit, node: Node, anomalies: Sequence[Anomaly]) -> str:
-        """Says why a gross change that nothing explains is still no error."""
-        if self._before[node.id].publications < PUBLICATIONS_NEEDED:
-            return f"With {PUBLICATIONS_NEEDED} publications of history, that would hold it back"
-        above = [up for id in self.graph.upstream([node.id]) if (up := self.graph.nodes[id]).kind == "model"]
-        if anomalies[0].figure == "loss" and any(up.rebuild_every is not None for up in above):
-            return "Its SQL reads the clock, so it may empty by design"
-        have_fallen = all(each.figure == "sizes" and each.side < 0 for each in anomalies)
-        if have_fallen and any((query := audit.query_of(up)) and query.find(exp.AggFunc) for up in above):
-            return "They may be the totals of a period that has only begun"
-        return ""
 
 
 def _decoded(text: str | None) -> Profile | None:
@@ -219,5 +173,5 @@ def _decoded(text: str | None) -> Profile | None:
 def _follows_from(above: Grade, grade: Grade, check: str) -> bool:
     """Whether a change above a table may be the cause of this one."""
     if grade == Grade.GROSS:
-        return above == Grade.GROSS or (above == Grade.BY_DESIGN and check == _VOLUME)
+        return above == Grade.GROSS or (above == Grade.BY_DESIGN and check == VOLUME)
     return grade == Grade.MILD and above > Grade.NORMAL

@@ -52,7 +52,6 @@ from rowcall.transform.snapshots import make_snapshots_permanent
 from rowcall.transform.step import StepRunner, run_step
 from rowcall.transform.takeover import take_over
 from rowcall.transform.undeclared import start_hooks_load_sources, summarise
-from rowcall.warehouse.interface import Session
 
 _KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` builds them anew"
 
@@ -116,7 +115,7 @@ class Build:
             state.checksums.refresh(db)
             self._read_ahead(work)
             verdict = decide(graph, state, self._built(work, done, schedule, claims, before))
-            outcome = self.step("publish", partial(self._apply, verdict.plan, partial(_enter, db, verdict, anomalies)))
+            outcome = self.step("publish", partial(self._apply, verdict.plan, self._intent(verdict, anomalies)))
         except RowcallError:
             with suppress(RowcallError):  # Then the next build does it.
                 apply(db, stored := State.of(db, graph.databases), plan_restoring(self._nodes(work.due), stored))
@@ -169,6 +168,18 @@ class Build:
             backfilled=self.one_off,
             accepting=self.override.findings if self.override else (),
         )
+
+    def _intent(self, verdict: Verdict, anomalies: AnomalyCheck) -> Statements:
+        """Gives what commits with the intent to publish. A model that came out as it was counts as no publication."""
+        ledger = self.state.ledger
+        before = {address: entry.version_id for address, entry in ledger.addresses.items()}
+
+        def enter() -> None:
+            write_nodes(self.session.db, verdict.states)
+            changed = (at for at in verdict.plan.publish if ledger.addresses[at].version_id != before.get(at))
+            anomalies.save(verdict.states, [self.graph.addresses[address].id for address in changed])
+
+        return enter
 
     def _track_changes(self, work: Work) -> None:
         for node in (node for node in self._nodes(work.due) if node.is_stateful):
@@ -378,11 +389,6 @@ class Build:
             notes=(*news, *seen_unchecked, *(note for note in standing_notes(db) if note not in losses)),
             losses=losses,
         )
-
-
-def _enter(db: Session, verdict: Verdict, anomalies: AnomalyCheck) -> None:
-    write_nodes(db, verdict.states)
-    anomalies.save(verdict.states, [id for each in verdict.plan.publish.values() if (id := each.entry.node_id)])
 
 
 def _reads(undeclared: Mapping[str, Undeclared]) -> dict[str, object]:
