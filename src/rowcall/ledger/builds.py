@@ -100,3 +100,9 @@ def record_build(db: Session, started_at: datetime, *, models_built: int, tests_
 def last_build(db: Session) -> BuildTimes | None:
     [(started_at, finished_at)] = db.rows("select max(started_at), max(finished_at) from rowcall.builds")
     return BuildTimes(started_at, finished_at) if started_at else None
+
+
+def build_start_before(db: Session, moment: datetime) -> datetime | None:
+    """Gives when the last recorded build began that did so by then."""
+    started_at: datetime | None = db.value("select max(started_at) from rowcall.builds where started_at <= ?", [moment])
+    return started_at
