@@ -63,6 +63,14 @@ ODD_MODELS = {
     "intermediate/first_seen.sql": "{{ config(materialized='incremental') }}"
     f" select country, count(*) as customers from {CUSTOMERS} where {{{{ not is_incremental() }}}} group by 1",
 }
+OTHER_MODELS = {
+    "letters": "select customer_id, unnest(string_split(nullif(country, 'DE'), '')) as letter from CUSTOMERS",
+    "numbered": "select row_number() over (order by customer_id) as customer_id, length(country) from CUSTOMERS",
+    "not_german": "select customer_id from CUSTOMERS except select customer_id from CUSTOMERS where country = 'DE'",
+    "averaged": "select customer_id, mean(range) as middle from CUSTOMERS, range(3) group by all",
+    "twins": "select 2 as customer_id, length(country) as letters from CUSTOMERS",
+}
+"""Each has the customer 2."""
 SNAPSHOT = """
 snapshots:
   - name: snap_customers
@@ -100,6 +108,8 @@ def write_models(project, models):
 def open_store(project):
     set_up(project, crm={"external": True, "schemas": ["crm"]})
     write_models(project, MODELS | ODD_MODELS)
+    for name, sql in OTHER_MODELS.items():
+        project.write(f"dbt/models/intermediate/{name}.sql", f"{TABLE} {sql.replace('CUSTOMERS', CUSTOMERS)}")
     project.write("dbt/snapshots/customers.yml", SNAPSHOT)
     project.rows("create schema crm; create table crm.visits as select 1 as customer_id, 'home' as page")
     assert not project.build().failures

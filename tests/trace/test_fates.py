@@ -5,7 +5,7 @@ import pytest
 from rowcall.core.errors import SettingsError
 from rowcall.operations.downstream import resting_on
 from tests.support.postgres import sync
-from tests.trace.store import HEADER, MODELS, ORDERS, deliver, set_up, steps, write_models
+from tests.trace.store import HEADER, MODELS, ORDERS, OTHER_MODELS, deliver, set_up, steps, write_models
 
 pytestmark = pytest.mark.extended
 RAW = "raw_shop.orders"
@@ -124,6 +124,20 @@ def test_sql_that_cannot_be_followed_says_so_and_gives_no_answer(store, model, w
     ]
 
 
+def test_lists_surrogate_keys_except_and_equal_rows_are_followed(store):
+    forward, own_line = steps(store, "shop.customers", id=2), [("customers.csv", 3)]
+    assert [forward[model][0]["rows"] for model in OTHER_MODELS] == [2, 1, 1, 1, 1]
+    every_line = [("customers.csv", 2), *own_line, ("customers_2.csv", 2)]
+    assert [lines(steps(store, model, customer_id=2)) for model in OTHER_MODELS] == [*[own_line] * 4, every_line]
+    lost = steps(store, "shop.customers", id=1)
+    assert lost["letters"][0]["lost_at"].startswith("unnest(")
+    assert {step["lost_at"] for step in lost["not_german"]} == {"except"}
+
+
+def test_a_seed_is_followed_forward(store):
+    assert told(steps(store, "regions", country="DE")["revenue"], "rows") == [(1,)]
+
+
 def test_a_snapshot_is_followed_in_the_versions_that_its_source_still_gives(store):
     found = steps(store, "snap_customers", customer_id=3)
     assert lines(found) == [("customers_2.csv", 2)]
@@ -188,6 +202,39 @@ def test_an_erased_row_and_one_of_an_unloaded_file_are_told(project, prefect):
     assert told(steps(project, "shop.orders", id=8)[RAW], "status", "file", "line") == [("unloaded", "orders_3.csv", 2)]
 
 
+@pytest.mark.parametrize(
+    ("settings", "files", "fates"),
+    [
+        (
+            {"key": ["id"], "repeated_keys": "last"},
+            [("1.csv", "id,v\n7,a\n7,b\n")],
+            [("present", "1.csv", 3), ("overruled", "1.csv", 2)],
+        ),
+        (
+            {"key": ["id"], "mode": "replace", "max_deleted_rows": 1},
+            [("1.csv", "id,v\n7,a\n8,b\n"), ("2.csv", "id,v\n8,b\n")],
+            [("deleted", "1.csv", 2)],
+        ),
+        (
+            {"columns": {"id": "integer", "v": "date"}, "max_bad_rows": 0.5},
+            [("1.jsonl", '{"v": "2024-01-01", "id": 1}\n{"v": "7", "id": 7}\n')],
+            [("quarantined", "1.jsonl", 2)],
+        ),
+        (
+            {"columns": {"id": "integer"}},
+            [("1.csv", "v,id\na,7\n7,b\n")],
+            [("refused", "1.csv", 2)],
+        ),
+    ],
+)
+def test_fates_under_other_settings_and_before_any_build(project, settings, files, fates):
+    project.configure(sources={"s": {"url": "landing", "tables": {"t": {"files": "*", **settings}}}})
+    for name, content in files:
+        project.write(f"landing/{name}", content)
+        project.load("s")
+    assert told(steps(project, "s.t", id=7)["raw_s.t"], "status", "file", "line") == fates
+
+
 def test_a_row_from_postgres_leads_back_to_its_commit(project, postgres):
     postgres.run("create table items (id int primary key, name text); insert into items values (1, 'a'), (2, 'b')")
     project.configure(sources={"app": {"url": postgres.url, "history": True}})
@@ -201,7 +248,11 @@ def test_a_row_from_postgres_leads_back_to_its_commit(project, postgres):
         postgres.run(change)
         commits.append(postgres.value("select timestamp at time zone 'UTC' from pg_last_committed_xact()"))
     sync(project)
-    project.write("dbt/models/sources.yml", "sources: [{name: app, schema: raw_app, tables: [{name: items}]}]")
+    project.write(
+        "dbt/models/sources.yml",
+        "sources: [{name: app, schema: raw_app, tables: [{name: items}, {name: items__history}]}]",
+    )
+    project.write("dbt/models/marts/app/names.sql", "select id, name from {{ source('app', 'items__history') }}")
     project.write(
         "dbt/models/marts/app/items.sql",
         "select id, name from {{ source('app', 'items') }} where not _fivetran_deleted",
@@ -215,6 +266,7 @@ def test_a_row_from_postgres_leads_back_to_its_commit(project, postgres):
     assert origin("items", name="d") == [("present", commits[1])]
     assert origin("items", id=2) == [("deleted", commits[2])]
     assert origin("app.items", name="c") == [("overruled", commits[0])]
+    assert told(steps(project, "app.items", id=3)["names"], "rows") == [(2,)]
     assert f"committed {commits[1]:%Y-%m-%d %H:%M:%S} UTC" in project.cli("trace", "items", "--where", "id=3").stdout
 
 

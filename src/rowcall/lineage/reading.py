@@ -62,6 +62,8 @@ def resolve(tree: exp.Query, db: Session, columns: Columns) -> exp.Query:
     try:
         for select in list(tree.find_all(exp.Select)):
             _hoist_joins(select)
+        for table in tree.find_all(exp.Table):
+            _name_series(table)
         if any(not isinstance(join.parent, exp.Select) for join in tree.find_all(exp.Join)):
             raise Unreadable("it has a join in parentheses")
         qualified = _qualify(tree, db.dialect, schema)
@@ -100,6 +102,14 @@ def _hoist_joins(select: exp.Select) -> None:
             from_.set("this", first.this)
         else:
             return
+
+
+def _name_series(table: exp.Table) -> None:
+    """sqlglot does not know that the column of `from range(9)` has the function's name."""
+    if isinstance(table.this, exp.GenerateSeries) and not table.alias_column_names:
+        name = "range" if table.this.args.get("is_end_exclusive") else "generate_series"
+        alias = table.args["alias"].this if table.alias else exp.to_identifier(name)
+        table.set("alias", exp.TableAlias(this=alias, columns=[exp.to_identifier(name)]))
 
 
 def _rename_repeated_columns(query: exp.Query) -> bool:

@@ -1,4 +1,4 @@
-"""Finds a filter or a join of a resolved query in the compiled SQL again, to quote it as its author wrote it."""
+"""Finds a clause of a resolved query in the compiled SQL again, to quote it as its author wrote it."""
 
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -29,7 +29,7 @@ def _clauses(tree: exp.Query) -> Iterator[exp.Expr]:
     for node in tree.walk():
         if isinstance(node, exp.Where | exp.Having | exp.Qualify):
             yield from conjuncts(node.this)
-        elif isinstance(node, exp.Join):
+        elif isinstance(node, exp.Join | exp.Window):
             yield node
 
 

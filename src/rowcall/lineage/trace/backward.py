@@ -33,7 +33,8 @@ def trace_back(tracer: Tracer, start: Relation, rows: Rows, names: Collection[st
     table: Relation | None = start
     while table:
         if sets := wanted.pop(table, None):
-            rows, names = among(tracer.rows_of(table), sets), {name for each in sets for name in each.columns}
+            rows = among(tracer.rows_of(table), tracer.scratch.merged(sets))
+            names = sorted({name for each in sets for name in each.columns})
         yield (visit := Visit(table, tracer.scratch.count(rows.sql), rows))
         model = _Model(tracer, visit)
         try:
@@ -91,9 +92,8 @@ class _Model:
         outputs = {column.sql: by_place[name] for name, column in wanted.columns.items()}
         cutoffs = dict(cutoffs)
         for cause in self.tracer.chance.deciding_in(block.select):
-            cutoffs[id(cause.node)] = (
-                cause.cutoff if cutoffs.get(id(cause.node), cause.cutoff) == cause.cutoff else None
-            )
+            is_the_only = cutoffs.get(id(cause.node), cause.cutoff) == cause.cutoff
+            cutoffs[id(cause.node)] = cause.cutoff if is_the_only else None
         if block.has_subtotals:
             raise Unreadable("it has ROLLUP, CUBE or GROUPING SETS")
         carried: Sequence[exp.Expr] = block.columns_read(outputs.values()) if block.keys is None else block.keys
@@ -113,16 +113,19 @@ class _Model:
             found = self._run(
                 block, {groups.columns[n].sql: key for n, key in keys.items()}, carried, groups, [], UNGROUPED
             )
-        for place, (alias, source) in enumerate(block.sources.items()) if found.count else ():
-            own = [
-                (at, each) for at, each in enumerate(carried) if isinstance(each, exp.Column) and each.table == alias
-            ]
+        if found.count:
+            self._sources(block, carried, found, cutoffs)
+        return ids
+
+    def _sources(self, block: Block, carried: Sequence[exp.Expr], found: RowSet, cutoffs: Cutoffs) -> None:
+        """Follows each source's part of the joined rows that were found."""
+        for place, (alias, source) in enumerate(block.sources.items()):
+            own = [(at, column) for at, column in enumerate(carried) if column.text("table") == alias]
             renamed = [f"{found.columns[f'value_{at}'].sql} as {quoted(column.name)}" for at, column in own]
             present = quoted(f"{OWN_PREFIX}present_{place}")
             select = f"select distinct {', '.join([*renamed, present])} from {found.sql} where {present} = 1"
             sums = self.tracer.sums(((column.name.lower(), column) for _, column in own), block.select)
             self._source(source, self.scratch.store(select, sums), cutoffs)
-        return ids
 
     def _run(
         self,

@@ -132,12 +132,15 @@ class Block:
     def columns_read(self, outputs: Iterable[exp.Expr], clauses: Sequence[str] = FILTERS) -> list[exp.Column]:
         """Gives the columns of its sources that decide on its rows, and on these of their values."""
         later = {id(each) for clause in FILTERS if clause not in clauses for each in filters(self.select, clause)}
-        functions = [source for alias, source in sources(self.select).items() if alias not in self.sources]
+        others = (source for alias, source in sources(self.select).items() if alias not in self.sources)
+        functions = [source for source in others if not source.args.get("pivots")]
         parts = [*outputs, *(each for each in self.conditions if id(each) not in later), *functions]
         found = (
             column for part in (*parts, *(self.select.args.get("laterals") or ())) for column in free_columns(part)
         )
-        return list(dict.fromkeys(exp.column(column.name, column.table, quoted=True) for column in found))
+        laterals = {lateral.alias_or_name for lateral in self.select.args.get("laterals") or ()}
+        visible = laterals | {alias for alias, source in sources(self.select).items() if not _is_filter(source)}
+        return list(dict.fromkeys(exp.column(c.name, c.table, quoted=True) for c in found if c.table in visible))
 
     @cached_property
     def sql(self) -> str:

@@ -32,8 +32,7 @@ _BY_POSITION = (exp.RowNumber, exp.Ntile, exp.Lag, exp.Lead, exp.FirstValue, exp
 _BY_NAME: dict[str, Kind] = {
     **dict.fromkeys(("now", "get_current_timestamp", "get_current_time", "transaction_timestamp"), "clock"),
     **dict.fromkeys(("nextval", "currval", "gen_random_uuid", "uuidv4", "uuidv7", "getvariable"), "volatile"),
-    **dict.fromkeys(("arbitrary", "list", "json_group_array", "reservoir_quantile"), "unordered"),
-    **dict.fromkeys(("mean", "fsum", "product"), "sum"),
+    **dict.fromkeys(("arbitrary", "json_group_array", "reservoir_quantile"), "unordered"),
 }
 IDENTICAL_TIE, TIE = 1, 2
 
@@ -86,9 +85,14 @@ class Chance:
     def require_repeatable(self, table: Relation) -> None:
         """Raises unless the model's SQL, run now, keeps the rows that it kept for readers. Ties are judged by rows."""
         for cause in self.deciding(self.graph.query(table)):
-            if cause.kind in ("volatile", "unordered") or (cause.kind == "clock" and not self.graph.is_live(table)):
+            if cause.kind in ("volatile", "unordered") or (cause.kind == "clock" and self._has_moved(cause, table)):
                 what = "a sample" if isinstance(cause.node, exp.TableSample) else self.graph.written(cause.node, table)
                 raise Unreadable(f"which rows it has depends on {what}, which may not give the same again")
+
+    def _has_moved(self, clock: Cause, table: Relation) -> bool:
+        """Whether the clock gives another value now than the one that readers' rows were chosen by."""
+        is_same_day = isinstance(clock.node, exp.CurrentDate) and not clock.node.this and self.graph.is_of_today(table)
+        return not (self.graph.is_live(table) or is_same_day)
 
     def _view(self, table: Relation) -> exp.Query | None:
         return self.graph.query(table) if self.graph.is_live(table) else None
@@ -112,6 +116,8 @@ class Chance:
         if isinstance(node, _UNORDERED):
             is_ordered = node.find(exp.Order) or isinstance(node.parent, exp.WithinGroup | exp.Window)
             return None if is_ordered else "unordered"
+        if isinstance(node, exp.AnonymousAggFunc):
+            return _BY_NAME.get(node.name.lower(), "sum")
         if isinstance(node, exp.Anonymous):
             name = node.name.lower()
             if name not in self._is_users:
@@ -128,13 +134,19 @@ def goes_by_position(window: exp.Window) -> bool:
     return bool(counts_rows) or any(isinstance(node, _BY_POSITION) for node in own_nodes(window.this))
 
 
+def peer_keys(window: exp.Expr) -> list[exp.Expr]:
+    """Gives the values in which rows agree that tie in the window's order."""
+    ordering = (each.this for each in order.expressions) if (order := window.args.get("order")) else ()
+    return [*(window.args.get("partition_by") or ()), *(value for value in ordering if not value.is_int)]
+
+
 def tie_sql(block: Block, window: exp.Expr, cutoff: int | None, telling: Sequence[str]) -> str:
     """Gives SQL for whether a row ties in the window's order where that matters: TIE, IDENTICAL_TIE or else 0.
 
     In an IDENTICAL_TIE, the rows agree in all the `telling` values too.
     """
     keys, order = [block.text(key) for key in window.args.get("partition_by") or ()], window.args.get("order")
-    peers = keys + [block.text(each.this) for each in (order.expressions if order else ()) if not each.this.is_int]
+    peers = list(map(block.text, peer_keys(window)))
 
     def partition(values: Sequence[str]) -> str:
         return f"partition by {', '.join(dict.fromkeys(values))}" if values else ""

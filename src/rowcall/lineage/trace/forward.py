@@ -4,14 +4,14 @@ A mark goes with the traced rows through each SELECT: a joined row has it if one
 of its members does. The marked result is then looked for in the model's table by its values.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from rowcall.core.names import quoted
 from rowcall.core.relation import Relation
-from rowcall.core.wording import counted, listed
+from rowcall.core.wording import listed
 from rowcall.lineage.reading import Unreadable
 from rowcall.lineage.trace.block import members
 from rowcall.lineage.trace.marked import MARK, Marked, MarkedBlock
@@ -32,23 +32,20 @@ class _State:
 
 
 def trace_forward(
-    tracer: Tracer,
-    start: Relation,
-    condition: str,
-    tables: Iterable[Relation],
-    surely_lacks: Callable[[Relation], bool],
+    tracer: Tracer, starts: Mapping[Relation, str], tables: Iterable[Relation], surely_lacks: Callable[[Relation], bool]
 ) -> Iterator[Visit]:
-    """Gives each of `tables` that is reached by those rows of `start` which meet the condition. Inputs stand first.
+    """Gives each of `tables` that is reached by the rows which meet the conditions of `starts`. Inputs stand first.
 
     A table may lack a row that its SQL gives, and yet hold an older form of it. `surely_lacks` rules that out.
     """
-    rows = tracer.rows_of(start)
-    everything = f"(select *, case when {condition} then 1 else 0 end as {MARK} from {rows.sql} as r)"
-    traced = tracer.scratch.store(f"select * from {rows.where(condition).sql} as r")
-    state = _State({start: Marked(everything, traced)})
+    state = _State({})
+    for start, condition in starts.items():
+        rows = tracer.graph.sql(start)
+        everything = f"(select *, case when {condition} then 1 else 0 end as {MARK} from {rows} as r)"
+        state.marked[start] = Marked(everything, tracer.scratch.store(f"select * from {rows} as r where {condition}"))
     for table in tables:
         inputs = tracer.graph.inputs(table)
-        if table == start or inputs.isdisjoint({*state.marked, *state.unsure}):
+        if table in starts or inputs.isdisjoint({*state.marked, *state.unsure}):
             continue
         visit = Visit(table, None)
         try:
@@ -97,10 +94,7 @@ class _Model:
         if not (found or self._losses):
             raise Unreadable("the rows vanish at no filter or join")
         for loss, is_only_path in self._losses.items():
-            if is_only_path or not found:
-                visit.losses.append(loss)
-            else:
-                visit.notes.append(f"One of its paths loses {counted(loss.count, 'row')} at `{loss.clause}`.")
+            (visit.losses if is_only_path or not found else visit.path_losses).append(loss)
         if found and not graph.is_live(self.table):
             computed, found = found.traced, find_stored(self.tracer, self.table, found.traced)
             visit.absent = max(computed.count - (found.traced.count if found else 0), 0)

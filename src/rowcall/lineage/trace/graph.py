@@ -5,6 +5,7 @@ Each goes by its working copy. An ephemeral model has none, and goes by a Relati
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 
 from sqlglot import exp
@@ -12,7 +13,8 @@ from sqlglot import exp
 from rowcall.core.names import ENRICHED
 from rowcall.core.relation import Relation
 from rowcall.ledger.audit import ModelEntry
-from rowcall.ledger.builds import NodeState, read_nodes
+from rowcall.ledger.builds import NodeState, build_start_before, read_nodes
+from rowcall.ledger.state import utc_now
 from rowcall.lineage.models import Models
 from rowcall.lineage.reading import Unreadable
 from rowcall.lineage.trace.normal_form import STANDS_FOR, normal_form
@@ -59,6 +61,15 @@ class Graph:
         if not table.schema:
             return bool(self.entries[table].sql_text)
         return bool(self.models.db.columns(table))
+
+    def is_of_today(self, table: Relation) -> bool:
+        """Whether its last build began on the day that `current_date` now gives."""
+        db, state = self.models.db, self.states.get(self.entries[table].node_id) if table in self.entries else None
+        if not (state and state.built_at and (started_at := build_start_before(db, state.built_at))):
+            return False
+        age = (utc_now() - started_at) // timedelta(microseconds=1)
+        then = db.add_microseconds(db.cast("current_timestamp", "timestamp"), str(-age))
+        return bool(db.value(f"select {db.cast(then, 'date')} = current_date"))
 
     def sql(self, table: Relation) -> str:
         """Gives what follows FROM to read its rows."""

@@ -9,7 +9,7 @@ from sqlglot import exp
 from rowcall.core.names import quoted
 from rowcall.lineage.reading import Unreadable
 from rowcall.lineage.trace.block import UNGROUPED, Block, filters, own_nodes
-from rowcall.lineage.trace.chance import TIE, Cause, tie_sql
+from rowcall.lineage.trace.chance import TIE, Cause, peer_keys, tie_sql
 from rowcall.lineage.trace.row_sets import ID, OWN_PREFIX, RowSet
 from rowcall.lineage.trace.tracer import Tracer
 
@@ -44,7 +44,8 @@ class MarkedBlock:
             traced = " union all ".join(self._of_traced(outputs))
         else:
             traced = f"select {columns} from ({self._marked(outputs, self._narrowing)}) as r where {MARK} = 1"
-        return Marked(f"({self._marked(outputs)})", self._scratch.store(traced))
+        # Describing it has the warehouse refuse an aggregate that was taken for a function of one row.
+        return Marked(self._scratch.describe(f"({self._marked(outputs)})").sql, self._scratch.store(traced))
 
     def _marked(self, outputs: Sequence[str], narrowing: str = "true", kept: Mapping[str, int] | None = None) -> str:
         block = self.block
@@ -63,14 +64,18 @@ class MarkedBlock:
     @cached_property
     def _narrowing(self) -> str:
         """A condition that leaves out whole groups and partitions, and none that has a traced row."""
-        block, chance = self.block, self._tracer.chance
+        block = self.block
         spans = [window.args.get("partition_by") or [] for window in block.windows(block.parts)]
         spans += [list(block.outputs.values())] if self._is_distinct else [] if block.keys is None else [block.keys]
         shared = [key for key in spans[0] if all(key in span for span in spans)] if spans else []
-        keys = [block.text(key) for key in shared if not chance.behind(key, block.select)]
-        if not keys or not self._inputs or block.has_subtotals:
+        return "true" if block.has_subtotals else self._like_traced(shared)
+
+    def _like_traced(self, keys: Sequence[exp.Expr]) -> str:
+        """Gives a condition that every row meets which agrees with a traced row in these values."""
+        block = self.block
+        steady = (key for key in keys if not self._tracer.chance.behind(key, block.select))
+        if not (self._inputs and (named := {f"key_{place}": block.text(key) for place, key in enumerate(steady)})):
             return "true"
-        named = {f"key_{place}": key for place, key in enumerate(keys)}
         found = " union all ".join(self._of_traced([f"{key} as {name}" for name, key in named.items()]))
         return self._scratch.store(f"select distinct * from ({found}) as r").narrowing(named)
 
@@ -96,6 +101,7 @@ class MarkedBlock:
         ]
         if stages and (before := self._scratch.db.value(self._count({"having": 0, "qualify": 0}))):
             counts = [(clause, self._count(kept)) for clause, kept in stages]
+            counts[-1] = counts[-1] if unnesting else (counts[-1][0], f"select {left}")
             yield from ((clause, count, None) for clause, count in self._drops(before, counts))
         if unnesting and not left and (count := self._scratch.db.value(self._count({}))):
             yield unnesting[0], int(count), None
@@ -117,6 +123,8 @@ class MarkedBlock:
     def has_tie(self, cause: Cause) -> bool:
         """Whether one of its windows may give a traced row another value than it did in the build."""
         block, window = self.block, cause.node
+        if isinstance(window.this, exp.RowNumber) and block.keys is None and not self._has_peer(window):
+            return False
         telling = map(block.text, block.columns_read(block.outputs.values()) if block.keys is None else block.keys)
         tie = tie_sql(block, window, cause.cutoff, [*telling, *[self._mark] * bool(self._inputs)])
         keys = {f"key_{place}": block.text(key) for place, key in enumerate(window.args.get("partition_by") or ())}
@@ -127,3 +135,10 @@ class MarkedBlock:
         grouping = f"group by {', '.join(keys)}" if keys else ""
         query = f"select count(*) from {rows} {grouping} having max({MARK}) = 1 and max(tie) = {TIE} limit 1"
         return bool(self._scratch.db.rows(query))
+
+    def _has_peer(self, window: exp.Expr) -> bool:
+        """Whether a traced row ties with any other. Unlike its rank, that is found without sorting all rows."""
+        keys = peer_keys(window)
+        rows = self.block.query(["1"], self._everything, narrowing=self._like_traced(keys), kept=UNGROUPED)
+        grouping = f"group by {', '.join(map(self.block.text, keys))}" if keys else ""
+        return bool(self._scratch.db.rows(f"{rows} {grouping} having count(*) > 1 and max({self._mark}) = 1 limit 1"))

@@ -14,12 +14,19 @@ from rowcall.lineage.tree import spans_rows
 
 STANDS_FOR = "stands_for"
 """In the `meta` of a filter or a join that was made here: what the author wrote."""
+_AGGREGATES = {
+    "mean", "fsum", "favg", "product", "geomean", "mad", "entropy", "histogram", "weighted_avg", "count_star",
+    "arbitrary", "json_group_array", "reservoir_quantile",
+}  # fmt: skip
+"""Those that sqlglot takes for plain functions. With any other, the warehouse refuses the trace's query."""
 _ENDINGS = ("order", "limit", "offset")
 
 
 def normal_form(query: exp.Query, dialect: str) -> exp.Subquery:
     """Takes `query` apart."""
     whole = subquery(query, "model")
+    for call in [call for call in whole.find_all(exp.Anonymous) if call.name.lower() in _AGGREGATES]:
+        call.replace(exp.AnonymousAggFunc(this=call.name, expressions=call.expressions))
     for node in reversed([node for node in whole.walk() if isinstance(node, exp.Query) and node is not whole]):
         if _is_followed(node):
             place = node.replace(exp.Null())

@@ -26,6 +26,8 @@ class Visit:
     """Of its rows that belong to the trace. None if that cannot be told."""
     rows: Rows | None = None
     losses: list[Loss] = field(default_factory=list)
+    path_losses: list[Loss] = field(default_factory=list)
+    """Those on one of several paths into a model, where another path may keep the same rows."""
     notes: list[str] = field(default_factory=list)
     not_followed: str | None = None
     """Why the trace, or a part of it, ends here."""
@@ -40,5 +42,5 @@ class Visit:
 def reason_of(obstacle: Exception) -> str:
     """Says why a model cannot be followed, and quotes no row's value."""
     if isinstance(obstacle, WarehouseError):
-        return f"a query on a part of its SQL failed ({str(obstacle).splitlines()[0]})"
+        return f"a part of its SQL cannot be run by itself. {str(obstacle).splitlines()[0]}"
     return str(obstacle) if isinstance(obstacle, Unreadable) else UNKNOWN_FORM.replace("the audit", "a trace")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.names import quoted
@@ -112,15 +112,21 @@ class RowSet(Rows):
 
 
 def among(rows: Rows, sets: Sequence[RowSet]) -> Rows:
-    """Gives each of `rows` whose values are in one of the sets, once. No set has equal rows."""
-    if len(sets) == 1 and not sets[0].approximate:
-        return Rows(f"(select r.* from {sets[0].within(rows)})", rows.columns)
-    tests = [f"exists (select 1 from {each.sql} as w where {each.equals(rows)})" for each in sets]
-    parts = (
-        each.narrowed(rows).where(" and ".join([tests[place], *(f"not {test}" for test in tests[:place])])).sql
-        for place, each in enumerate(sets)
-    )
-    return Rows(f"({' union all '.join(f'select * from {part} as part' for part in parts)})", rows.columns)
+    """Gives each of `rows` whose values are in one of the sets, once. It uses no EXISTS, which Snowflake may refuse."""
+    parts, sets = [], [_without_near_equals(each) for each in sets]
+    for place, own in enumerate(sets):
+        part = f"select r.* from {own.within(rows)}"
+        for earlier in sets[:place]:
+            joined = f"({part}) as r left join {earlier.sql} as w on {earlier.equals(rows)}"
+            part = f"select r.* from {joined} where w.{ID} is null"
+        parts.append(part)
+    return Rows(f"({' union all '.join(parts)})", rows.columns)
+
+
+def _without_near_equals(rows: RowSet) -> RowSet:
+    """Keeps one of the rows that differ only in the last digits of a sum, since a join would find each."""
+    joined = f"{rows.sql} as w left join {rows.sql} as r on {rows.equals(rows)} and r.{ID} < w.{ID}"
+    return replace(rows, sql=f"(select w.* from {joined} where r.{ID} is null)") if rows.approximate else rows
 
 
 @dataclass(frozen=True)
@@ -153,6 +159,19 @@ class Scratch:
         grouping = f"group by {', '.join(columns)}" if columns else "having count(*) > 0"
         select = f"select {', '.join([*columns, f'count(*) as {COPIES}'])} from {rows.sql} as r {grouping}"
         return self.store(select, approximate)
+
+    def merged(self, sets: Sequence[RowSet]) -> list[RowSet]:
+        """Makes one of the sets that have the same columns."""
+        alike: dict[object, list[RowSet]] = {}
+        for each in sets:
+            alike.setdefault((frozenset(each.columns.items()), each.approximate), []).append(each)
+        merged = []
+        for first, *others in alike.values():
+            selects = (
+                f"select {', '.join([*first.listed(), f'1 as {COPIES}'])} from {s.sql}" for s in (first, *others)
+            )
+            merged.append(self.store(" union ".join(selects), first.approximate) if others else first)
+        return merged
 
     def _values(self, rows: Rows) -> dict[str, list[str | None]]:
         db = self.db

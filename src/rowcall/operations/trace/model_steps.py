@@ -26,6 +26,9 @@ class ModelSteps:
     def of(self, visit: Visit, asked: str | None = None) -> list[Step]:
         """Gives a step for each clause that loses rows, or else one. `asked` is the user's condition on its rows."""
         table, notes = visit.table, list(visit.notes)
+        notes += [
+            f"One of its paths loses {counted(each.count, 'row')} at `{each.clause}`." for each in visit.path_losses
+        ]
         status: Status = "present" if visit.count else "lost" if visit.losses else "not found"
         if visit.absent or not self._graph.is_built(table):
             lacking, why = self._why_lacking(table)

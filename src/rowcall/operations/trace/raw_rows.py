@@ -16,8 +16,13 @@ def origin_steps(tracer: Tracer, table: Relation, rows: Rows, count: int) -> lis
     """Gives the steps for `count` rows of a table in which rows begin."""
     graph = tracer.graph
     origin = origin_of(graph.models.project, table, read_table(tracer.db, table))
-    if table in graph.entries or table in graph.models.homes:
-        return [Step(graph.name(table), count, note="A dbt seed." if table in graph.entries else "A published copy.")]
+    if table in graph.entries:
+        return [Step(graph.name(table), count, note="A dbt seed.")]
+    if graph.models.is_enriched(table):
+        return [Step(str(table), count)]
+    if table in graph.models.homes:
+        note = "This cannot be followed: it is a model's published copy, which may be of an earlier build."
+        return [Step(str(table), count, status="not followed", note=note)]
     if {FILE, LINE} <= rows.columns.keys():
         return list(_of_files(tracer, table, rows, count))
     if origin and origin.system == "Postgres":

@@ -35,10 +35,10 @@ def find_table(project: Project, graph: Graph, name: str) -> Relation:
     db, lower = graph.models.db, name.lower()
     first, _, rest = lower.partition(".")
     sources = {source.lower(): source for source in project.sources}
-    known = {str(table): table for table in (*read_tables(db), *graph.models.homes) if table not in graph.entries}
+    read = (*read_tables(db), *graph.enriched, *graph.upstream(graph.entries))
+    known = {str(table): table for table in read if table.schema}
     declared = (entry for entry in graph.models.entries.values() if entry.kind == "source")
     known |= {each: e.table for e in declared if e.table for each in (e.name.lower(), str(e.table))}
-    known |= {str(table): table for table in graph.entries if table.schema}
     known |= {str(at): Relation.parse(e.working_copy) for at, e in read_addresses(db).items() if e.working_copy}
     if rest and first in sources:
         try:

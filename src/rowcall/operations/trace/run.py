@@ -1,6 +1,6 @@
-"""Traces the rows that a user names: back from a model, or forward from a table that models read."""
+"""Traces the rows that a user names: back from a model, or forward from a seed or a source's table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -15,6 +15,7 @@ from rowcall.ledger.tables import read_table
 from rowcall.lineage.trace.backward import trace_back
 from rowcall.lineage.trace.forward import trace_forward
 from rowcall.lineage.trace.result import Visit
+from rowcall.lineage.trace.row_sets import Rows
 from rowcall.lineage.trace.search import Condition, End, all_of, search
 from rowcall.lineage.trace.tracer import Tracer
 from rowcall.operations.trace.kept_out import KeptOut
@@ -22,6 +23,7 @@ from rowcall.operations.trace.model_steps import ModelSteps
 from rowcall.operations.trace.raw_rows import origin_steps
 from rowcall.operations.trace.request import InvalidValue, Values, column_named, condition, find_table
 from rowcall.operations.trace.steps import Step, Trace
+from rowcall.raw.history import stored_history
 from rowcall.sources.kinds import AnySource, open_source, origin_of
 from rowcall.warehouse.interface import Session
 
@@ -37,7 +39,8 @@ def trace_rows(db: Session, project: Project, name: str, values: Values) -> Trac
     with ExitStack() as stack:
         run = _Run(Tracer(db, project, stack), project)
         table = find_table(project, run.graph, name)
-        steps = run.back(table, values) if table in run.graph.entries else run.forward(table, values)
+        is_model = table in run.graph.entries and run.graph.is_made_by_sql(table)
+        steps = run.back(table, values) if is_model else run.forward(table, values)
         return Trace(steps, list(dict.fromkeys(run.notes)))
 
 
@@ -52,7 +55,7 @@ class _Run:
             if not self._source_of(table):
                 raise RowcallError(f"{table} is not in the warehouse.")
             return self._missing_in(table, [(n if n in SYSTEM_COLUMNS else snake_case(n), text) for n, text in values])
-        values = [(column_named(name, str(table), stored), text) for name, text in values]
+        values = [(column_named(name, self.graph.name(table), stored), text) for name, text in values]
         try:
             asked = all_of(self._conditions(table, values), self.db.dialect)
         except InvalidValue:
@@ -63,12 +66,16 @@ class _Run:
         if not (count := self.tracer.scratch.count(rows.sql)):
             return self._missing_in(table, values)
         steps = [*origin_steps(self.tracer, table, rows, count), *self._kept_out(table, values, is_in_table=True)]
+        starts = {table: asked}
+        for history, versions, count in self._versions(table, asked, values):
+            starts[history] = asked
+            steps += origin_steps(self.tracer, history, versions, count)
         readers = self.graph.upstream([*self.graph.entries, *self.graph.enriched])
         has_time = SYNCED in rows.columns and rows.columns[SYNCED].kind == "timestamp"
         loaded_at = self.db.value(f"select min({rows.columns[SYNCED].sql}) from {rows.sql} as r") if has_time else None
         surely_lacks = partial(self.models.surely_lacks, loaded_at=loaded_at)
-        visits = list(trace_forward(self.tracer, table, asked, readers, surely_lacks))
-        self._note_unsearched(table, readers, visits)
+        visits = list(trace_forward(self.tracer, starts, readers, surely_lacks))
+        self._note_unsearched(starts, readers, visits)
         return steps + self._steps(visits)
 
     def back(self, table: Relation, values: Values) -> list[Step]:
@@ -79,8 +86,7 @@ class _Run:
         ends = search(self.tracer, (table,), conditions)
         if ends[0].has_rows and ends[0].path == (table,):
             first, *others = self._visits_back(ends[0])
-            is_seed = not self.graph.is_made_by_sql(table)
-            return self._steps([first]) if is_seed else self.models.of(first, asked) + self._steps(others)
+            return self.models.of(first, asked) + self._steps(others)
         own, above = Visit(table, 0), list[Step]()
         for end in [end for end in ends if end.has_rows or end.not_followed] or ends:
             if len(end.conditions) < len(conditions):
@@ -88,15 +94,25 @@ class _Run:
             above += self._lost_after(own, end) if end.has_rows else self._never_found(own, end)
         return self.models.of(own, asked) + list(dict.fromkeys(above))
 
+    def _versions(self, table: Relation, asked: str, values: Values) -> Iterator[tuple[Relation, Rows, int]]:
+        """Gives a raw table's history, its asked rows and their number, if it has any and a model reads it."""
+        history = stored_history(self.db, table)
+        if history and history in self.graph.upstream(self.graph.entries):
+            versions = self.tracer.rows_of(history).where(asked)
+            if all(name in versions.columns for name, _ in values) and (
+                count := self.tracer.scratch.count(versions.sql)
+            ):
+                yield history, versions, count
+
     def _lost_after(self, own: Visit, end: End) -> list[Step]:
         """Follows the rows that a search has found to the model that lacks them, and adds to that model's visit."""
         start, between = end.path[-1], {table: Visit(table, 0) for table in end.path[1:-1]}
         asked = all_of(end.conditions, self.db.dialect)
-        for visit in trace_forward(self.tracer, start, asked, end.path[::-1], surely_lacks=lambda _: True):
+        for visit in trace_forward(self.tracer, {start: asked}, end.path[::-1], surely_lacks=lambda _: True):
             if visit.table != own.table:
                 between[visit.table] = visit
                 continue
-            own.losses += [loss for loss in visit.losses if loss not in own.losses]
+            own.losses += [loss for loss in (*visit.losses, *visit.path_losses) if loss not in own.losses]
             own.absent, own.not_followed = own.absent + visit.absent, own.not_followed or visit.not_followed
             if visit.count:
                 own.note(f"It has {counted(visit.count, 'row')} from {self.graph.name(start)} with other values.")
@@ -146,15 +162,17 @@ class _Run:
 
     def _missing_in(self, table: Relation, values: Values) -> list[Step]:
         note = "Rowcall knows of no such row. `rowcall plan` says what is not loaded yet."
-        nothing = Step(str(table), 0, status="not found", note=note if self._source_of(table) else None)
+        nothing = Step(self.graph.name(table), 0, status="not found", note=note if self._source_of(table) else None)
         return self._kept_out(table, values, is_in_table=False) or [nothing]
 
-    def _note_unsearched(self, start: Relation, readers: Sequence[Relation], visits: Sequence[Visit]) -> None:
+    def _note_unsearched(
+        self, starts: Collection[Relation], readers: Sequence[Relation], visits: Sequence[Visit]
+    ) -> None:
         """Names the tables that the rows do not reach now, and that may hold them from before."""
-        graph, below = self.graph, {start}
+        graph, below = self.graph, set(starts)
         for table in readers:
             below |= {table} if graph.inputs(table) & below else set()
-        below -= {visit.table for visit in visits if visit.count != 0 or not visit.losses}
+        below -= {*starts, *(visit.table for visit in visits if visit.count != 0 or not visit.losses)}
         stored = (table for table in readers if table in below and table in graph.entries and not graph.is_live(table))
         keeping = (t for t in stored if graph.models.is_stateful(graph.entries[t]) or self.models.staleness(t))
         if names := list(map(graph.name, keeping)):
