@@ -78,7 +78,7 @@ soak: setup
 
 # Pins every dependency by version alone.
 lock: | $(BIN)/uv
-	$(UV) pip compile pyproject.toml --extra snowflake --extra delta --extra demo --group dev --universal \
+	$(UV) pip compile pyproject.toml --extra snowflake --extra delta --extra dlt --extra demo --group dev --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file requirements.lock
 	echo 'dlt[duckdb,parquet,filesystem]' | $(UV) pip compile - --constraint requirements.lock --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file benchmarks/requirements.lock

@@ -4,6 +4,7 @@ NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+    "RUNTIME__DLTHUB_TELEMETRY": "false",
     "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true",
 }
 """Every command sets these, unless the user has."""
