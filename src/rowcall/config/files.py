@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_serializer, model_validator
 
-from rowcall.config.base import Duration, Name, OptionalText, RawSchema, Settings, Share, SourceSettings
+from rowcall.config.base import Duration, Name, OptionalText, RawSchema, Share, SourceSettings
 from rowcall.config.file_pattern import FilePattern
+from rowcall.config.masking import MaskSettings
 from rowcall.core.column_types import ColumnType, declared_type
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import HISTORY_SUFFIX, raw_schema, snake_case_all
@@ -27,7 +28,7 @@ def _snake_names(names: Iterable[str]) -> list[str]:
         raise ValueError(str(error)) from None
 
 
-class FileTable(Settings):
+class FileTable(MaskSettings):
     files: str = Field(min_length=1)
     """A glob below the url. `*` stays in one folder, `**` crosses folders, `{name}` makes a column."""
     mode: Literal["append", "merge", "replace", "partitions"] = "append"
@@ -140,6 +141,11 @@ class FileTable(Settings):
     def _merge_needs_a_key(self) -> Self:
         if self.mode == "merge" and not self.key:
             raise ValueError("mode: merge needs a key, such as `key: [id]`")
+        return self
+
+    @model_validator(mode="after")
+    def _masks_fit(self) -> Self:
+        self.check_masks(self.key, FilePattern(self.files).columns)
         return self
 
     @property

@@ -4,15 +4,14 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, ByteSize, Field, SecretStr
 
-from rowcall.config.base import Duration, RawSchema, Settings, SourceSettings
+from rowcall.config.base import Duration, RawSchema, SourceSettings
+from rowcall.config.masking import MaskSettings
 from rowcall.core.names import raw_schema, snake_case
 
 URL_PREFIXES = ("postgres://", "postgresql://")
 
 
-class PostgresTable(Settings):
-    exclude_columns: tuple[str, ...] = ()
-    """Columns that are never stored."""
+class PostgresTable(MaskSettings):
     history: bool | None = None
     """Keep every version of its rows in `<table>__history`. By default, as the source says."""
     expect_every: Duration = None
@@ -48,6 +47,10 @@ class PostgresSource(SourceSettings):
         return self.history or any(table.history for table in self.tables.values())
 
     @property
+    def has_hashes(self) -> bool:
+        return any(table.hash_columns for table in self.tables.values())
+
+    @property
     def all_schemas(self) -> list[str]:
         return [*self.schemas, *(name.partition(".")[0] for name in self.tables if "." in name)]
 
@@ -64,11 +67,12 @@ class PostgresSource(SourceSettings):
         return f"{schema}.{table}" in self.tables or (schema in self.schemas and is_named)
 
     def table(self, schema: str, table: str) -> PostgresTable:
-        """Where both spellings name it, the columns that either excludes are excluded."""
+        """Where both spellings name it, the columns that either excludes or hashes are excluded or hashed."""
         named = [self.tables[name] for name in (f"{schema}.{table}", table) if name in self.tables]
         excluded = tuple(column for settings in named for column in settings.exclude_columns)
+        hashed = tuple(column for settings in named for column in settings.hash_columns)
         history = next((settings.history for settings in named if settings.history is not None), self.history)
-        both = {"exclude_columns": excluded, "history": history}
+        both = {"exclude_columns": excluded, "hash_columns": hashed, "history": history}
         return (named[0] if named else PostgresTable()).model_copy(update=both)
 
 

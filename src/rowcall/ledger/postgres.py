@@ -62,6 +62,7 @@ class SyncedColumn:
     """Changes with any DDL on the column."""
     type_versions: tuple[str, ...] = ()
     """One for each label of the enums in its type, and one for each composite type."""
+    is_hashed: bool = False
 
 
 @dataclass(frozen=True)

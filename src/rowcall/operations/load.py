@@ -29,14 +29,14 @@ def report_if_up_to_date(project: Project, name: str) -> LoadReport | None:
 
 
 def _unless_paused(source: AnySource, run: Callable[[], R], *, is_resync: bool) -> R | LoadReport:
-    """Runs a load, and then takes the columns that it has dropped out of all that was made from them."""
+    """Runs a load, and then takes the columns that it has masked out of all that was made from them."""
     warehouse = open_warehouse(source.project)
     with warehouse.sharing_reads():
         with warehouse.read() as db:
             if pause := paused(db, "source").get(source.name):
                 problems = ("Nothing was read again.",) if is_resync else ()
                 return LoadReport(source.name, notes=(str(pause),), problems=problems)
-            has_columns_to_clear = source.may_exclude_columns or bool(excluded_columns(db))
+            has_columns_to_clear = source.masks_columns or bool(excluded_columns(db))
         report = run()
     if not (isinstance(report, LoadReport) and has_columns_to_clear):
         return report

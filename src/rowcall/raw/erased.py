@@ -17,6 +17,7 @@ from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.names import MODIFIED, data_columns, snake_case
 from rowcall.core.relation import Relation
 from rowcall.ledger.erasures import Rule, erased_columns, hashes_sql, read_erasures, read_secret
+from rowcall.ledger.masks import read_mask
 from rowcall.warehouse.interface import Session
 from rowcall.warehouse.spool import Spool
 
@@ -48,6 +49,8 @@ def is_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType
             conditions.append(db.is_among({hashed: "text"}, hashes))
             if list(own.values()) == ["text"]:
                 text = db.quote(*own)
+                if own.keys() <= read_mask(db, table).hashed:  # See `Masker.erased`.
+                    conditions.append(db.is_among({f"coalesce({text}, '')": "text"}, hashes))
                 may_fold = f"contains(trim({text}), ' ') or contains({text}, '@') or {text} like '{_UUID_LIKE}'"
                 folded = f"case when {may_fold} then {hash_sql(db, secret, own, fold=True)} else '' end"
                 conditions.append(db.is_among({folded: "text"}, hashes))
@@ -116,8 +119,12 @@ class ErasedRecords:
         return any(
             (names, hashed) in self._known
             for names in self._names
-            for hashed in self._hashes(*(fields.get(name, "") for name in names))
+            for hashed in (*self._hashes(*(fields.get(name, "") for name in names)), fields.get(names[0]))
         ) or any(not self._anywhere.isdisjoint(self._hashes(word)) for word in words)
+
+    def keyed_hash(self, column: str, text: str) -> str | None:
+        """Gives the hash under which this value of a column is remembered, if it was erased."""
+        return next((hashed for hashed in self._hashes(text) if ((column,), hashed) in self._known), None)
 
     def has_key(self, key: Sequence[str], hashes: Collection[str], record: str | None) -> bool:
         """Whether the keyed hash of its key is one of these."""

@@ -107,8 +107,6 @@ class Source(ABC, Generic[S]):
     """Its watcher announces the same news again until a run has dealt with it."""
     is_verified_daily: ClassVar[bool] = False
     """The deployment `verify` takes it without being asked, since that moves few of its rows."""
-    may_exclude_columns: ClassVar[bool] = False
-    """A load may drop a column, which must then leave all that was made from it."""
 
     def __init__(self, project: Project, name: str, settings: S) -> None:
         self.project, self.name, self.settings = project, name, settings
@@ -120,6 +118,11 @@ class Source(ABC, Generic[S]):
 
     def is_at(self, url: str) -> bool:
         """Whether `rowcall add` with this url would name the place that it reads."""
+        return False
+
+    @property
+    def masks_columns(self) -> bool:
+        """Whether a load may exclude or hash a stored column, whose values must then leave the models too."""
         return False
 
     @property

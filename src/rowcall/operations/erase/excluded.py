@@ -1,4 +1,4 @@
-"""Takes a column that was excluded after it had been stored out of all that was made from it."""
+"""Takes the values of a column that was excluded or hashed later out of all that was made from them."""
 
 from rowcall.config.project import Project
 from rowcall.core.relation import Relation
@@ -8,13 +8,14 @@ from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.erasures import excluded_columns, set_excluded_columns
 from rowcall.ledger.lakehouse import request_purge
+from rowcall.ledger.masks import read_mask
 from rowcall.warehouse.interface import Session
 
 
 def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
     """Gives what it did, and what it could not clear. Call it before a build, which replaces the SQL that it follows.
 
-    A sync notes each column before it drops it, so after a kill the next call finishes this.
+    A load notes each column before it masks it, so after a kill the next call finishes this.
     """
     warehouse = open_warehouse(project)
     with warehouse.read() as db:
@@ -26,7 +27,7 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
     left: list[str] = []
     with warehouse.write() as db:
         noted = excluded_columns(db)
-        gone = {table: names for table, names in noted.items() if db.columns(table).keys().isdisjoint(names)}
+        gone = {table: names for table, names in noted.items() if _is_masked(db, table, names)}
         changed = [each for table, names in gone.items() for each in _blank(db, project, table, names, done, left)]
         if not gone:
             return [], []
@@ -39,6 +40,11 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
         request_purge(db)
         record_command(db, "exclude_columns", "\n".join([*done, *(f"Left: {line}" for line in left)]))
     return done, left
+
+
+def _is_masked(db: Session, table: Relation, names: list[str]) -> bool:
+    hashed = read_mask(db, table).hashed
+    return all(name.partition("__")[0] in hashed for name in db.columns(table).keys() & names)
 
 
 def _blank(
@@ -70,5 +76,6 @@ def _blank(
     prune_answers(db, project, copies)
     emptied = [family.name for family in copies.families if cleanings.keys() & family.tables]
     in_models = f", and what came of it is emptied in {listed(emptied)}" if emptied else ""
-    done.append(f"{listed(names)} has left {table}{in_models}.")
+    verb = "has left" if db.columns(table).keys().isdisjoint(names) else "is now masked in"
+    done.append(f"{listed(names)} {verb} {table}{in_models}.")
     return list(cleanings)

@@ -7,8 +7,10 @@ from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import data_columns, snake_case
 from rowcall.core.relation import Relation
+from rowcall.ledger.masks import read_mask
 from rowcall.operations.raw_tables import one_table, tables_of
 from rowcall.raw.history import stored_history
+from rowcall.raw.masking.masker import Masker
 from rowcall.sources.kinds import open_source
 from rowcall.warehouse.interface import Session
 
@@ -58,4 +60,12 @@ def read_request(project: Project, db: Session, name: str, where: str) -> Reques
         raise SettingsError(f"{table} has no column of that name. {hint}")
     if not columns and column not in source.declared_columns.get(table, {column}):
         raise SettingsError(f"{table} has not been loaded yet, and its `columns` have none of that name.")
-    return Request(source_name, table, (), column, value.strip(" "))
+    return Request(source_name, table, (), column, _as_stored(db, table, column, value.strip(" ")))
+
+
+def _as_stored(db: Session, table: Relation, column: str, value: str) -> str:
+    """In a hashed column, rows are named by the value or by its hash."""
+    if column not in (mask := read_mask(db, table)).hashed:
+        return value
+    masker = Masker.of(db, table, mask)
+    return value if masker.is_hash(value) else masker.hash(column, value)

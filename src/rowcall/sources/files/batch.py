@@ -97,7 +97,7 @@ class Batch:
         """The files of one delivery share a batch, whatever their types and however many they are."""
         types = {name: widen(self.columns.get(name, kind), kind) for name, kind in columns.items()}
         if not self.fits(columns):
-            self.rows, rows = _cast(self.rows, self.columns, types), _cast(rows, columns, types)
+            self.rows, rows = cast_rows(self.rows, self.columns, types), cast_rows(rows, columns, types)
         self.columns |= types
         if self.rows.open_files < _FULL_AT_OPEN_FILES:
             self.rows.take(rows)
@@ -159,7 +159,7 @@ def _split(rows: Spool, column: str, paths: Collection[str], rest: Spool | None 
     return kept
 
 
-def _cast(rows: Spool, given: Mapping[str, ColumnType], wanted: Mapping[str, ColumnType]) -> Spool:
+def cast_rows(rows: Spool, given: Mapping[str, ColumnType], wanted: Mapping[str, ColumnType]) -> Spool:
     differing = {name: kind for name, kind in wanted.items() if given.get(name, kind) != kind}
     if not differing:
         return rows

@@ -128,6 +128,7 @@ def may_be_clean(table: Table, file: StoredFile) -> bool:
         and settings.encoding == "utf-8"
         and settings.header_line in (None, 1)
         and not settings.null_values
+        and not settings.masked
         and "json" not in kinds
         and (table.identity != (ROW_ID,) or kinds <= _PRINTED_ALIKE)
     )

@@ -9,6 +9,7 @@ from typing import IO
 
 from rowcall.core import progress
 from rowcall.core.column_types import ColumnType
+from rowcall.raw.masking.masker import Masker
 from rowcall.sources.files.content import Contents, hashing
 from rowcall.sources.files.plan import Plan
 from rowcall.sources.files.read import ReadFile, TableReader
@@ -20,8 +21,10 @@ _AHEAD_BYTES = 256 << 20
 
 
 class Fetcher:
-    def __init__(self, contents: Contents, plan: Plan, known: Mapping[str, ColumnType], problems: list[str]) -> None:
-        self._contents, self._plan, self._problems = contents, plan, problems
+    def __init__(
+        self, contents: Contents, plan: Plan, known: Mapping[str, ColumnType], problems: list[str], masker: Masker
+    ) -> None:
+        self._contents, self._plan, self._problems, self._masker = contents, plan, problems, masker
         self._known: dict[str, ColumnType] = {}
         self.missed: set[str] = set()
         """The paths of files that could not be had."""
@@ -32,7 +35,7 @@ class Fetcher:
     def learn(self, columns: Mapping[str, ColumnType]) -> None:
         """Columns that the table has, to which files' headers are matched."""
         self._known |= columns
-        self._reader = TableReader(self._plan.table.settings, self._known)
+        self._reader = TableReader(self._plan.table.settings, self._known, self._masker)
 
     def read_all(self, files: Iterable[StoredFile]) -> Generator[ReadFile, None, None]:
         """In order. A file that cannot be had is left out, and stays due."""

@@ -24,12 +24,14 @@ from rowcall.ledger.loads import LoadReport, Refusal, TableLoad
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.tables import read_tables
 from rowcall.raw.history import lacking_history
+from rowcall.raw.masking.masker import Masker, mask_of
 from rowcall.raw.move import move_tables
 from rowcall.raw.shape import shape_table
 from rowcall.sources.files.commit import ConcurrentLoad, catch_up_history
 from rowcall.sources.files.direct import DirectReader
 from rowcall.sources.files.fetch import Fetcher
 from rowcall.sources.files.known import Known
+from rowcall.sources.files.masking import mask_stored_rows, tables_to_mask
 from rowcall.sources.files.modes import column_types
 from rowcall.sources.files.notices import notices, overruled, passed_over
 from rowcall.sources.files.place import misplaced_tables
@@ -64,6 +66,7 @@ def load_files(
         return LoadReport(name, notes=("Switched off: its url is empty.",))
     again = set() if resync is None else set(resync or source.tables)
     with closing(Scanner(project, name, store or open_store(project, source), again)) as scanner:
+        mask_stored_rows(scanner.warehouse, name, source)
         load = _SourceLoad(scanner)
         scans = load.scan(scanner.tables, None if again else paths)
         # A table with a delivery that is about to hold still comes last, after one pause.
@@ -83,7 +86,7 @@ def report_if_up_to_date(project: Project, name: str) -> LoadReport | None:
     with closing(Scanner(project, name, open_store(project, project.source_of(name, FileSource)))) as scanner:
         load, found = _SourceLoad(scanner), scanner.scan(scanner.tables)
         has_files_due = any(scan.plan.has_work or scan.pauses for scan in found.tables)
-        if found.moves or found.updates or has_files_due:
+        if found.moves or found.updates or has_files_due or tables_to_mask(scanner.warehouse, name, scanner.source):
             return None
         if (left := load.read_leftovers()).to_create or left.lacking_history:
             return None
@@ -165,7 +168,8 @@ class _SourceLoad:
         """False when the table must be planned again."""
         plan, stored, source = scan.plan, scan.stored.columns, self.scanner.source
         table, contents = plan.table, self.scanner.contents
-        fetcher = Fetcher(contents, plan, stored, self.problems)
+        masker = Masker.open(self.warehouse, table.relation, mask_of(table.settings))
+        fetcher = Fetcher(contents, plan, stored, self.problems, masker)
         has_stage = plan.has_work and source.stage and source.is_bucket and self.warehouse.capabilities.external_stages
         direct = DirectReader(source, contents.store, plan, stored, self.notes) if has_stage else None
         loader = TableLoader(self.warehouse, plan, fetcher, direct)

@@ -21,7 +21,7 @@ def column_types(
     """A declared type stands. Any other widens until it holds both the stored and the new values."""
     types = {name: widen(stored.get(name, kind), kind) for name, kind in given.items()}
     undeclared_key = {name: stored.get(name, "text") for name in table.identity if name not in types}
-    return types | {**undeclared_key, **table.settings.columns} | PROVENANCE
+    return types | {**undeclared_key, **table.settings.as_stored(table.settings.columns)} | PROVENANCE
 
 
 def change_of(batch: Batch, stored: Mapping[str, ColumnType]) -> Change:

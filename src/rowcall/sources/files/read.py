@@ -16,6 +16,7 @@ from rowcall.config.files import FileFormat, FileTable
 from rowcall.core.column_types import ColumnType, widen
 from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, snake_case
 from rowcall.core.wording import counted
+from rowcall.raw.masking.masker import Masker, mask_of
 from rowcall.sources.files.column_names import UNNAMED, ColumnNames, NameCollision
 from rowcall.sources.files.formats import read_blocks
 from rowcall.sources.files.formats.block import (
@@ -29,6 +30,7 @@ from rowcall.sources.files.formats.block import (
     check_width,
 )
 from rowcall.sources.files.formats.file_names import is_part
+from rowcall.sources.files.masking import check_masked_columns, masked_records, withheld
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.sources.files.values.cast import Caster, explain, flags
 from rowcall.sources.files.values.text import Ambiguous
@@ -77,10 +79,11 @@ class ReadFile:
 class TableReader:
     """Reads the files of one table. `known` are the columns that the table has already, best with their types."""
 
-    def __init__(self, settings: FileTable, known: Iterable[str] = ()) -> None:
+    def __init__(self, settings: FileTable, known: Iterable[str] = (), masker: Masker | None = None) -> None:
         self._settings = settings
+        self._masker = masker or Masker.with_random_key(mask_of(settings))
         self._pattern = FilePattern(settings.files)
-        self.names = ColumnNames(settings, known)
+        self.names = ColumnNames(settings, [*known, *sorted(settings.masked)])
         self._types = dict(known) if isinstance(known, Mapping) else {}
 
     def read(self, stream: IO[bytes], file: StoredFile, *, was_loaded: bool = False) -> ReadFile:
@@ -102,28 +105,37 @@ class TableReader:
                 check_width(len(seen))
                 if not reading.is_json:
                     self._check_columns({*self._pattern.columns, *block.rows.column_names}, was_loaded)
-                self._take(block, caster, result)
+                self.take(block, caster, result)
                 if reading.format in ("csv", "tsv", "json", "jsonl"):
                     check_expansion(reading.size, (result.rows_read + reading.lines_skipped) * _LINE_COST)
             if not reading.is_json and seen == set(self._pattern.columns):
                 self._check_may_be_empty(file)
             elif result.rows_read > result.bad.row_count:
                 self._check_columns(seen, was_loaded=True)
+            if result.rows_read > result.bad.row_count and not was_loaded:
+                check_masked_columns(self._settings.masked - seen - self._settings.columns.keys())
             self._check_doubts(reading, result)
             self._check_rows(result)
             self._check_key_types(result)
         except (Refused, NameCollision) as refusal:
             if isinstance(refusal, Refused) and refusal.row:
                 result.rows_read += 1
-                _set_aside(result, bad_rows([refusal.row]))
+                _set_aside(result, self._unsplit(bad_rows([refusal.row])))
             result.refusal = str(refusal)
             result.doubt = refusal if isinstance(refusal, Unclear) else None
         result.lines_skipped, result.preamble, result.format = reading.lines_skipped, reading.preamble, reading.format
+        if self._masker.mask:  # A title or a footer may be a row that was taken for one.
+            result.preamble = None
         return result
 
-    def _take(self, block: Block, caster: Caster, result: ReadFile) -> None:
+    def _unsplit(self, bad: pa.Table) -> pa.Table:
+        return withheld(bad) if self._masker.mask else bad
+
+    def take(self, block: Block, caster: Caster, result: ReadFile) -> None:
+        """Casts and masks a block's rows, and adds each to the result's good or bad ones."""
         count = len(block.lines)
         given = self._columns(block, result.file)
+        given = {name: values for name, values in given.items() if name not in self._masker.mask.excluded}
         try:
             columns, failed = caster.cast(given)
         except Ambiguous as doubt:
@@ -139,6 +151,7 @@ class TableReader:
         for name in self._settings.key:
             if (empty := _empty(columns.get(name, pa.nulls(count)))).true_count:
                 problems[f"{name}: the key is empty"] = empty
+        columns = self._masker.apply(columns)
         result.columns |= {name: column_type_of(values.type) for name, values in columns.items()}
         rows = pa.table(
             {
@@ -150,11 +163,12 @@ class TableReader:
         )
         result.rows_read += count + len(block.bad)
         if block.bad:
-            _set_aside(result, block.bad)
+            _set_aside(result, self._unsplit(block.bad))
         if problems:
             reasons = pc.case_when(pc.make_struct(*problems.values()), *problems)
             places = pc.indices_nonzero(pc.is_valid(reasons))
-            bad = [block.lines.take(places), reasons.take(places), block.records(places)]
+            records = masked_records(self._masker, given, places) if self._masker.mask else block.records(places)
+            bad = [block.lines.take(places), reasons.take(places), records]
             _set_aside(result, pa.table(bad, schema=BAD_ROWS))
             rows = rows.filter(pc.is_null(reasons))
         result.rows.append(rows)

@@ -62,6 +62,10 @@ class Files(Source[FileSource]):
         return propose_more(self.project, self.name, self.settings)
 
     @property
+    def masks_columns(self) -> bool:
+        return any(table.masked for table in self.settings.tables.values())
+
+    @property
     def flow(self) -> str:
         return f"load_{self.settings.kind}"
 

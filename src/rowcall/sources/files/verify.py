@@ -21,6 +21,7 @@ from rowcall.ledger.files import FileEntry
 from rowcall.ledger.unloaded import UnloadedFile, read_unloaded
 from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows, unfit_columns
 from rowcall.raw.history.table import ByReading
+from rowcall.raw.masking.masker import Masker, mask_of
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.fetch import Fetcher
@@ -65,11 +66,11 @@ class _TableCheck:
         with found.alone():
             with warehouse.read() as db:
                 entries, stored = ledger.read_entries(db, table.source, table.name), db.columns(table.relation)
-                held = self._held(db, entries)
+                held, masker = self._held(db, entries), Masker.of(db, table.relation, mask_of(table.settings))
                 self._note_not_loaded(entries, held, read_unloaded(db, table.source, table.name))
             plan = make_plan(table, entries, {})
             with closing(Batch(plan)) as batch:
-                read = self._read(held, Fetcher(contents, plan, stored, []), batch)
+                read = self._read(held, Fetcher(contents, plan, stored, [], masker), batch)
                 # Under the lock: on Snowflake, a load could otherwise commit between two queries.
                 with warehouse.write() as db:
                     self._compare(db, batch, read, repair)

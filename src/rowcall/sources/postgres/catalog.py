@@ -10,15 +10,18 @@ from typing import Any, Self
 from psycopg import sql
 from psycopg.rows import namedtuple_row
 
-from rowcall.config.postgres import PostgresSource
+from rowcall.config.postgres import PostgresSource, PostgresTable
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import snake_case, snake_case_all
 from rowcall.core.relation import Relation
+from rowcall.ledger.masks import Mask
 from rowcall.ledger.postgres import Outline, SyncedColumn
+from rowcall.raw.masking.masker import Masker
 from rowcall.sources.postgres import catalog_queries as queries
 from rowcall.sources.postgres.connection import Connection, connect
 from rowcall.sources.postgres.values import Column, scalar_type
+from rowcall.warehouse.interface import Warehouse
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,19 @@ class SourceTable:
     @property
     def key_columns(self) -> list[Column]:
         return [column for column in self.columns if column.raw_name in self.key]
+
+    @property
+    def mask(self) -> Mask:
+        """Gives its masked columns by their raw names. One that another column's name gives too is not excluded."""
+        excluded = frozenset(map(snake_case, self.excluded)) - self.column_types.keys()
+        return Mask(excluded, frozenset(column.raw_name for column in self.columns if column.hashed_type))
+
+    def with_masker(self, warehouse: Warehouse) -> Self:
+        """Lets its hashed columns be read."""
+        if not self.mask.hashed:
+            return self
+        masker = Masker.open(warehouse, self.relation, self.mask)
+        return replace(self, columns=tuple(replace(column, masker=masker) for column in self.columns))
 
     def with_text(self, names: Collection[str]) -> Self:
         return replace(self, columns=tuple(replace(c, type="text") if c.name in names else c for c in self.columns))
@@ -176,9 +192,10 @@ def _table(
         is_owned=row.is_owner,
         owner_grant=None if row.is_owned_by_superuser else f"GRANT {row.owner} TO {row.me};",
     )
-    unwanted = source.table(row.schema, row.name).exclude_columns
-    excluded = {a.name: a.number for a in attributes if a.name in unwanted or snake_case(a.name) in unwanted}
+    settings = source.table(row.schema, row.name)
+    excluded = {a.name: a.number for a in attributes if _is_named(a.name, settings.exclude_columns)}
     kept = [a for a in attributes if a.name not in excluded]
+    hashed = [a.name for a in kept if _is_named(a.name, settings.hash_columns)]
     try:
         snake_case_all([row.name], str(table))
         raw_names = snake_case_all([a.name for a in kept], str(table))
@@ -191,8 +208,10 @@ def _table(
     marks = [
         *(row.oid, row.key_index, row.membership),
         [(a.number, a.name, a.version, _type_versions(a.type_oid, types)) for a in kept],
+        *hashed,
     ]
     columns, key_names = [_column(a, raw_names[a.name], types) for a in kept], tuple(raw_names[a.name] for a in key)
+    columns = [replace(c, type="text", hashed_type=c.type) if c.name in hashed else c for c in columns]
     outlined = tuple(_outlined(a, column, types) for a, column in zip(kept, columns, strict=True))
     identity = f"{row.key_constraint or row.key_index} {row.membership}"  # REINDEX CONCURRENTLY keeps the constraint.
     return replace(
@@ -206,16 +225,26 @@ def _table(
         numbers={a.number: a.name for a in kept},
         is_logged=is_logged and not any(a.is_generated for a in key),
         shape=hashlib.sha256(repr(marks).encode()).hexdigest()[:24],
-        problem=_problem(row, kept, set(unwanted) - {*excluded, *map(snake_case, excluded)}),
+        problem=_unknown_columns(row, attributes, settings) or _problem(row, kept),
     )
 
 
-def _problem(row: Any, kept: list[Any], unknown: set[str]) -> str | None:
-    if unknown:  # Were it passed over, a renamed secret would be stored.
-        return (
-            f"`exclude_columns` names {', '.join(sorted(unknown))}, which {row.sql_name} does not have. "
-            "If the column was renamed, give its new name; if it was dropped, take it out."
-        )
+def _is_named(column: str, names: Collection[str]) -> bool:
+    return column in names or snake_case(column) in names
+
+
+def _unknown_columns(row: Any, attributes: list[Any], settings: PostgresTable) -> str | None:
+    """Were such a name passed over, a renamed secret would be stored."""
+    for setting, names in (("exclude_columns", settings.exclude_columns), ("hash_columns", settings.hash_columns)):
+        if unknown := sorted({name for name in names if not any(_is_named(a.name, [name]) for a in attributes)}):
+            return (
+                f"`{setting}` names {', '.join(unknown)}, which {row.sql_name} does not have. "
+                "If the column was renamed, give its new name; if it was dropped, take it out."
+            )
+    return None
+
+
+def _problem(row: Any, kept: list[Any]) -> str | None:
     if not kept:
         return f"{row.sql_name} has no column to sync. Leave it out with `tables`."
     if not (row.may_use_schema and all(a.may_read for a in kept)):
@@ -250,6 +279,7 @@ def _outlined(attribute: Any, column: Column, types: Mapping[int, Any]) -> Synce
         column.is_generated,
         attribute.version,
         tuple(sorted(versions(column.type_oid))),
+        is_hashed=bool(column.hashed_type),
     )
 
 

@@ -47,6 +47,8 @@ class Suspects:
 
 def find_suspects(db: Session, snapshots: Sequence[Snapshot], table: SourceTable, copy: str) -> Suspects:
     """`snapshots` are of one moment, and share the work. `copy` is SQL for the rows that the warehouse has."""
+    if table.mask.hashed:  # Postgres does not get the key, so it cannot compute what the warehouse holds.
+        return Suspects()
     checksums = _Checksums(db, snapshots, table, copy)
     match table.key_columns:
         case [key] if key.type == "integer" and key.type_oid != _OID:

@@ -9,13 +9,14 @@ from rowcall.core.errors import RowcallError, StopsTheRun
 from rowcall.core.names import DELETED, SYNCED
 from rowcall.core.relation import Relation
 from rowcall.ledger import postgres as ledger
-from rowcall.ledger.erasures import note_excluded
 from rowcall.ledger.loads import TableLoad, record_loads
+from rowcall.ledger.masks import Mask
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import forget, mark_all, mark_changed, read_table, read_tables
-from rowcall.raw.history import history_table, mark_history_edited, stored_history
+from rowcall.raw.history import history_table
 from rowcall.raw.history.table import Dating
 from rowcall.raw.loading import finish_loading, loading_table
+from rowcall.raw.masking.stored import mask_stored
 from rowcall.raw.shape import shape_table
 from rowcall.raw.write import RawWriter
 from rowcall.sources.postgres.snapshot import RestartSync
@@ -31,8 +32,8 @@ class TableUpdate:
     change: Change
     rows_read: int = 0
     has_new_shape: bool = False
-    excluded: tuple[str, ...] = ()
-    """Raw columns that must go, if they were stored before they were excluded."""
+    mask: Mask | None = None
+    """Given when the table was read. Values that were stored before their column was masked must go."""
     dating: Dating | None = None
     """For a table that keeps its history."""
     is_piece: bool = False
@@ -60,9 +61,13 @@ def commit(
             raise RestartSync("Other runs keep syncing this source. Run this again.")
         tables = [update.change.table for update in updates]
         reshaped = {update.change.table: update for update in updates if update.has_new_shape}
-        for table, stored in db.columns_of(reshaped).items():
+        existing = {table for table, stored in db.columns_of(reshaped).items() if stored}
+        for table, update in zip(tables, updates, strict=True):
             with _writing(table):
-                _take_new_shape(db, reshaped[table], exists=bool(stored))
+                if update.mask is not None and (update.mask or table in existing):
+                    mask_stored(db, source, table, update.mask)
+                if table in existing:
+                    _take_new_shape(db, update)
         writer, writes = RawWriter.open(db, source, tables), []
         rekeyed = {table for table in tables if SUPERSEDED in writer.columns(table)}
         for table, update in zip(tables, updates, strict=True):
@@ -125,23 +130,10 @@ def _writing(table: Relation) -> Iterator[None]:
         raise NotWritten(table, error) from None
 
 
-def _take_new_shape(db: Session, update: TableUpdate, *, exists: bool) -> None:
+def _take_new_shape(db: Session, update: TableUpdate) -> None:
     """Runs DDL."""
     change = update.change
-    for table in filter(None, (stored_history(db, change.table), change.table)) if update.excluded else ():
-        _drop_excluded(db, table, update)
-    if exists:
-        _mark_superseded(db, change, list(shape_table(db, change.source, change.table, change.columns)))
-
-
-def _drop_excluded(db: Session, table: Relation, update: TableUpdate) -> None:
-    """From the raw table or its history, also one that is switched off."""
-    raw, stored = update.change.table, db.columns(table)
-    if unwanted := [name for name in stored if name.partition("__")[0] in update.excluded]:
-        note_excluded(db, raw, unwanted)
-        mark_history_edited(db, raw)
-        kept = ", ".join(db.quote(name) for name in stored if name not in unwanted)
-        db.rebuild(table, f"select {kept} from {db.name(table)}")
+    _mark_superseded(db, change, list(shape_table(db, change.source, change.table, change.columns)))
 
 
 def _mark_superseded(db: Session, change: Change, stored: list[str]) -> None:

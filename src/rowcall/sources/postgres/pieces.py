@@ -50,7 +50,7 @@ def read_pieces(
         rows += change.rows.row_count
         entry = replace(entry_of(table, known.text_columns, fingerprint), open_writers=known.open_writers)
         change = change if may_have_rows else replace(change, key=())
-        yield TableUpdate(change, change.rows.row_count, is_piece=True), replace(entry, pages_read=end)
+        yield TableUpdate(change, change.rows.row_count, mask=table.mask, is_piece=True), replace(entry, pages_read=end)
         start = end
 
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from rowcall.core import progress
-from rowcall.core.names import ROW_ID, snake_case
+from rowcall.core.names import ROW_ID
 from rowcall.core.wording import counted
 from rowcall.ledger.postgres import SyncedColumn, SyncedTable
 from rowcall.sources.postgres.catalog import SourceTable
@@ -77,11 +77,15 @@ def why_not_followed(changes: TableChanges, known: SyncedTable, snapshot: Snapsh
 
 
 def renamed_secret(table: SourceTable, known: SyncedTable | None) -> str | None:
-    """The problem of an excluded column that was renamed, while a new column took its name."""
+    """The problem of an excluded or hashed column that was renamed, while a new column took its name."""
     if known and known.parts.keys() & table.parts.keys():
         for name, number in known.excluded.items():
             if name in table.excluded and (now := table.numbers.get(number)):
                 return f"The excluded column {name} of {table} is now named {now}. Add that to `exclude_columns`."
+        hashed = {column.name for column in table.columns if column.hashed_type}
+        for old in known.outline.columns if known.outline else ():
+            if old.is_hashed and old.name in hashed and (now := table.numbers.get(old.number)) and now not in hashed:
+                return f"The hashed column {old.name} of {table} is now named {now}. Add that to `hash_columns`."
     return None
 
 
@@ -101,8 +105,7 @@ def read_table(
         known is not None
         and replace(known, fingerprint=fingerprint, open_writers=frozenset(), outline=entry.outline) == entry
     )
-    excluded = tuple({snake_case(name) for name in table.excluded} - change.columns.keys())
-    return TableUpdate(change, change.rows.row_count, has_new_shape=not is_alike, excluded=excluded), entry
+    return TableUpdate(change, change.rows.row_count, has_new_shape=not is_alike, mask=table.mask), entry
 
 
 def read_rows(

@@ -25,7 +25,6 @@ class Postgres(Source[PostgresSource]):
     task_name = "sync tables"
     repeats_itself = True
     is_verified_daily = True
-    may_exclude_columns = True
 
     @classmethod
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
@@ -35,6 +34,10 @@ class Postgres(Source[PostgresSource]):
 
     def is_at(self, url: str) -> bool:
         return self.settings.url is not None and url == self.settings.url.get_secret_value()
+
+    @property
+    def masks_columns(self) -> bool:
+        return any(table.masked for table in self.settings.tables.values())
 
     @property
     def lists_its_tables(self) -> bool:

@@ -18,6 +18,7 @@ from rowcall.core.retries import attempts
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.loads import LoadReport
+from rowcall.ledger.masks import make_hash_key, read_hash_key
 from rowcall.ledger.tables import external_tables, not_ours, read_table, read_tables
 from rowcall.raw.history import history_table, lacking_history
 from rowcall.raw.loading import loading_table
@@ -47,6 +48,10 @@ def sync_source(project: Project, name: str, *, resync: Collection[str] | None =
     warehouse = open_warehouse(project)
     with warehouse.read() as db:
         slot_name, synced = ledger.slot_name(db, name), ledger.read_state(db, name)
+        lacks_key = source.has_hashes and not read_hash_key(db)
+    if lacks_key:
+        with warehouse.write() as db:
+            make_hash_key(db)
     with connect(source) as connection:
         prerequisites.require(prerequisites.server_problems(connection))
         slot = Slot(connection, slot_name)
@@ -148,7 +153,7 @@ class _Sync:
                 self._lacking_history,
             )
             round.run(
-                tables,
+                [table.with_masker(self.warehouse) for table in tables],
                 {table.relation for table in tables} if is_new_slot else again,
                 partial(read_log, self.slot, start, snapshot),
             )

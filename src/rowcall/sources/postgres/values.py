@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowcall.core.column_types import MAX_PRECISION, ColumnType, is_number
+from rowcall.raw.masking.masker import Masker
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.local import compute
 
@@ -40,6 +41,10 @@ class Column:
     element: ColumnType | None = None
     """The type of an array's elements."""
     is_generated: bool = False
+    hashed_type: ColumnType | None = None
+    """Of a column that is hashed: the type of its values."""
+    masker: Masker | None = None
+    """A hashed column needs one to be read."""
 
 
 class Unfit(Exception):
@@ -70,7 +75,21 @@ def typed(columns: Sequence[Column], texts: Sequence[pa.Array]) -> pa.Table:
     return pa.table(arrays)
 
 
+def _hashed(text: pa.Array, column: Column) -> pa.Array:
+    """Hashes the typed values, as other sources do. Halves them until it has those that fit no type but text."""
+    assert column.masker and column.hashed_type
+    try:
+        values = _cast(text, replace(column, type=column.hashed_type, hashed_type=None))
+        return column.masker.hashes(column.raw_name, values)
+    except (ValueError, OverflowError):
+        if len(text) == 1:
+            return column.masker.hashes(column.raw_name, text)
+        return pa.concat_arrays([_hashed(text[: len(text) // 2], column), _hashed(text[len(text) // 2 :], column)])
+
+
 def _cast(text: pa.Array, column: Column) -> pa.Array:
+    if column.hashed_type:
+        return _hashed(text, column)
     match column.type:
         case "boolean":
             return pc.equal(text, "t")

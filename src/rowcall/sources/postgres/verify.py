@@ -66,7 +66,7 @@ def verify_source(project: Project, name: str, *, repair: bool = False) -> Verif
         if gap := find_gap(slot, state, read_origin(connection, source)):
             raise _needs_sync(name, gap)
         snapshot = Snapshot.begin(reader, name, source, slot)
-        tables = describe(reader, name, source, slot_name)
+        tables = [table.with_masker(warehouse) for table in describe(reader, name, source, slot_name)]
         snapshots = (snapshot, snapshot.twin(helper))
         checks = [_TableCheck(name, snapshots, state, table, spools) for table in tables]
         try:

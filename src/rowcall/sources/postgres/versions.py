@@ -46,7 +46,8 @@ class TableVersions:
         trusts_stored_values: bool,
     ) -> None:
         self._table, self._is_altered, self._trusts_stored_values = table, is_altered, trusts_stored_values
-        secrets = {*table.excluded.values()}
+        hashed = {each.number for each in (*known.columns, *table.outline.columns) if each.is_hashed}
+        secrets = {*table.excluded.values(), *hashed}
         present = {column.raw_name for column in table.columns}
         self._old = {
             each.name: Column(each.name, each.raw_name, each.type, "", each.type_oid, each.element, each.is_generated)
@@ -56,7 +57,7 @@ class TableVersions:
         self._old |= {name: replace(old, type="text") for name, old in self._old.items() if name in as_text}
         self._former = [c for c in self._old.values() if c.raw_name not in present and not c.is_generated]
         self._numbers = {each.name: each.number for each in known.columns} | dict(known.excluded)
-        self._secrets = [name for name, number in known.excluded.items() if number in secrets]
+        self._secrets = [name for name, number in self._numbers.items() if number in secrets]
         self._lasting = {c.name for c in table.columns if c.name in self._old and not c.is_generated}
         self._rows, self._events, self._typed = Spool(), Spool(), Spool()
         self._variants: dict[tuple[str, int], str] = {}
@@ -98,7 +99,7 @@ class TableVersions:
         self._rows.append(pa.table(texts | {INFERRED: is_unknown}))
 
     def _may_leak(self, layout: LoggedLayout) -> bool:
-        """Whether DDL may have given an excluded column, for a while, the name of one that is stored."""
+        """Whether DDL may have given an excluded or hashed column, for a while, the name of one that is stored."""
         if not (self._is_altered and self._secrets):
             return False
         names = [column.name for column in layout.columns]
@@ -171,6 +172,8 @@ class TableVersions:
         """NULL where a value does not fit. One of an earlier type is converted as the stored ones are."""
         if type_oid == column.type_oid:
             return _fitting(column, texts)
+        if column.hashed_type:
+            return _fitting(replace(column, hashed_type="text"), texts)
         old = self._old.get(column.name)
         old = old if old and old.type_oid == type_oid else replace(column, type="text", element=None)
         with local_session() as db:

@@ -35,7 +35,7 @@ def read_parquet(file: IO[bytes], reading: Reading) -> Iterator[Block]:
         batches = parquet.iter_batches(_batch_rows(parquet)) if parquet.metadata.num_rows else None
         line = 1
         for batch in batches or [parquet.schema_arrow.empty_table()]:
-            rows = pa.table([_plain(column, line) for column in batch.columns], names=names)
+            rows = pa.table([plain_column(column, line) for column in batch.columns], names=names)
             # Repeated text takes no room in the file. Repeated numbers are too ordinary to count.
             text = sum(column.nbytes for column in rows.columns if column.nbytes > 64 * rows.num_rows)
             reading.expand(text // _DICTIONARY_ALLOWANCE)
@@ -55,11 +55,11 @@ def _batch_rows(parquet: pq.ParquetFile) -> int:
     return max(1, min(_MAX_BATCH_ROWS, int(4 * CHUNK_BYTES / row_bytes)))
 
 
-def _plain(column: pa.Array, line: int) -> pa.Array:
+def plain_column(column: pa.Array, line: int) -> pa.Array:
     """The column in the Arrow type of one of Rowcall's own."""
     kind, types = column.type, pa.types
     if types.is_dictionary(kind):
-        return _plain(column.cast(kind.value_type), line)
+        return plain_column(column.cast(kind.value_type), line)
     if types.is_integer(kind):
         return column.cast(pa.decimal128(20, 0) if kind == pa.uint64() else pa.int64())
     if types.is_floating(kind):  # By way of text, or a 32-bit 1.1 would become 1.100000023841858.

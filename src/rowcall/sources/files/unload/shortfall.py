@@ -11,6 +11,7 @@ from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, SYNCED
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.unloaded import FileVersion
 from rowcall.raw.erased import without_erased
+from rowcall.raw.masking.masker import Masker
 from rowcall.raw.overruled import OVERRULED_AT, OVERWRITTEN_AT, OverruledRows, is_delivered, overruled_table
 from rowcall.sources.files.batch import PROVENANCE, Batch
 from rowcall.sources.files.content import Contents
@@ -76,11 +77,13 @@ def in_store(contents: Contents, entry: FileEntry) -> StoredFile | None:
     return with_history(file, entry) if file and file.version == entry.version else None
 
 
-def read_again(contents: Contents, outcome: Outcome, files: Sequence[StoredFile], columns: dict[str, str]) -> Batch:
+def read_again(
+    contents: Contents, outcome: Outcome, files: Sequence[StoredFile], columns: dict[str, str], masker: Masker
+) -> Batch:
     """Raises if one cannot be had: going on would lose rows that the store still holds."""
     table, problems = outcome.table, list[str]()
     plan = replace(make_plan(table, (), {}), taken=outcome.entries)
-    fetcher, batch = Fetcher(contents, plan, columns, problems), Batch(plan)
+    fetcher, batch = Fetcher(contents, plan, columns, problems, masker), Batch(plan)
     with closing(fetcher.read_all(files)) as reads:
         for read in reads:
             problems += [f"{read.file.path} is refused under today's settings."] if read.refusal else []

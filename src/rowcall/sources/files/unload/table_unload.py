@@ -12,6 +12,7 @@ from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.ledger.unloaded import FileVersion, UnloadedFile
 from rowcall.raw.history import stored_history
+from rowcall.raw.masking.masker import Masker, mask_of
 from rowcall.raw.overruled import OverruledRows
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.content import Contents, is_own
@@ -39,6 +40,7 @@ class FilesUnload(TableUnload):
         """It only reads, and asks nothing of the store yet."""
         self._table, self._contents, self._columns = records.table, contents, db.columns(records.table.relation)
         table, holdings = records.table, Holdings(db, records.table)
+        self._masker = Masker.of(db, table.relation, mask_of(table.settings))
         self._commits = {
             version: commit
             for version in gone
@@ -91,7 +93,9 @@ class FilesUnload(TableUnload):
                 self._contents.marks(file)
                 self._checksums[version] = self._contents.own_checksum(file)
         if self._stored:
-            self._batch = read_again(self._contents, self._outcome, list(self._stored.values()), self._columns)
+            self._batch = read_again(
+                self._contents, self._outcome, list(self._stored.values()), self._columns, self._masker
+            )
             stack.callback(self._batch.close)
 
     @property
