@@ -1,5 +1,6 @@
 import pytest
 
+from tests.enrich.conftest import notes, server  # noqa: F401
 from tests.support.postgres import postgres, postgres_cluster  # noqa: F401
 from tests.support.project import TestProject
 from tests.support.snowflake import snowflake  # noqa: F401

@@ -235,6 +235,24 @@ def test_fates_under_other_settings_and_before_any_build(project, settings, file
     assert told(steps(project, "s.t", id=7)["raw_s.t"], "status", "file", "line") == fates
 
 
+def test_rows_are_followed_through_an_enrichment_and_to_a_paused_pipeline(notes, server):
+    notes.set_up(server, input="stg_notes")
+    declared = "{name: desk, schema: raw_desk, tables: [{name: notes}]}, {name: enriched, tables: [{name: label}]}"
+    notes.write("dbt/models/sources.yml", f"sources: [{declared}]")
+    notes.write("dbt/models/staging/stg_notes.sql", "select id, note from {{ source('desk', 'notes') }}")
+    notes.write("dbt/models/marts/labels/labels.sql", "select note, answer from {{ source('enriched', 'label') }}")
+    notes.hold("late", "lost", "late")
+    notes.build()
+    assert told(steps(notes, "desk.notes", id=1)["enriched.label"], "status", "rows") == [("not built", 0)]
+    notes.enrich()
+    notes.cli("pause", "labels", "--reason", "month end")
+    notes.build()
+    assert lines(steps(notes, "labels", note="late")) == [("notes.csv", 2), ("notes.csv", 4)]
+    found = steps(notes, "desk.notes", id=1)
+    assert told(found["enriched.label"] + found["labels"], "status", "rows") == [("present", 1), ("held back", 1)]
+    assert "is paused (month end)" in found["labels"][0]["note"]
+
+
 def test_a_row_from_postgres_leads_back_to_its_commit(project, postgres):
     postgres.run("create table items (id int primary key, name text); insert into items values (1, 'a'), (2, 'b')")
     project.configure(sources={"app": {"url": postgres.url, "history": True}})

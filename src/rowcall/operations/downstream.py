@@ -41,6 +41,8 @@ def _tables_of_source(graph: Graph, name: str) -> set[Relation]:
 
 
 def _columns(graph: Graph, table: Relation) -> list[str]:
+    if not graph.is_built(table):
+        raise RowcallError(f"{graph.name(table)} is not in the warehouse yet, so its columns are not known.")
     if table.schema:
         return list(graph.models.db.columns(table))
     try:

@@ -9,6 +9,7 @@ from sqlglot import exp
 from rowcall.core.relation import Relation
 from rowcall.core.wording import counted, listed
 from rowcall.ledger.audit import read_findings
+from rowcall.ledger.pauses import read_pauses
 from rowcall.ledger.tables import TableState, read_tables
 from rowcall.lineage.reading import Unreadable
 from rowcall.lineage.trace.result import Visit
@@ -42,11 +43,12 @@ class ModelSteps:
             if published != visit.count:
                 status = "held back" if visit.count else status
                 have = "may not have them" if published is None else f"have {counted(published, 'such row')}"
-                notes += [f"Readers of {standing.address} {have}.", _explained(standing)]
+                notes += [f"Readers of {standing.address} {have}.", self._pause(standing) or _explained(standing)]
         if visit.not_followed or visit.count is None:
             status = "not followed"
         if visit.not_followed:
             notes.insert(0, f"This cannot be followed: {visit.not_followed}.")
+            notes += [_explained(standing)] if standing and standing.state in ("failed", "skipped") else []
         note = " ".join(dict.fromkeys(notes)) or None
         step = Step(self._graph.name(table), visit.count, status=status, note=note, published_rows=published)
         return [replace(step, lost_at=loss.clause, lost_rows=loss.count) for loss in visit.losses] or [step]
@@ -79,6 +81,8 @@ class ModelSteps:
         model, standing = self._graph.entries.get(table), self._standing(table)
         if not model:
             return "not built", "The language model has not answered yet."
+        if standing and standing.state != "published" and (pause := self._pause(standing)):
+            return "held back", pause
         if standing and standing.state in (*IN_TROUBLE, "waiting"):
             return "not built" if standing.state == "waiting" else "held back", _explained(standing)
         if not self._graph.is_built(table):
@@ -104,6 +108,11 @@ class ModelSteps:
             return scratch.count(each, "sum(n)")
         except (WarehouseError, Unreadable):
             return None
+
+    def _pause(self, standing: ModelStatus) -> str | None:
+        """Describes the pause of the model or of its pipeline, such as that after a rollback."""
+        own = {("model", standing.name), ("pipeline", standing.pipeline)}
+        return next((str(pause) for pause in read_pauses(self._db) if (pause.kind, pause.name) in own), None)
 
     def _standing(self, table: Relation) -> ModelStatus | None:
         return self._statuses.get(self._graph.entries[table].node_id) if table in self._graph.entries else None

@@ -52,6 +52,8 @@ class _Run:
 
     def forward(self, table: Relation, values: Values) -> list[Step]:
         if not (stored := self.db.columns(table)):
+            if table in self.graph.entries:
+                return self.models.of(Visit(table, 0))
             if not self._source_of(table):
                 raise RowcallError(f"{table} is not in the warehouse.")
             return self._missing_in(table, [(n if n in SYSTEM_COLUMNS else snake_case(n), text) for n, text in values])
