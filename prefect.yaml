@@ -69,6 +69,15 @@ deployments:
         parameters: {source: "{{ event.payload.source }}"}
 
   - <<: *shared
+    entrypoint: flows/load_python.py:load_python    # It also gets a schedule for each source's `poll_every`.
+    triggers:
+      - name: python-rows-arrived
+        type: event
+        expect: [rowcall.source.arrived]
+        match: {rowcall.target: "{{ project.target }}", rowcall.kind: python}
+        parameters: {source: "{{ event.payload.source }}"}
+
+  - <<: *shared
     entrypoint: flows/transform.py:transform
     triggers:
       - name: tables-changed

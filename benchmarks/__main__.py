@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import anomalies, enrichment, files, marts, postgres, profiles, runs, snowflake, trace
+from benchmarks import anomalies, enrichment, files, marts, postgres, profiles, python, runs, snowflake, trace
 from benchmarks.measure import Bench
 from rowcall.core.processes import free_port
 from rowcall.core.telemetry import OFFLINE
@@ -17,6 +17,7 @@ BENCHMARKS = {
         files.large_csv,
         files.many_files,
         files.small_into_large,
+        python.many_dicts,
         postgres.changes,
         postgres.history,
         postgres.first_sync,

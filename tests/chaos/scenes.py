@@ -1,4 +1,4 @@
-"""A small pipeline with history, fed by files or by Postgres, and all that can be seen of its outcome."""
+"""A small pipeline with history, fed by files, Postgres or a function, and all that can be seen of its outcome."""
 
 import re
 import shutil
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import duckdb
 
+from rowcall.operations.load import load
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.local import local_session
 from tests.support.lakehouse import Lake
@@ -104,6 +105,70 @@ def built_from_files(folder):
     for number in range(1, 20):
         write(f"events{number}.csv", range(number * ROWS, number * ROWS + 2000), "a", more="bad,row\n")
     return project
+
+
+# The API has `last` events, of which each tenth is bad, and an item for each event's id modulo 1,000.
+_API = """
+last = int(open("last").read())
+
+def events_after(id):
+    return [{"id": n, "v": n if n % 10 else "bad"} for n in range(id + 1, min(id + 1000, last) + 1)]
+
+def items_of(events):
+    return [{"id": event["id"] % 1000, "v": event["id"]} for event in events]
+"""
+FUNCTIONS = {
+    "python load": """
+def read(state):
+    while page := events_after(state.get("id", 0)):
+        yield "events", page
+        state["id"] = page[-1]["id"]
+        yield "items", items_of(page)
+        yield state
+""",
+    "dlt load": """
+import dlt
+
+@dlt.resource
+def events(id=dlt.sources.incremental("id", initial_value=0, range_start="open")):
+    page = [{"id": id.start_value}]
+    while page := events_after(page[-1]["id"]):
+        yield page
+
+@dlt.transformer(primary_key="id", write_disposition="merge")
+def items(page):
+    yield items_of(page)
+
+def read(state):
+    return [events, events | items]
+""",
+}
+_EVENTS = 6000
+
+
+def from_function(root, moment):
+    """A project that has loaded once, and whose API has since gained events."""
+    project = TestProject(root)
+    tables = {"events": {"columns": {"v": "integer"}, "max_bad_rows": 0.5}, "items": {"key": "id", "history": True}}
+    project.configure(sources={"shop": {"python": "shop.py", "tables": tables}})
+    project.write("shop.py", _API + FUNCTIONS[moment])
+    project.write("last", "1000")
+    assert not load(project.settings, "shop").failures
+    project.write("last", str(_EVENTS))
+    return project
+
+
+def finish_function(project):
+    """Loads again, and holds the tables against what the API has."""
+    assert not load(project.settings, "shop").failures
+    ids = range(1, _EVENTS + 1)
+    events = project.rows("select id, v, _fivetran_deleted from raw_shop.events order by 1")
+    assert events == [(n, n, False) for n in ids if n % 10]
+    assert project.value("select count(*) from rowcall.quarantine") == _EVENTS // 10
+    items = sorted({n % 1000: n for n in ids}.items())
+    assert project.rows("select id, v from raw_shop.items order by 1") == items
+    assert project.rows("select id, v from raw_shop.items__history where _fivetran_active order by 1") == items
+    return project.rows("select table_name, sum(rows_read) from rowcall.loads group by 1 order by 1")
 
 
 def copy_of(project, root):

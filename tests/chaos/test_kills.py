@@ -25,6 +25,8 @@ MOMENTS = {
     "file load": ("load", "Starting"),
     "first sync": ("sync", "Starting"),
     "change sync": ("sync", "Starting"),
+    "python load": ("call", "Starting"),
+    "dlt load": ("call", "Starting"),
     "dbt build": ("build", "Building"),
     "publish": ("build", "Publishing"),
 }
@@ -64,6 +66,8 @@ def removed_after(project):
 
 def finish(project, moment):
     """After a kill, a command is run again. Gives the outcome."""
+    if moment in scenes.FUNCTIONS:
+        return scenes.finish_function(project)
     if moment not in COMMANDS:
         scenes.finish(project)
         return scenes.outcome(project)
@@ -92,6 +96,8 @@ def scene(tmp_path_factory, postgres_cluster):
         root = tmp_path_factory.mktemp("round") / "project"
         if moment in COMMANDS:
             return removed_after(scenes.copy_of(before(moment), root))
+        if moment in scenes.FUNCTIONS:
+            return removed_after(scenes.from_function(root, moment))
         if moment.endswith(" sync"):
             return scenes.on_postgres(postgres_cluster, root, with_changes=moment == "change sync")
         project = scenes.copy_of(base, root)
@@ -119,7 +125,8 @@ def test_a_kill_loses_nothing_doubles_nothing_and_leaves_nothing(scene, undistur
     delay, was_killed = random.Random(seed).random() * seconds, False
     while not was_killed:  # A process that ends before its kill proves nothing.
         with scene(moment) as project:
-            before = scenes.marts(project) if moment not in ("first sync", "change sync", "repair") else None
+            has_marts = moment not in ("first sync", "change sync", "repair", *scenes.FUNCTIONS)
+            before = scenes.marts(project) if has_marts else None
             in_lakehouse = scenes.in_lakehouse(project, ["out.items", "out.events"]) if moment in COMMANDS else ()
             _, was_killed = run(project, moment, kill_after=delay)
             if before:  # Readers see all the old marts, or all the new.

@@ -37,6 +37,17 @@ def test_only_the_deployments_that_a_project_uses_are_made(project):
     assert flows(project) == used
 
 
+def test_each_python_source_that_asks_for_a_schedule_gets_one(project):
+    sources = {
+        "my_crm": {"python": "a.py", "poll_every": "15m"},
+        "b": {"python": "b.py"},
+        "c": {"python": "", "poll_every": "1m"},
+    }
+    project.configure(sources=sources)
+    [spec] = (each for each in read_definitions(project.settings)[0]["deployments"] if "python" in each["entrypoint"])
+    assert spec["schedules"] == [{"slug": "poll-my-crm", "interval": 900, "parameters": {"source": "my_crm"}}]
+
+
 @pytest.mark.parametrize("text", ["", "deployments: [{name: x}]", "pull: [token: hunter2"])
 def test_a_broken_prefect_yaml_is_named_and_not_quoted(project, text):
     project.write("prefect.yaml", text)

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from rowcall.sandbox.run import run_sandbox
+from tests.support.http_api import serving_deals
 from tests.support.manual import run_page
 from tests.support.project import TestProject
 from tests.support.stores import Bucket
@@ -14,7 +15,7 @@ from tests.support.stores import Bucket
 pytestmark = pytest.mark.extended
 
 
-def test_the_tutorial_works_for_a_bucket_and_for_postgres(aws, postgres, prefect, tmp_path):
+def test_the_tutorial_works_for_a_bucket_for_postgres_and_for_an_api(aws, postgres, prefect, tmp_path):
     bucket = Bucket()
     bucket.put("orders_2024-01-31.csv", "Order ID;Total\n1;10,50\n2;3\n")
     bucket.put("orders_2024-02-01.csv", "Order ID;Total\n2;4\n")
@@ -23,11 +24,15 @@ def test_the_tutorial_works_for_a_bucket_and_for_postgres(aws, postgres, prefect
         insert into users values (1, 'Al', 'hash-4711', '2024-01-31');
         create table "Order" ("Group" text, api_key text); insert into "Order" values ('a', 'key-4711')"""
     )
-    done = run_page("your-own-data.md", tmp_path, as_installed=True, EXPORTS=bucket.url, DATABASE_URL=postgres.url)
+    with serving_deals() as api:
+        api.put(*({"id": n, "amount": n * 1.5} for n in range(1, 6)))
+        variables = {"EXPORTS": bucket.url, "DATABASE_URL": postgres.url, "CRM_URL": api.url, "CRM_TOKEN": api.token}
+        done = run_page("your-own-data.md", tmp_path, as_installed=True, **variables)
 
     project = TestProject(tmp_path / "acme")
     assert project.rows("select order_id, total from staging.stg_shop__orders order by 1") == [(1, 10.5), (2, 4)]
     assert project.rows("select * from sales.totals") == [(2,)]
+    assert project.rows("select * from crm.won") == [(22.5,)]
     assert project.rows('select "group" from staging.stg_app__order') == [("a",)]
     assert len(project.rows("select * from staging.stg_app__users")[0]) == 4
     assert "4711" not in repr(project.rows("from raw_app.users") + project.rows('from raw_app."order"'))

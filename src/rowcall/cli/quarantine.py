@@ -18,17 +18,18 @@ def quarantine(
     target: Target = None,
 ) -> None:
     """List the rejected rows by reason, or export them for a spreadsheet."""
-    from rowcall.config.files import FileSource
     from rowcall.ledger.quarantine import Scope, by_reason
     from rowcall.operations.quarantine import export_rows
+    from rowcall.operations.raw_tables import tables_of
+    from rowcall.sources.kinds import open_source
 
     project = project_for(target)
     source, _, table = what.partition(".")
-    if source and table not in ("", *project.source_of(source, FileSource).tables):
-        raise SettingsError(f"The source {source} has no table {table}.")
     scope = Scope(source, table)
     with reading(project) as db:
         reasons = by_reason(db, scope)
+        if source and not reasons and table not in ("", *(t.name for t in tables_of(db, open_source(project, source)))):
+            raise SettingsError(f"The source {source} has no table {table}.")
         exported = export_rows(db, scope, export) if export else 0
     if as_json:
         show_json(reasons)

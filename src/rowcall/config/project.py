@@ -16,11 +16,12 @@ from rowcall.config.files import FileSource
 from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.config.llm import LlmSettings, combined
 from rowcall.config.postgres import URL_PREFIXES, ExternalSource, PostgresSource
+from rowcall.config.python import PythonSource
 from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import raw_schema
 
-AnySourceSettings: TypeAlias = FileSource | PostgresSource | ExternalSource
+AnySourceSettings: TypeAlias = FileSource | PostgresSource | PythonSource | ExternalSource
 S = TypeVar("S", bound=AnySourceSettings)
 _EmptyIfNone = BeforeValidator(lambda value: {} if value is None else value)
 
@@ -30,6 +31,8 @@ def _source_tag(given: Any) -> str:
         return "<files>"
     if "external" in given:
         return "<external>"
+    if "python" in given:
+        return "<python>"
     if url := str(given.get("url") or ""):
         return "<postgres>" if url.startswith(URL_PREFIXES) else "<files>"
     # A source that is switched off has no url to tell by.
@@ -41,6 +44,7 @@ def _source_tag(given: Any) -> str:
 TaggedSource = Annotated[
     Annotated[FileSource, Tag("<files>")]
     | Annotated[PostgresSource, Tag("<postgres>")]
+    | Annotated[PythonSource, Tag("<python>")]
     | Annotated[ExternalSource, Tag("<external>")],
     Discriminator(_source_tag),
 ]
@@ -138,7 +142,7 @@ class Project:
         source = self.source(name)
         if isinstance(source, PostgresSource):
             return tuple(source.raw_schema(name, schema) for schema in source.all_schemas)
-        if isinstance(source, FileSource):
+        if isinstance(source, FileSource | PythonSource):
             return (source.raw_schema(name),)
         return (raw_schema(name), *map(str.lower, source.schemas))
 

@@ -13,11 +13,11 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 def schema_text() -> str:
     schema = ProjectFile.model_json_schema()
     definitions = schema["$defs"]
-    table = definitions["FileTable"]["properties"]
     plain_types = [name for name in DECLARABLE if "(" not in name]
     decimal = {"type": "string", "pattern": r"^decimal\(\d+, ?\d+\)$", "examples": ["decimal(10,2)"]}
-    table["columns"]["additionalProperties"] = {"anyOf": [{"enum": plain_types}, decimal]}
-    table["key"]["type"] = ["array", "string"]
+    for table in (definitions[name]["properties"] for name in ("FileTable", "PythonTable")):
+        table["columns"]["additionalProperties"] = {"anyOf": [{"enum": plain_types}, decimal]}
+        table["key"]["type"] = ["array", "string"]
     for section in ("pipelines", "sources", "enrichments"):
         schema["properties"][section]["type"] = ["object", "null"]
     for definition in definitions.values():

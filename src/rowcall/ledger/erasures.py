@@ -18,7 +18,8 @@ from rowcall.warehouse.interface import Session
 
 _QUARANTINES = ("quarantine", "overwritten_quarantine")
 HOLD_VALUES = frozenset(
-    Relation("rowcall", name) for name in (*_QUARANTINES, "answers", "failures", "findings", "files", "models")
+    Relation("rowcall", name)
+    for name in (*_QUARANTINES, "answers", "failures", "findings", "files", "models", "python_sources")
 )
 """The tables of the ledger in which a row's value can stand."""
 _SECRET, _EXCLUDED = "erasure_secret", "excluded_columns"

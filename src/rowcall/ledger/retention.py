@@ -33,7 +33,8 @@ _HISTORIES = (
         ("loaded_at",),
         ("files", *(f"rows_{what}" for what in _ROWS)),
         # `unload` goes by each commit of a table of files, however old.
-        "source in (select source from rowcall.postgres_positions except select source from rowcall.files)",
+        "source in (select source from rowcall.postgres_positions union select source from rowcall.python_sources"
+        " except select source from rowcall.files)",
     ),
     _History("builds", (), ("finished_at", "started_at"), ("models_built", "tests_passed", "failures")),
     _History("calls", ("enrichment",), ("ended_at", "reserved_at"), [count.name for count in fields(Spent)]),

@@ -17,7 +17,7 @@ from rowcall.orchestration.workers import fetches_code, refuse_files_in_clone
 from rowcall.sources.kinds import load_flows, open_sources
 
 _TARGET = "{{ project.target }}"
-_LOAD_FLOWS = ("load_folder", "sync_postgres", *(f"load_{kind}" for kind in BUCKET_KINDS.values()))
+_LOAD_FLOWS = ("load_folder", "sync_postgres", "load_python", *(f"load_{kind}" for kind in BUCKET_KINDS.values()))
 
 
 def read_definitions(project: Project) -> tuple[dict[str, Any], list[str]]:
@@ -34,7 +34,18 @@ def read_definitions(project: Project) -> tuple[dict[str, Any], list[str]]:
     if not (specs and isinstance(specs, list) and all(isinstance(s, dict) and s.get("entrypoint") for s in specs)):
         raise SettingsError(f"{path} needs a list of `deployments`, each with an `entrypoint`.")
     used = [spec for spec in specs if _is_used(project, spec)]
-    return document | {"deployments": used}, [_flow_of(spec) for spec in specs if spec not in used]
+    left_out = [_flow_of(spec) for spec in specs if spec not in used]
+    return document | {"deployments": [_with_schedules(project, spec) for spec in used]}, left_out
+
+
+def _with_schedules(project: Project, spec: dict[str, Any]) -> dict[str, Any]:
+    """Adds a schedule for each source of the flow that asks for one."""
+    schedules = [
+        {"slug": f"poll-{name.replace('_', '-')}", "interval": every.total_seconds(), "parameters": {"source": name}}
+        for name, source in open_sources(project).items()
+        if source.flow == _flow_of(spec) and (every := source.scheduled_every)
+    ]
+    return spec | {"schedules": [*(spec.get("schedules") or ()), *schedules]} if schedules else spec
 
 
 def _flow_of(spec: Mapping[str, Any]) -> str:

@@ -52,9 +52,12 @@ def load_source(
 ) -> LoadReport:
     """The whole body of a load flow: loads what is new, announces it, and fails the run if anything was refused."""
     project = read_project(target)
-    name = open_source(project, source).task_name
+    opened = open_source(project, source)
+    name = opened.task_name
     named = _load.with_options(name=name.replace(" ", "-"), task_run_name=f"{name} of {{source}}")
-    report = named(source, project.target, paths, resync)
+    may_pile_up = opened.scheduled_every and resync is None  # A schedule does not wait for the last run to end.
+    with coalesced(project, f"load-{source}") if may_pile_up else nullcontext(True) as is_needed:
+        report = named(source, project.target, paths, resync) if is_needed else LoadReport(source)
     announce(project, report)
     require_success(report)
     return report

@@ -139,6 +139,11 @@ class Source(ABC, Generic[S]):
         """The file in `flows/` that loads it. None if Rowcall does not."""
         return None
 
+    @property
+    def scheduled_every(self) -> timedelta | None:
+        """How often a schedule starts its flow, for a source that cannot be watched."""
+        return None
+
     def load(self, paths: Collection[str] | None = None, resync: Collection[str] | None = None) -> LoadReport:
         """`paths` are an event's hint. `resync` names tables to read again; an empty collection names them all."""
         raise SettingsError(f"{self.name} is loaded by another tool.")

@@ -5,17 +5,24 @@ from typing import Any, TypeAlias
 from rowcall.config.files import FileSource
 from rowcall.config.postgres import URL_PREFIXES, ExternalSource, PostgresSource
 from rowcall.config.project import Project
+from rowcall.config.python import PythonSource, names_a_function
 from rowcall.core.relation import Relation
 from rowcall.ledger.tables import TableState
 from rowcall.sources.external import External
 from rowcall.sources.files.source import Files
 from rowcall.sources.interface import Source, SourcesStatus, TableOrigin
 from rowcall.sources.postgres.source import Postgres
+from rowcall.sources.python.source import Python
 from rowcall.warehouse.interface import Session
 
 AnySource: TypeAlias = Source[Any]
 
-KINDS: dict[type, type[AnySource]] = {FileSource: Files, PostgresSource: Postgres, ExternalSource: External}
+KINDS: dict[type, type[AnySource]] = {
+    FileSource: Files,
+    PostgresSource: Postgres,
+    PythonSource: Python,
+    ExternalSource: External,
+}
 """By the class of their settings."""
 
 
@@ -37,6 +44,8 @@ def load_flows(project: Project) -> dict[str, str]:
 
 
 def kind_of_url(url: str) -> type[AnySource]:
+    if names_a_function(url):
+        return Python
     return Postgres if url.startswith(URL_PREFIXES) else Files
 
 

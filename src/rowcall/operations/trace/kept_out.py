@@ -113,8 +113,6 @@ class KeptOut:
             yield Step(str(self.table), 0, status="overruled", note=note, committed_at=began)
 
     def _quarantined(self) -> Iterator[Step]:
-        if not self._files:
-            return
         kinds = self._columns | self.source.declared_columns.get(self.table, {})
         own = [(name, text) for name, text in self.values if name not in (FILE, LINE)]
         words = [text for name, text in own if text.isascii() and text.isalnum() and kinds.get(name) != "boolean"]
@@ -135,8 +133,10 @@ class KeptOut:
                 yield self._step("quarantined", file, line, f"{reason}.{refusal}")
 
     def _header(self, entry: FileEntry | None, file: str) -> list[str] | None:
+        if not self._files:  # A function's bad rows are JSON, which names its columns.
+            return None
         with suppress(RowcallError, OSError):
-            if entry and self._files:
+            if entry:
                 return self._files.header(entry)
         self.notes.append(
             f"{file} cannot be read again, so its bad rows were taken to have the table's order of columns."

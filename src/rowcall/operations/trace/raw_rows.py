@@ -27,6 +27,8 @@ def origin_steps(tracer: Tracer, table: Relation, rows: Rows, count: int) -> lis
         return list(_of_files(tracer, table, rows, count))
     if origin and origin.system == "Postgres":
         return list(_of_commits(tracer, table, rows, count))
+    if origin and origin.system == "Python":
+        return list(_of_loads(tracer, table, rows, count))
     return [Step(str(table), count, note="Another tool loads it." if origin else "Rowcall does not load it.")]
 
 
@@ -43,6 +45,18 @@ def _of_files(tracer: Tracer, table: Relation, rows: Rows, count: int) -> Iterat
     for path, is_deleted, total in db.rows(totals) if count > len(first) else ():
         if more := total - sum((each[0], each[2]) == (path, is_deleted) for each in first):
             yield Step(str(table), more, path, status="deleted" if is_deleted else "present")
+
+
+def _of_loads(tracer: Tracer, table: Relation, rows: Rows, count: int) -> Iterator[Step]:
+    """A function's row is known by the load that last changed it."""
+    found = tracer.db.rows(
+        f"select {_value(rows, DELETED)}, {_value(rows, SYNCED)}, count(*) from {rows.sql} as r"
+        f" group by 1, 2 order by 2, 1 limit {MOST_LINES}"
+    )
+    for is_deleted, synced_at, total in found:
+        yield Step(str(table), total, status="deleted" if is_deleted else "present", synced_at=synced_at)
+    if more := count - sum(total for *_, total in found):
+        yield Step(str(table), more, note="These came by later loads.")
 
 
 def _of_commits(tracer: Tracer, table: Relation, rows: Rows, count: int) -> Iterator[Step]:
