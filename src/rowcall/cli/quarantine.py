@@ -55,3 +55,5 @@ def quarantine(
         say(
             "\nMend the file or the table's settings, and the next load takes these rows in. `--export FILE` gives all."
         )
+        for name in sorted({r.source for r in reasons}.intersection(project.sources_of_kind("python"))):
+            say(f"Rows that the cursor of {name} has passed come again with `rowcall resync {name}`.")

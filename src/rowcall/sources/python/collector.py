@@ -67,7 +67,7 @@ class Collector:
         self.batch = Batch()
         self._reader = TableReader(table.as_file_table, known.columns, masker)
         self._caster = Caster(Reading(table.as_file_table, self._reader.names))
-        self._file = StoredFile(f"load of {started:%Y-%m-%d %H:%M:%S}", "", started, 0)
+        self._file = StoredFile(f"load-{started:%Y%m%dT%H%M%SZ}", "", started, 0)
         self._names: dict[str, str] = {}
         self._waiting: Dicts = []
         self._waiting_bytes = 0
