@@ -69,7 +69,8 @@ deployments:
         parameters: {source: "{{ event.payload.source }}"}
 
   - <<: *shared
-    entrypoint: flows/load_python.py:load_python    # It also gets a schedule for each source's `poll_every`.
+    entrypoint: flows/load_python.py:load_python
+    schedules: []    # Rowcall adds one for each source's `poll_every`.
     triggers:
       - name: python-rows-arrived
         type: event

@@ -46,6 +46,8 @@ FILE_SETTINGS = [
     ({"escape": "backslash"}, "acedd4a65d57f4b9", "075bbf0f31731cb9"),
     ({"header": False}, "1ff3a563553fe7f5", "dabd298b6950aaa0"),
     ({"footer_lines": 1}, "2860564940dcec36", "9b502f789cba8bb3"),
+    ({"exclude_columns": ["pin"]}, "d0786d62da404cc7", "9dda8ddb4069ce78"),
+    ({"hash_columns": ["email"]}, "633724694f8102b3", "3fd7a89b6cdaa248"),
     ({"records": "data"}, "3b0286f745f1d5a5", "032d80cddce736e4"),
 ]
 TASKS = [

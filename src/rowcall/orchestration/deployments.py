@@ -16,6 +16,8 @@ from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.orchestration.workers import fetches_code, refuse_files_in_clone
 from rowcall.sources.kinds import load_flows, open_sources
 
+CLEAR_SCHEDULES = {"PREFECT_DEPLOYMENTS_CLEAR_SCHEDULES_ON_EMPTY": "true"}
+"""Otherwise Prefect would keep the schedule of a `poll_every` that was taken out."""
 _TARGET = "{{ project.target }}"
 _LOAD_FLOWS = ("load_folder", "sync_postgres", "load_python", *(f"load_{kind}" for kind in BUCKET_KINDS.values()))
 
@@ -77,7 +79,7 @@ def deploy(project: Project) -> tuple[list[str], list[str]]:
         file = Path(folder, "prefect.yaml")
         file.write_text(yaml.safe_dump(document, sort_keys=False), encoding="utf-8")
         command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "deploy", "--all", "--prefect-file", str(file)]
-        environment = os.environ | {"ROWCALL_TARGET": project.target}
+        environment = os.environ | CLEAR_SCHEDULES | {"ROWCALL_TARGET": project.target}
         if subprocess.run(command, cwd=project.root, env=environment, check=False).returncode:
             raise RowcallError("`prefect deploy` has failed, as it says above.")
     return [_flow_of(spec) or spec["entrypoint"] for spec in specs], left_out

@@ -6,9 +6,11 @@ import re
 import pytest
 
 from rowcall.core.errors import RowcallError, SettingsError
+from rowcall.ledger.masks import Mask
 from rowcall.operations.erase import run as erasing
 from rowcall.operations.load import load
 from rowcall.operations.verify import verify
+from rowcall.raw.masking.masker import Masker
 from tests.support.masking import holding
 from tests.support.postgres import postgres, postgres_cluster  # noqa: F401
 
@@ -44,8 +46,14 @@ def test_a_masked_value_of_a_file_is_stored_nowhere(project, shop):
     assert [bool(found.differences) for found in verify(project.settings, "shop").tables] == [False]
 
 
+def test_the_recipe_of_a_hash_stays():
+    """`openssl dgst -sha256 -hmac key` gives both parts."""
+    hashed = Masker(Mask(hashed=frozenset("a")), b"key").hash("a", "42")
+    assert hashed == "f2991b7ce981d0b5adc5e6a0f31acaeb407bfc21354bbcc31a0c43eab666d53a"
+
+
 def test_a_file_that_lacks_a_masked_column_is_refused(project, shop):
-    [failure] = shop({"1.csv": f"id,mail,pin\n1,{ANN},pin-4711\n"}, **MASKS).failures
+    [failure] = shop({"1.csv": f"id,mail,pin\n1,{ANN},pin-4711\nx,{ANN},\n"}, **MASKS).failures
     assert "it lacks email, which `exclude_columns` or `hash_columns` names" in failure
     assert holding(project, ANN) == []
 

@@ -101,6 +101,15 @@ def test_merge_keys_hard_deletes_and_tables_by_row_are_followed(crm):
     assert "s uses the merge strategy scd2" in crm.failure()
 
 
+def test_the_types_of_a_later_frame_do_not_narrow_a_column(crm):
+    for id, n in ((1, 1.5), (2, 2)):
+        crm.reads(
+            f"return dlt.resource([pyarrow.table({{'id': [{id}], 'n': [{n}]}})], name='t')", "import dlt, pyarrow"
+        )
+        crm.load()
+    assert crm.live("id, n") == [(1, 1.5), (2, 2.0)]
+
+
 def test_a_kill_leaves_no_extracted_row_on_disk(crm, tmp_path):
     crm.reads(
         "return rows",

@@ -114,6 +114,7 @@ def test_a_secret_reaches_neither_the_state_nor_an_error(crm):
     assert holding(crm.project, "live-4711") == []
 
 
+@pytest.mark.extended
 def test_a_function_that_breaks_the_contract_is_told_how(crm):
     for body, words in [
         ("pass", "returns NoneType"),

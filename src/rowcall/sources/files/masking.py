@@ -13,6 +13,7 @@ from rowcall.raw.masking.stored import mask_stored
 from rowcall.sources.files.formats.block import Refused
 from rowcall.warehouse.interface import Warehouse
 from rowcall.warehouse.local import compute
+from rowcall.warehouse.spool import Spool
 
 
 def tables_to_mask(warehouse: Warehouse, name: str, source: FileSource) -> list[Relation]:
@@ -41,6 +42,14 @@ def masked_records(masker: Masker, columns: Mapping[str, pa.Array], places: pa.A
 def withheld(bad: pa.Table) -> pa.Table:
     """Takes the text out of bad rows that could not be split into columns."""
     return bad.set_column(bad.column_names.index("record"), "record", pa.repeat(WITHHELD, bad.num_rows))
+
+
+def withhold_all(bad: Spool) -> None:
+    blanked = Spool()
+    for part in bad.batches():
+        blanked.append(withheld(pa.table(part)))
+    bad.close()
+    bad.take(blanked)
 
 
 def check_masked_columns(missing: Collection[str]) -> None:

@@ -30,7 +30,7 @@ from rowcall.sources.files.formats.block import (
     check_width,
 )
 from rowcall.sources.files.formats.file_names import is_part
-from rowcall.sources.files.masking import check_masked_columns, masked_records, withheld
+from rowcall.sources.files.masking import check_masked_columns, masked_records, withheld, withhold_all
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.sources.files.values.cast import Caster, explain, flags
 from rowcall.sources.files.values.text import Ambiguous
@@ -126,6 +126,8 @@ class TableReader:
         result.lines_skipped, result.preamble, result.format = reading.lines_skipped, reading.preamble, reading.format
         if self._masker.mask:  # A title or a footer may be a row that was taken for one.
             result.preamble = None
+        if self._settings.masked - seen:  # Its values may be there under another name.
+            withhold_all(result.bad)
         return result
 
     def _unsplit(self, bad: pa.Table) -> pa.Table:

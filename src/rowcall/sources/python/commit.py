@@ -120,9 +120,11 @@ class _TableWrite:
 
     def _change(self, stored: Mapping[str, ColumnType]) -> Change:
         table, batch, is_whole = self._update.table, self._update.batch, self._update.is_whole_table
-        types = {name: self._type(name, kind, stored.get(name, kind)) for name, kind in batch.columns.items()}
+        # A hint may be no more than the type of this load's rows, so only the settings can narrow a column.
+        given = batch.columns | table.settings.as_stored(table.declared)
+        types = {name: self._type(name, kind, stored.get(name, kind)) for name, kind in given.items()}
         needed = (name for name in (*table.key, *table.merge_key) if name not in types)
-        types |= {name: stored.get(name, "text") for name in needed} | table.settings.as_stored(table.declared)
+        types |= {name: stored.get(name, "text") for name in needed} | table.settings.as_stored(table.settings.columns)
         types[LINE] = "integer"
         if table.identity == (ROW_ID,) and batch.columns:
             with batch.rows as rows:  # By their own types, so that an id does not change as a column widens.
@@ -148,7 +150,7 @@ class _TableWrite:
             is_long = f"{db.quote(name)} not between {-EXACT_IN_FLOAT} and {EXACT_IN_FLOAT}"
             fits_float = not db.value(f"select 1 from {db.name(table.relation)} where {is_long} limit 1")
         both = wider(stored, kind, fits_float=fits_float)
-        if name in table.key and name not in table.declared:
+        if name in table.key and name not in table.settings.columns:
             check_key_type(table, name, stored, kind, both)
         return both
 

@@ -135,10 +135,6 @@ class Python(Source[PythonSource]):
         is_listed = table.name.removesuffix(HISTORY_SUFFIX) in self.settings.tables
         return table.schema == self.settings.raw_schema(self.name) and (is_listed or not self.settings.schema_name)
 
-    def still_loads(self, db: Session, table: Relation) -> bool:
-        """Only the function knows whether it still yields a table that is not listed, so such a one can be dropped."""
-        return table.name.removesuffix(HISTORY_SUFFIX) in self.settings.tables
-
     def origin(self, table: Relation, state: TableState | None) -> TableOrigin | None:
         return self._table_origin(table, state, "Python table", "Python")
 
