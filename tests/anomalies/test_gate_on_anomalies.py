@@ -9,6 +9,8 @@ import pytest
 
 from rowcall.operations.history import read_history
 from rowcall.operations.unload import unload
+from rowcall.sandbox.markdown import as_markdown
+from rowcall.sandbox.run import run_sandbox
 from tests.support.adopted import Adopted, config
 from tests.support.postgres import postgres, postgres_cluster, sync  # noqa: F401
 from tests.support.project import TestProject
@@ -124,6 +126,8 @@ def test_a_short_delivery_and_what_an_edit_or_an_unload_explains_only_warn(shop)
     assert "about 100 rows, and this one has 8" in shop.report.findings[0].summary
 
     shop.write("dbt/models/marts/sales/totals.sql", MODELS["marts/sales/totals.sql"].replace("sum(", "100 * sum("))
+    impact = "- `totals`. In sum: `amount` 100 times as much. Exposures that rest on it: `board`."
+    assert impact in as_markdown(run_sandbox(shop.settings, "mine")).splitlines()
     assert ("warning", "value_anomaly", "totals") in shop.findings()
     assert not shop.report.failures
 

@@ -45,6 +45,7 @@ def test_history_and_diff_say_what_changed_and_a_rollback_stays_until_resume(kin
     shop.write("dbt/models/broken.sql", "{{ no dbt can read this")
     roll_back(shop.settings, "sales")
     (shop.root / "dbt/models/broken.sql").unlink()
+    assert "sales is paused" in [model.reason for model in read(shop, read_status, shop.settings).models]
     assert not arrive(shop, "orders3", "id,customer_id\n3,a\n").failures
     assert shop.rows("select * from sales.fct_orders") == [("1", "a")]
     status = read(shop, read_status, shop.settings)

@@ -1,7 +1,7 @@
 """Where every model and failing test stands after the last build, and what readers have of each model."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, TypeAlias, get_args
@@ -11,6 +11,7 @@ from rowcall.dbt_project.graph import STORED, reach
 from rowcall.ledger.audit import ModelEntry, read_models
 from rowcall.ledger.builds import AWAITS, NodeState, read_nodes
 from rowcall.ledger.findings import Finding
+from rowcall.ledger.pauses import read_pauses
 from rowcall.ledger.publications import Address, read_addresses
 from rowcall.warehouse.interface import Session
 
@@ -63,7 +64,7 @@ def read_model_statuses(db: Session, findings: Sequence[Finding]) -> tuple[list[
     """Each with the worst first."""
     entries, states, existing = read_models(db, with_tests=True), read_nodes(db), db.relations()
     addresses = {address.node_id: address for address in read_addresses(db).values()}
-    tests, faults = [], defaultdict(list)
+    tests, faults, pauses = [], defaultdict(list), {pause.name for pause in read_pauses(db) if pause.kind != "source"}
     for id, state in states.items():
         is_test = id.startswith(("test.", "unit_test."))
         subjects = [s for s in entries[id].parent_ids if s in entries] if is_test and id in entries else []
@@ -80,7 +81,7 @@ def read_model_statuses(db: Session, findings: Sequence[Finding]) -> tuple[list[
         if entry.kind in STORED and (id in states or id in faults):
             address = addresses.get(id)
             is_there = address is not None and bool(address.version_id or address.relation in existing)
-            standing, reason = _standing(id, states.get(id), address, faults, entries)
+            standing, reason = _standing(id, states.get(id), address, faults, entries, pauses)
             models.append(_status(entry, standing, reason, address, is_there))
     models.sort(key=lambda model: (STATES.index(model.state), model.name))
     return models, sorted(tests, key=lambda test: (test.severity, test.name))
@@ -92,12 +93,14 @@ def _standing(
     address: Address | None,
     faults: Mapping[str, list[str]],
     entries: Mapping[str, ModelEntry],
+    pauses: Collection[str],
 ) -> tuple[ModelState, str | None]:
     if state and state.status == "failed":
         return "failed", state.message
     if id in faults or not state:
         return "failed a check", listed(faults[id])
-    above = sorted(reach([id], lambda id: entries[id].parent_ids if id in entries else ()) & faults.keys())
+    ancestry = reach([id], lambda id: entries[id].parent_ids if id in entries else ())
+    above = sorted(ancestry & faults.keys())
     cause, held = listed([fault for up in above for fault in faults[up]]), address.held_reason if address else None
     if not state.is_good:
         return ("skipped", cause) if cause else ("waiting", held or "it has no data yet, or its build was cut off")
@@ -106,7 +109,8 @@ def _standing(
     if held or cause:
         return "held back", held or cause
     if address and address.built_at != state.built_at:
-        return "waiting", "the next build publishes it"
+        names = [address.pipeline, *(entries[up].name for up in sorted(ancestry) if up in entries and address.is_alone)]
+        return "waiting", next((f"{name} is paused" for name in names if name in pauses), "the next build publishes it")
     return "published" if address else "built", None
 
 
