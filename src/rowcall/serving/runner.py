@@ -43,7 +43,9 @@ def _schedule(spec: dict[str, Any]) -> DeploymentScheduleCreate:
 
 async def _serve(project: Project, ready: Path, poll_seconds: float) -> None:
     runner = Runner(f"rowcall-{project.target}", query_seconds=poll_seconds, prefetch_seconds=0, limit=_RUNS_AT_ONCE)
-    for deployment in read_deployments(project):
+    for spec, deployment in zip(read_definitions(project)[0]["deployments"], read_deployments(project), strict=True):
+        if spec.get("schedules") == []:  # The runner would leave those of an earlier start.
+            await deployment.aapply(schedules=[])
         await runner.aadd_deployment(deployment)
     ready.touch()
     await runner.start()

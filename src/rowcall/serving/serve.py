@@ -14,7 +14,7 @@ from rowcall.core import progress
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.processes import child, free_port, is_listening, wait_until
 from rowcall.events.listener import listening
-from rowcall.orchestration.deployments import read_definitions
+from rowcall.orchestration.deployments import CLEAR_SCHEDULES, read_definitions
 from rowcall.serving.server import (
     address_file,
     configured_api,
@@ -69,7 +69,7 @@ def serving(project: Project, port: int | None = None) -> Iterator[Served]:
         command: list[str | Path] = [sys.executable, "-P", "-c", _RUNNER, project.target, ready]
         command.append(str(poll_seconds))
         environment = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO", "ROWCALL_PROJECT": str(project.root)}
-        children[log] = stack.enter_context(child(command, log, environment, cwd=project.root))
+        children[log] = stack.enter_context(child(command, log, environment | CLEAR_SCHEDULES, cwd=project.root))
         if not wait_until(ready.exists, children[log]):
             last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
             raise RowcallError(f"The deployments of prefect.yaml could not be served: {last_line}\nSee {log}.")

@@ -121,7 +121,7 @@ def test_a_function_that_breaks_the_contract_is_told_how(crm):
         ("yield [{'id': 1}]", "yields a list"),
         ("yield 't', {'data': [{'id': 1}]}", "The rows of t are a dict"),
         ("yield 't', [(1, 2)]", "A row of t is a tuple"),
-        ("yield 't', [{'id': object()}]", "id holds a object"),
+        ("yield 't', [{'id': object()}]", "id holds a value of the type object"),
         ("yield 't', [{'+1': 1, '-1': 2}]", "Give one another with `rename`"),
         ("yield 'T', []\nyield 't', []", "would both be named t"),
         ("yield 't', [{'id': 1}]\nstate[1] = 2", "may hold only JSON"),

@@ -145,7 +145,9 @@ class Collector:
         try:
             return as_array(values, is_json=self.table.declared.get(name) == "json")
         except Unstorable as error:
-            raise Refused(f"{name} holds a {error}. Turn it into text, a number, a time, a list or a dict.") from None
+            raise Refused(
+                f"{name} holds a value of the type {error}. Turn it into text, a number, a time, a list or a dict."
+            ) from None
 
     def _keep(self, result: ReadFile) -> None:
         """Adds the good rows to the batch. Both are widened until they agree."""

@@ -100,7 +100,7 @@ def _json(value: Any) -> str:
     except UnicodeEncodeError:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
         return _LONE_SURROGATE.sub(lambda found: f"\\\\u{ord(found[0]):04x}", text)
-    except (TypeError, RecursionError):
+    except (TypeError, ValueError, RecursionError):
         raise Unstorable(f"{type(value).__name__} that cannot be written as JSON") from None
 
 
