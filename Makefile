@@ -36,7 +36,12 @@ test: setup
 	@sh scripts/install-services.sh $(VENV) $(AZURITE) browser
 	$(PYTEST_BY_FILE) -m "not extended and not slow" $(ARGS)
 
-test-extended: setup
+# pandas stays out of the environment itself, where pyarrow would import it in every command.
+$(VENV)/pandas/.installed: tests/sources/python/requirements.lock | $(BIN)/uv
+	$(UV) pip install --no-deps --upgrade --target $(@D) --requirement $<
+	@touch $@
+
+test-extended: setup $(VENV)/pandas/.installed
 	$(PYTEST_BY_FILE) -m "extended and not slow" $(ARGS)
 
 # Sail, which reads the lakehouse in a test, gets an environment of its own.
@@ -84,6 +89,8 @@ lock: | $(BIN)/uv
 		--python-version 3.11 --no-header --no-annotate --output-file benchmarks/requirements.lock
 	printf 'pysail>=0.7,<0.8\npyspark-client>=4.1,<4.2\n' | $(UV) pip compile - --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file tests/lakehouse/requirements.lock
+	echo pandas | $(UV) pip compile - --constraint requirements.lock --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file tests/sources/python/requirements.lock
 
 schema: setup
 	$(BIN)/python -c 'from rowcall.config.schema import schema_text; print(schema_text(), end="")' > rowcall.schema.json

@@ -1,8 +1,11 @@
 """What becomes of the rows that a function yields."""
 
+import os
+import subprocess
 import sys
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -12,11 +15,13 @@ from tests.support.masking import holding
 from tests.support.snowflake import snowflake  # noqa: F401
 
 ANN = "ann@example.org"
+PANDAS = Path(sys.prefix, "pandas")
+LOAD = "from rowcall.config.read import *; from rowcall.operations.load import *; load(read_project(), 'crm')"
 IMPORTS = """
 from datetime import *
 from decimal import Decimal
 from uuid import UUID
-import pandas, pyarrow
+import pyarrow
 """
 
 
@@ -42,6 +47,7 @@ def test_values_keep_their_types_and_lose_no_digit(crm):
 
 
 @pytest.mark.extended
+@pytest.mark.skipif(not PANDAS.is_dir(), reason="`make test-extended` installs pandas")
 def test_arrow_tables_and_frames_load_beside_dicts_and_columns_widen(crm):
     crm.load("yield 't', [{'id': 0, 'n': 7}]")
     crm.reads(
@@ -51,9 +57,12 @@ def test_arrow_tables_and_frames_load_beside_dicts_and_columns_widen(crm):
         yield "t", frame.set_index("id")
         yield "t", [{"id": 4, "s": 5}]
         """,
-        IMPORTS,
+        "import pandas, pyarrow",
     )
-    crm.load()
+    paths = os.pathsep.join(filter(None, [str(PANDAS), os.environ.get("PYTHONPATH")]))
+    subprocess.run(
+        [sys.executable, "-c", LOAD], cwd=crm.project.root, env=os.environ | {"PYTHONPATH": paths}, check=True
+    )
     assert crm.live("id, n, doc, s") == [
         (0, 7.0, None, None),
         (1, 1.0, '{"a":1}', None),
