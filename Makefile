@@ -83,8 +83,8 @@ soak: setup
 
 # Pins every dependency by version alone.
 lock: | $(BIN)/uv
-	$(UV) pip compile pyproject.toml --extra snowflake --extra delta --extra dlt --extra demo --group dev --universal \
-		--python-version 3.11 --no-header --no-annotate --output-file requirements.lock
+	$(UV) pip compile pyproject.toml --extra snowflake --extra delta --extra dlt --extra sftp --extra gcs \
+		--extra demo --group dev --universal --python-version 3.11 --no-header --no-annotate --output-file requirements.lock
 	echo 'dlt[duckdb,parquet,filesystem]' | $(UV) pip compile - --constraint requirements.lock --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file benchmarks/requirements.lock
 	printf 'pysail>=0.7,<0.8\npyspark-client>=4.1,<4.2\n' | $(UV) pip compile - --universal \

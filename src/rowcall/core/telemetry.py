@@ -9,5 +9,5 @@ NO_TELEMETRY = {
 }
 """Every command sets these, unless the user has."""
 
-OFFLINE = NO_TELEMETRY | {"AWS_EC2_METADATA_DISABLED": "true"}
+OFFLINE = NO_TELEMETRY | {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 """For the demo, the tests and the benchmarks. A real worker may get its credentials from that metadata."""
