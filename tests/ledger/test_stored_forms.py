@@ -49,6 +49,12 @@ FILE_SETTINGS = [
     ({"exclude_columns": ["pin"]}, "d0786d62da404cc7", "9dda8ddb4069ce78"),
     ({"hash_columns": ["email"]}, "633724694f8102b3", "3fd7a89b6cdaa248"),
     ({"records": "data"}, "3b0286f745f1d5a5", "032d80cddce736e4"),
+    ({"period": ["day"]}, "854a4483770ec9e5", "3b88038105802810"),
+    ({"deleted_when": {"op": "D"}}, "f2cef000c0c1813f", "10eb62feee17d529"),
+    ({"header_rows": 2}, "99de212003bb0d84", "a0c238547f07f238"),
+    ({"unquoted_null": True}, "68a0b5a326f6e09e", "6b41885cd4cbc2f1"),
+    ({"ignore": ["Notes"]}, "336c56aae91df94b", "a74a9d4dc08daa25"),
+    ({"mode": "replace", "max_changed_rows": 0.5}, "42a7de4c0964cf88", "ab6aab2315884d96"),
 ]
 TASKS = [
     ("openai", {"complete": {"prompt": "{a}"}}, "11b87de265ad234cd56a2292"),

@@ -113,7 +113,7 @@ def twins(tmp_path, snowflake, aws):
 
 
 def test_only_clean_files_go_direct_and_the_result_is_the_same(twins):
-    twins.table(columns=TYPES, max_bad_rows=0.4)
+    twins.table(columns=TYPES, max_bad_rows=0.4, duplicate_files="load")
     assert twins.load(CLEAN | NOT_CLEAN) == set(NOT_CLEAN)
     assert twins.remote.value("select count(*) from rowcall.quarantine") >= 7
     assert twins.report.notes == (

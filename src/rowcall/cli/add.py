@@ -1,23 +1,30 @@
 """`rowcall add`."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rowcall.cli.console import say, show_table, showing_progress
 from rowcall.cli.options import Target, project_for
+from rowcall.core.errors import SettingsError
 from rowcall.core.wording import counted
 
 
 def add(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A new source, or one that lacks tables.")],
     url: Annotated[
-        str | None, typer.Argument(metavar="URL", help="s3://..., az://..., postgresql://... or a folder.")
+        str | None, typer.Argument(metavar="URL", help="s3://, az://, gs://, sftp://, postgresql://... or a folder.")
     ] = None,
     credentials: Annotated[str | None, typer.Option(metavar="BLOCK", help="A Prefect credentials block.")] = None,
     schema: Annotated[
         str | None, typer.Option(metavar="NAME", help="For its tables. By default the dbt source's, or raw_NAME.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="SETTING=VALUE", help="For files: a setting, such as encoding=cp1252. Repeatable."
+        ),
     ] = None,
     target: Target = None,
 ) -> None:
@@ -26,7 +33,7 @@ def add(
 
     project = project_for(target)
     with showing_progress():
-        added = add_source(project, name, url, credentials, schema)
+        added = add_source(project, name, url, credentials, schema, dict(map(_setting, settings or ())))
     tables = added.proposal.tables
     if added.is_new_source:
         say(f"Added {name} to rowcall.yml, with {counted(len(tables), 'table')}", "bold")
@@ -41,3 +48,18 @@ def add(
         folders = dict.fromkeys(f"{os.path.relpath(path.parent, project.root)}/" for path in added.files)
         where = f"Its dbt source, staging models and tests are in {', '.join(folders)}"
         say(f"\n{where if folders else 'The dbt project reads them already'}. Look over rowcall.yml, then: rowcall run")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """A value is text, unless it is a list or a mapping in YAML's brackets. `\\t` stands for a tab."""
+    import yaml
+
+    name, is_given, value = text.partition("=")
+    if not is_given:
+        raise SettingsError("`--set` takes a setting and its value, such as `--set encoding=cp1252`.")
+    if name == "files" or not value.startswith(("[", "{")):
+        return name, "\t" if value == "\\t" else value
+    try:
+        return name, yaml.safe_load(value)
+    except yaml.YAMLError:
+        raise SettingsError(f"`--set {name}` has a list or a mapping that is not valid YAML.") from None

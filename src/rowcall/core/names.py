@@ -15,6 +15,8 @@ FILE = "_file"
 LINE = "_line"
 MODIFIED = "_modified"
 SYSTEM_COLUMNS = frozenset({SYNCED, DELETED, ROW_ID, FILE, LINE, MODIFIED})
+OUTDATED = "_file_outdated"
+"""True in a row of a file whose period has had a newer delivery, and otherwise NULL."""
 
 HISTORY_SUFFIX = "__history"
 LOADING_SUFFIX = "__rowcall_loading"

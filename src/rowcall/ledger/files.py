@@ -41,6 +41,7 @@ class FileEntry:
     gone_at: datetime | None = None
     copy_of: str | None = None
     rows_overruled: int = 0
+    left_out: str | None = None
 
     @property
     def content_modified(self) -> datetime:
@@ -71,6 +72,7 @@ class NotedFile:
     reason: str
 
 
+_ALIKE_FILES = 3
 _OF_TABLE = "where source = ? and table_name = ?"
 _OVERWRITTEN = ("file", "version", "size", "checksum", "first_modified", "first_seen")
 _COUNTS = ("rows_read", "rows_loaded", "rows_quarantined", "lines_skipped")
@@ -113,6 +115,16 @@ def has_entry_after(db: Session, source: str, table: str, moment: datetime) -> b
 def last_loaded(db: Session, source: str, table: str) -> list[FileEntry]:
     """The loaded files of the latest commit that has any."""
     which = f"{_OF_TABLE} and status = 'loaded' qualify recorded_at = max(recorded_at) over ()"
+    return read_records(db, "files", FileEntry, which, [source, table])
+
+
+def latest_with_rows(db: Session, source: str, table: str, count: int, sizes: Collection[int]) -> list[FileEntry]:
+    """The newest so many loaded files that have rows, and the newest few with each of these numbers of rows."""
+    newest = "order by coalesce(first_modified, modified) desc, file desc"
+    is_alike = f"rows_loaded in ({', '.join(map(str, sizes))})"
+    is_wanted = f"row_number() over ({newest}) <= {count}"
+    is_wanted += f" or ({is_alike} and row_number() over (partition by rows_loaded {newest}) <= {_ALIKE_FILES})"
+    which = f"{_OF_TABLE} and status = 'loaded' and rows_loaded > 0 qualify {is_wanted} {newest}"
     return read_records(db, "files", FileEntry, which, [source, table])
 
 

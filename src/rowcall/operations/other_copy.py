@@ -6,7 +6,7 @@ from dataclasses import replace
 from rowcall.core import progress
 from rowcall.core.column_types import ColumnType, is_number
 from rowcall.core.errors import RowcallError, SettingsError
-from rowcall.core.names import ACTIVE, DELETED, START, SYSTEM_COLUMNS
+from rowcall.core.names import ACTIVE, DELETED, OUTDATED, START, SYSTEM_COLUMNS
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.connect import open_warehouse
@@ -62,7 +62,9 @@ def _data_columns(columns: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
     return {
         name: kind
         for name, kind in columns.items()
-        if name not in (*SYSTEM_COLUMNS, DELETED_IN_FILE) and not name.startswith("_fivetran_") and "__" not in name
+        if name not in (*SYSTEM_COLUMNS, DELETED_IN_FILE, OUTDATED)
+        and not name.startswith("_fivetran_")
+        and "__" not in name
     }
 
 

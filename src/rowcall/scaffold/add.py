@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -33,9 +34,17 @@ class Addition:
 
 
 def add_source(
-    project: Project, name: str, url: str | None = None, credentials: str | None = None, schema: str | None = None
+    project: Project,
+    name: str,
+    url: str | None = None,
+    credentials: str | None = None,
+    schema: str | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Addition:
-    """A url written as `${VAR}` stays that way. A source that exists gets the tables that it lacks."""
+    """A url written as `${VAR}` stays that way. A source that exists gets the tables that it lacks.
+
+    `settings` are the user's own, for the source and for each new table.
+    """
     if not _NAME.fullmatch(name):
         raise SettingsError("A source's name has lower-case letters, digits and _, and starts with a letter.")
     variable = re.fullmatch(r"\$\{(\w+)\}", url or "")
@@ -46,7 +55,8 @@ def add_source(
     if is_new := name not in project.sources:
         if not url:
             raise SettingsError(f"{FILE_NAME} has no source {name} yet. Give its URL.")
-        proposal = kind_of_url(url).propose(project, name, url, credentials)
+        kind, place = kind_of_url(url), (project, name, url, credentials)
+        proposal = kind.propose_with(*place, settings) if settings else kind.propose(*place)
         if variable:
             proposal = replace(proposal, settings=proposal.settings | {"url": variable[0]}, secrets={})
         declared = read_declared(project, [name, raw_schema(name), *map(re.escape, filter(None, [schema]))])
@@ -60,7 +70,8 @@ def add_source(
                 f"{FILE_NAME} has a source {name} already. Choose another name, or give the name alone to add the "
                 "tables that it lacks."
             )
-        proposal, given = source.propose_more(), source.settings.schema_name
+        proposal = source.propose_more_with(settings) if settings else source.propose_more()
+        given = source.settings.schema_name
         declared = read_declared(project, [name, *project.raw_schemas(name)])
         proposal = _as_declared(name, proposal, declared, taken={table.name for table in source.declared_tables})
         if not source.lists_its_tables:  # It takes each table by itself, so only dbt can lack one.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from rowcall.config.project import AnySourceSettings, Project
 from rowcall.core.attention import Attention, HasAttention
@@ -24,6 +24,7 @@ from rowcall.sources.watching import Inbox, Watcher
 from rowcall.warehouse.interface import Session
 
 S = TypeVar("S", bound=AnySourceSettings)
+_SET_IS_FOR_FILES = "`--set` is for sources of files. Write this source's settings into rowcall.yml."
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,17 @@ class Source(ABC, Generic[S]):
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
         """Looks at what a url names, for `rowcall add`. It changes nothing."""
         raise SettingsError("Such a source has no url. Write it into rowcall.yml.")
+
+    @classmethod
+    def propose_with(
+        cls, project: Project, name: str, url: str, credentials: str | None, given: Mapping[str, Any]
+    ) -> Proposal:
+        """Proposes as `propose` does, under the settings that `rowcall add --set` has given."""
+        raise SettingsError(_SET_IS_FOR_FILES)
+
+    def propose_more_with(self, given: Mapping[str, Any]) -> Proposal:
+        """Proposes as `propose_more` does, under the settings that `rowcall add --set` has given."""
+        raise SettingsError(_SET_IS_FOR_FILES)
 
     def is_at(self, url: str) -> bool:
         """Whether `rowcall add` with this url would name the place that it reads."""

@@ -53,7 +53,7 @@ def test_a_partition_that_is_written_again_replaces_its_rows_and_one_that_expire
 @pytest.mark.parametrize("by_release_one", [False, True])
 def test_in_append_a_partition_that_is_written_again_is_named_and_the_mode_mends_it(folder_shop, by_release_one):
     shop = folder_shop
-    shop.table(files=PARTITIONS["files"])
+    shop.table(files=PARTITIONS["files"], duplicate_files="load")
     put(shop, {"events/dt=1/part-0-a.csv": rows(1), "events/dt=2/part-0-a.csv": rows(2, 3)})
     shop.load()
     shop.remove("events/dt=1/part-0-a.csv")

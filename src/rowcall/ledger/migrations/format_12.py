@@ -16,6 +16,7 @@ from rowcall.warehouse.interface import Session
 def migrate(db: Session) -> None:
     """In one transaction, since it replaces the checksums that it goes by."""
     add_columns(db, "erasures", rule="text", newest_file="timestamp")
+    add_columns(db, "files", left_out="text")
     add_columns(db, "nodes", seconds="float")
     add_columns(db, "models", profile="text")
     add_columns(db, "loads", rows_like_erased="integer")

@@ -20,5 +20,6 @@ create table if not exists rowcall.files (
     first_seen timestamp,   -- when a load first saw these bytes
     gone_at timestamp,      -- when a listing first lacked it
     copy_of varchar,        -- the file that had these bytes before it
-    rows_overruled bigint   -- those of rows_loaded that lost to a later row as they were loaded
+    rows_overruled bigint,  -- those of rows_loaded that lost to a later row as they were loaded
+    left_out varchar        -- its sheets or lists that hold rows and were not read, one to a line
 )

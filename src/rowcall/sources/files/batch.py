@@ -60,6 +60,12 @@ class Batch:
         pairs = ((self.plan.taken.get(new.file), new) for new in self.entries if new.status != "refused")
         return [old for old, new in pairs if old and old.version != new.version]
 
+    @property
+    def shared_columns(self) -> list[str]:
+        """The columns that all of its files with rows have."""
+        each = [self._columns_of.get(entry.file, self.columns) for entry in self.having("loaded") if entry.rows_loaded]
+        return [name for name in self.columns if all(name in columns for columns in each)]
+
     def fits(self, columns: Mapping[str, ColumnType]) -> bool:
         """Parquet files can disagree on the type of a column that is not declared."""
         return all(self.columns.get(name, kind) == kind for name, kind in columns.items())
@@ -77,6 +83,7 @@ class Batch:
                 rows_quarantined=read.bad.row_count,
                 lines_skipped=read.lines_skipped,
                 preamble=read.preamble,
+                left_out="\n".join(read.left_out) or None,
             )
         )
         if not read.refusal:

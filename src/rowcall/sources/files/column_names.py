@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rowcall.config.file_pattern import FilePattern
 from rowcall.config.files import FileTable
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import DELETED, data_columns, snake_case
+from rowcall.core.names import DELETED, OUTDATED, data_columns, snake_case
 from rowcall.warehouse.merge import DELETED_IN_FILE
 
 UNNAMED = "unnamed_"
@@ -37,11 +37,17 @@ class ColumnNames:
         """`known` are the columns that the table has already."""
         from_path = FilePattern(settings.files).columns
         self.declared = [name for name in settings.columns if name not in from_path]
-        self.required = [name for name in dict.fromkeys([*settings.key, *settings.columns]) if name not in from_path]
+        self.required = [
+            name
+            for name in dict.fromkeys([*settings.key, *settings.columns, *settings.period])
+            if name not in from_path
+        ]
         self._rename = settings.rename
         self._known: set[str] = set()
         self._by_squashed: dict[str, str] = {}
-        self._remember([*self.required, *data_columns(known)])
+        self._remember(
+            [*self.required, *settings.deleted_when, *(name for name in data_columns(known) if name != OUTDATED)]
+        )
         self.numbered: dict[str, str] = {}
         """Spellings that differ and still give one name, each with the name that its place gave it."""
 
@@ -113,7 +119,7 @@ def _own_name(cell: str) -> str:
     if is_delete_flag(cell):
         return DELETED_IN_FILE
     name = snake_case(cell)
-    return name.lstrip("_") if name == DELETED_IN_FILE else name
+    return name.lstrip("_") if name in (DELETED_IN_FILE, OUTDATED) else name
 
 
 def _with_numbers(names: Sequence[str]) -> list[str]:

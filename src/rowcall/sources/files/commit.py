@@ -15,6 +15,7 @@ from rowcall.raw.write import prepare_write
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.keeping import prepare_keeping
 from rowcall.sources.files.modes import change_of, check_identity, dating_of, stored_change
+from rowcall.sources.files.periods import mark_outdated, release_outdated
 from rowcall.sources.files.plan import Table
 from rowcall.warehouse.change import Counts
 from rowcall.warehouse.interface import Session
@@ -59,8 +60,14 @@ def commit(db: Session, batch: Batch) -> TableLoad:
         }
         with db.transaction():
             now = tick(db)
+            if write:
+                release_outdated(db, table, stored, change.dropped_files)
             kept = keeper.before(now) if keeper else 0
             counts = write.apply(now) if write else Counts()
+            if write and table.settings.period:
+                added = None if change.dropped_files else write.merge.batch
+                shrunk = mark_outdated(db, table, {*stored, *change.columns}, now, added)
+                counts += Counts(deleted=max(shrunk, 0), updated=max(-shrunk, 0))
             may_lose = write and (change.latest_by or change.newer_file_by)
             is_whole = counts.inserted + counts.updated == batch.good_rows.row_count
             overruled = write.merge.count_overruled() if write and may_lose and not is_whole else {}

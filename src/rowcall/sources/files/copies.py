@@ -23,7 +23,7 @@ _TICK = timedelta(microseconds=1)
 def find_copies(known: Known, contents: Contents, new: Sequence[StoredFile]) -> None:
     """`new` are the files whose bytes their own path has not held. Only one of a known file's size is looked at."""
     table = known.table
-    if new and (table.goes_by_time or not table.keeps_newest):  # Under `order_by: path`, a new name is a new age.
+    if new and (table.goes_by_time or not table.has_order):  # Under `order_by: path`, a new name is a new age.
         _Finder(known, contents).run(new)
 
 
@@ -261,11 +261,11 @@ class _Finder:
         """A copy is just older than the first file, so that it overrules nothing of that one's."""
         known = self._known
         for path, original in self._copies.items():
-            if self._table.keeps_newest and path in known.taken:
+            if self._table.has_order and path in known.taken:
                 continue  # Whatever overwrites a file is a new delivery, or a file of changes would not add up.
             first = new_paths.get(path_of(original), path_of(original))
             file = replace(known.files[path], copy_of=first, first_modified=known.files[path].content_modified)
-            if self._table.keeps_newest:
+            if self._table.has_order:
                 age = original.trusted_modified if isinstance(original, FileEntry) else original.content_modified
                 file = replace(file, first_modified=age - _TICK)
             known.files[path] = file

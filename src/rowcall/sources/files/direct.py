@@ -19,12 +19,15 @@ from rowcall.core.names import ROW_ID, snake_case
 from rowcall.core.wording import counted
 from rowcall.ledger.files import FileEntry
 from rowcall.sources.files.batch import Batch
+from rowcall.sources.files.changes import names_an_operation
 from rowcall.sources.files.column_names import ColumnNames, is_delete_flag
+from rowcall.sources.files.formats.bare_nulls import BARE_NULLS
 from rowcall.sources.files.formats.block import Reading
 from rowcall.sources.files.formats.cells import Row
 from rowcall.sources.files.formats.file_names import compression_of, format_of
 from rowcall.sources.files.formats.footer import may_be_footer
 from rowcall.sources.files.formats.header import SAMPLE_ROWS, find_header
+from rowcall.sources.files.formats.later_headers import further_header_rows
 from rowcall.sources.files.plan import Plan, Table, entry_of
 from rowcall.sources.files.stores.interface import REQUESTS_AT_ONCE, FileUnreadable, Store, StoredFile, split_url
 from rowcall.warehouse.external_stage import Copied, CopiedLines, LineFormat, Member
@@ -127,7 +130,8 @@ def may_be_clean(table: Table, file: StoredFile) -> bool:
         and settings.escape != "backslash"
         and settings.encoding == "utf-8"
         and settings.header_line in (None, 1)
-        and not settings.null_values
+        and settings.header_rows in (None, 1)
+        and not (settings.null_values or settings.period or settings.deleted_when)
         and not settings.masked
         and "json" not in kinds
         and (table.identity != (ROW_ID,) or kinds <= _PRINTED_ALIKE)
@@ -149,9 +153,11 @@ def has_plain_ends(table: Table, copied: Copied, layout: LineFormat, names: Colu
         for line, text in enumerate([*copied.start, copied.last], 1)
         if "\r" not in text
     ]
-    header = find_header(rows[:-1], Reading(table.settings, names))
+    settings = table.settings
+    header = find_header(rows[:-1], Reading(settings, names))
     is_headed = header is not None and header.row is rows[0] and not header.doubt
-    return is_headed and (table.settings.footer_lines == 0 or not may_be_footer(rows[-1], rows[1].cells[0]))
+    is_headed = is_headed and (settings.header_rows == 1 or not further_header_rows(rows[1:-1]))
+    return is_headed and (settings.footer_lines == 0 or not may_be_footer(rows[-1], rows[1].cells[0]))
 
 
 def layout_of(table: Table, header: str, names: ColumnNames) -> LineFormat | None:
@@ -174,6 +180,8 @@ def layout_of(table: Table, header: str, names: ColumnNames) -> LineFormat | Non
     fields = names.of_header(cells)
     if not set(names.required) <= set(fields) or set(fields) & set(table.pattern.columns):
         return None
+    if settings.mode == "merge" and any(map(names_an_operation, fields)):
+        return None
     columns = {name: settings.columns.get(name, "text") for name in (*fields, *table.pattern.columns)}
     has_fractions = any(is_number(kind) and kind != "integer" for kind in columns.values())
     if has_fractions and (settings.decimal_mark or ("," if delimiter == ";" else ".")) != ".":
@@ -189,7 +197,10 @@ def layout_of(table: Table, header: str, names: ColumnNames) -> LineFormat | Non
         quotes_everything,
         table.identity == (ROW_ID,),
         header=tuple(cell.lower() for cell in cells),
-        doubtful=() if settings.escape else (f"{delimiter}\\N{delimiter}", "\\\\"),
+        doubtful=(
+            *(() if settings.escape else (f"{delimiter}\\N{delimiter}", "\\\\")),
+            *(() if settings.unquoted_null is False else (f"{delimiter}{word}{delimiter}" for word in BARE_NULLS)),
+        ),
     )
 
 

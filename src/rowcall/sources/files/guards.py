@@ -6,7 +6,7 @@ from math import ceil
 
 import pyarrow as pa
 
-from rowcall.core.names import DELETED, FILE, LINE, data_columns
+from rowcall.core.names import DELETED, FILE, LINE, ROW_ID, data_columns
 from rowcall.core.wording import counted, listed
 from rowcall.ledger.files import FileEntry
 from rowcall.sources.files.batch import PROVENANCE, Batch
@@ -29,6 +29,8 @@ def unfit_to_replace(db: Session, batch: Batch) -> str | None:
         return "its folder has no rows, and would empty the table. Set `max_deleted_rows: 1` to allow that."
     if reason := _lost_columns(db, batch, stored):
         return reason
+    if reason := _too_much_changed(db, batch, stored):
+        return reason
     if not (live := _limited_rows(db, table)):
         return None
     deleted = _absent_keys(db, batch, "true")
@@ -37,6 +39,26 @@ def unfit_to_replace(db: Session, batch: Batch) -> str | None:
         return None
     in_parts = "" if settings.parts else " If it is one part of an extract, set `parts: true`."
     return f"it would delete {_share(deleted, live)}. If it is a whole extract, {_allowing(deleted, live)}{in_parts}"
+
+
+def _too_much_changed(db: Session, batch: Batch, stored: Collection[str]) -> str | None:
+    """Without a key, only the rows that an extract repeats show that it is the whole table again."""
+    table, limit = batch.plan.table, batch.plan.table.settings.max_changed_rows
+    if limit == 1 or ROW_ID not in stored or all(map(batch.plan.was_loaded, batch.having("loaded"))):
+        return None
+    live, lacking = db.value(f"select count(*) {_live(db, table)}"), _absent_keys(db, batch, "true", (ROW_ID,)) or 0
+    if lacking <= live * limit:
+        return None
+    mode = (
+        "`mode: partitions` in place of `mode`, `parts`"
+        if table.settings.parts
+        else "`mode: append` in place of `mode`"
+    )
+    return (
+        f"it lacks {_share(lacking, live)}, which would be deleted. If it is the whole table, raise "
+        "`max_changed_rows`. "
+        f"If it adds to the table, set {mode} and `max_changed_rows`, with a `period` if it repeats some rows."
+    )
 
 
 def _lost_columns(db: Session, batch: Batch, stored: Collection[str]) -> str | None:
@@ -80,11 +102,12 @@ def too_much_removed(db: Session, batch: Batch, gone: Collection[FileEntry], gro
     if not (live := _limited_rows(db, table)) or (table.settings.mode == "replace" and batch.having("loaded")):
         return None
     paths = sorted(entry.file for entry in gone)
-    if table.keeps_newest:
+    if table.has_order:
         with closing(Spool(pa.table({"file": paths}))) as spool, db.temp_table(spool, {"file": "text"}) as files:
             of_gone = f"t.{db.quote(FILE)} in (select file from {files})"
             deleted = _absent_keys(db, batch, of_gone)
             deleted = db.value(f"select count(*) {_live(db, table)} and {of_gone}") if deleted is None else deleted
+        deleted -= growth(batch) if table.settings.period else 0
     else:  # Rows have no key here, so what counts is how far the table shrinks.
         deleted, live = _rows(gone) - grown - growth(batch), max(live - grown, 1)
     if deleted / live <= table.settings.max_deleted_rows:
@@ -115,11 +138,13 @@ def _limited_rows(db: Session, table: Table) -> int:
     return int(db.value(f"select count(*) {_live(db, table)}")) if has_limit else 0
 
 
-def _absent_keys(db: Session, batch: Batch, condition: str) -> int | None:
+def _absent_keys(db: Session, batch: Batch, condition: str, names: Collection[str] = ()) -> int | None:
     """How many of those live rows have a key that the batch lacks. None if keys cannot be compared."""
     table = batch.plan.table
     stored = db.columns(table.relation)
-    key = {c: kind for c, kind in column_types(table, batch.columns, stored).items() if c in table.settings.key}
+    key = {
+        c: kind for c, kind in column_types(table, batch.columns, stored).items() if c in (names or table.settings.key)
+    }
     if not (key and all(column in stored and db.same_type(stored[column], kind) for column, kind in key.items())):
         return None
     with as_table(db, batch.good_rows, key) as keys:

@@ -40,6 +40,7 @@ from rowcall.sources.files.scan import Scanner, TableScan
 from rowcall.sources.files.stores import open_store
 from rowcall.sources.files.stores.interface import Store
 from rowcall.sources.files.table_load import TableLoader
+from rowcall.sources.files.untaken import untaken_parts
 from rowcall.sources.interface import DueLoad, due_moves, with_histories
 from rowcall.warehouse.interface import Session
 
@@ -221,6 +222,8 @@ class _SourceLoad:
                 write_backlog(db, self.name, plan.table.name, backlog)
         has_all = paths is None or plan.table.settings.mode == "replace"
         self.notices[plan.table.name] = notices(plan.table, loader.ledger if has_all else (), backlog)
+        self.notices[plan.table.name] += untaken_parts(self.tables, plan.table, loader.ledger)
+        self.notes += loader.notes
         superseded = [entry for entry in loader.ledger if entry.status == "superseded"]
         if new := [entry for entry in superseded if not is_version(plan.taken.get(entry.file), entry)]:
             self.notes.append(passed_over(plan.table, new))

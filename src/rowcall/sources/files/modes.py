@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rowcall.core.column_types import ColumnType, widen
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import FILE, LINE, ROW_ID
+from rowcall.core.names import FILE, LINE, OUTDATED, ROW_ID
 from rowcall.raw.history.from_files import ByEachFile, ByExtract
 from rowcall.raw.history.table import Dating
 from rowcall.sources.files.batch import PROVENANCE, Batch
@@ -21,6 +21,9 @@ def column_types(
     """A declared type stands. Any other widens until it holds both the stored and the new values."""
     types = {name: widen(stored.get(name, kind), kind) for name, kind in given.items()}
     undeclared_key = {name: stored.get(name, "text") for name in table.identity if name not in types}
+    if table.settings.period:
+        undeclared_key |= {name: stored.get(name, "text") for name in table.settings.period if name not in types}
+        types[OUTDATED] = "boolean"
     return types | {**undeclared_key, **table.settings.as_stored(table.settings.columns)} | PROVENANCE
 
 

@@ -1,6 +1,6 @@
 """What a load and `rowcall status` say of files: which wait or were passed over, and which rows are there twice."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from rowcall.config.files import FileSource
@@ -10,12 +10,13 @@ from rowcall.core.names import FILE
 from rowcall.core.wording import counted, listed
 from rowcall.ledger.erasures import tables_with_erasures
 from rowcall.ledger.file_sources import Backlog, read_backlog
-from rowcall.ledger.files import FileEntry, files_with_status, read_entries
+from rowcall.ledger.files import NO_TABLE, FileEntry, files_with_status, read_entries
 from rowcall.ledger.loads import RefusedFile
 from rowcall.ledger.state import utc_now
 from rowcall.sources.files.layouts import folder_of, is_engine_output, is_partition, overwritten_by_engine
 from rowcall.sources.files.place import moved_problem, place_of
 from rowcall.sources.files.plan import Table
+from rowcall.sources.files.untaken import untaken_files, untaken_parts
 from rowcall.sources.interface import SourcesStatus, UnmatchedFile
 from rowcall.warehouse.interface import Session
 
@@ -27,8 +28,8 @@ def notices(table: Table, entries: Collection[FileEntry], backlog: Backlog) -> l
     held = [entry for entry in entries if entry.status in ("loaded", "superseded") and entry.first_seen]
     found = list(_of_backlog(table, backlog))
     if not table.keeps_newest:
-        found += _rewritten_partitions(table, held)
-    elif table.goes_by_time:
+        found += [] if table.settings.period else _rewritten_partitions(table, held)
+    if table.goes_by_time:
         found += [*_held_up_by_the_future(table, held), *_doubtful_copies(table, held)]
     elif table.settings.mode == "replace":
         found += _held_up_by_a_name(table, held)
@@ -151,19 +152,23 @@ def add_status(db: Session, project: Project, status: SourcesStatus) -> None:
         if isinstance(settings, FileSource) and refused.table in settings.tables:  # Or nothing would ever clear it.
             of_table = status.refused_files.setdefault((refused.source, refused.table), [])
             of_table.append(RefusedFile(refused.file, refused.reason))
-    unmatched = files_with_status(db, "unmatched")
-    status.unmatched_files += [UnmatchedFile(f.source, f.file) for f in unmatched if f.source in project.sources]
+    for name in sorted({file.source for file in files_with_status(db, "unmatched")}):
+        if isinstance(project.sources.get(name), FileSource):
+            paths, warnings = untaken_files(project, name, read_entries(db, name, NO_TABLE))
+            status.unmatched_files += [UnmatchedFile(name, path) for path in paths]
+            status.items += warnings
     for name, source in project.sources.items():
         if isinstance(source, FileSource) and source.is_on:
             if problem := moved_problem(db, name, place_of(project, source)):
                 status.items.append(Attention("error", "source", name, problem))
-            for table in Table.all_of(name, source):
-                status.items += _table_status(db, table)
+            for table in (tables := Table.all_of(name, source)):
+                status.items += _table_status(db, tables, table)
 
 
-def _table_status(db: Session, table: Table) -> Iterator[Attention]:
+def _table_status(db: Session, tables: Sequence[Table], table: Table) -> Iterator[Attention]:
     entries = read_entries(db, table.source, table.name)
     yield from notices(table, entries, read_backlog(db, table.source, table.name))
+    yield from untaken_parts(tables, table, entries)
     if superseded := [entry for entry in entries if entry.status == "superseded"]:
         yield _notice(table, passed_over(table, superseded))
     if rows := _count_overruled(db, table, [entry for entry in entries if entry.status == "loaded"]):

@@ -23,7 +23,7 @@ from rowcall.warehouse.interface import Session
 
 def place_of(project: Project, source: FileSource) -> Place:
     url = source.url or ""
-    if source.is_bucket:
+    if source.is_remote:
         url = f"{url.partition('://')[0]}://{'/'.join(split_url(url))}".rstrip("/")
         return Place(url, url)
     folder = (project.root / Path(url).expanduser()).resolve()

@@ -22,8 +22,8 @@ F = TypeVar("F", StoredFile, FileEntry)
 
 _MANIFEST = re.compile(r"(?:.*/)?(?:[^/]*manifest|(?:_|[^/]*\.)?manifest\.(?:json|txt))", re.IGNORECASE)
 _MAYBE_MANIFEST = re.compile(r".*manifest\.\w+", re.IGNORECASE)
-_LIMITS = {"max_bad_rows", "max_deleted_rows", "repeated_keys", "duplicate_files"}
-_NOT_ABOUT_READING = {"files", "on_file_deleted", "expect_every", "history"}
+_LIMITS = {"max_bad_rows", "max_deleted_rows", "max_changed_rows", "repeated_keys", "duplicate_files"}
+_NOT_ABOUT_READING = {"files", "on_file_deleted", "expect_every", "history", "ignore"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Table:
 
     @cached_property
     def refusal_hash(self) -> str:
-        return self._hash({"expect_every", "history"})
+        return self._hash({"expect_every", "history", "ignore"})
 
     def _hash(self, excluded: set[str]) -> str:
         given = self.settings.model_dump(exclude=excluded, exclude_defaults=True)
@@ -70,7 +70,12 @@ class Table:
     @property
     def goes_by_time(self) -> bool:
         """Whether a file's time decides which rows are live."""
-        return self.keeps_newest and self.settings.order_by == "modified"
+        return self.has_order and self.settings.order_by == "modified"
+
+    @property
+    def has_order(self) -> bool:
+        """Whether it matters which of two files is the newer."""
+        return self.keeps_newest or bool(self.settings.period)
 
     @property
     def keeps_newest(self) -> bool:
@@ -230,7 +235,8 @@ class _Planner:
         parts = undeclared_parts(new, self.files.values())
         together = written_together(new) if table.goes_by_time else {}
         hashes = self._refusal_hashes(wanted, {path: group[0].path for path, group in together.items()} | parts)
-        due = [item for item in wanted.items() if again or not all(self._stands_refused(f, hashes) for f in item[1])]
+        retries = again or bool(self.removed)  # A file may have been refused for repeating one that has gone.
+        due = [item for item in wanted.items() if retries or not all(self._stands_refused(f, hashes) for f in item[1])]
         return Plan(
             table,
             self.taken,

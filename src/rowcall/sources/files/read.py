@@ -17,6 +17,7 @@ from rowcall.core.column_types import ColumnType, widen
 from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, snake_case
 from rowcall.core.wording import counted
 from rowcall.raw.masking.masker import Masker, mask_of
+from rowcall.sources.files.changes import with_deletes_marked
 from rowcall.sources.files.column_names import UNNAMED, ColumnNames, NameCollision
 from rowcall.sources.files.formats import read_blocks
 from rowcall.sources.files.formats.block import (
@@ -45,6 +46,7 @@ _LINE_COST = 64
 _CAUSES = {
     "field": "Check `delimiter`, `quote` and `header_line`.",
     "the key is empty": "Change `key`.",
+    "the period is empty": "Change `period`.",
     "JSON": "Check `format` and `records`.",
     "not a valid": "Change its type in `columns`, or say how it is spelled.",
 }
@@ -61,6 +63,8 @@ class ReadFile:
     rows_read: int = 0
     lines_skipped: int = 0
     preamble: str | None = None
+    left_out: tuple[str, ...] = ()
+    """Its sheets or lists that hold rows and were not read."""
     refusal: str | None = None
     first_bad: tuple[int, str] | None = None
     doubt: Unclear | None = None
@@ -105,7 +109,7 @@ class TableReader:
                 check_width(len(seen))
                 if not reading.is_json:
                     self._check_columns({*self._pattern.columns, *block.rows.column_names}, was_loaded)
-                self.take(block, caster, result)
+                self.take(with_deletes_marked(block, self._settings, was_loaded=was_loaded), caster, result)
                 if reading.format in ("csv", "tsv", "json", "jsonl"):
                     check_expansion(reading.size, (result.rows_read + reading.lines_skipped) * _LINE_COST)
             if not reading.is_json and seen == set(self._pattern.columns):
@@ -124,6 +128,7 @@ class TableReader:
             result.refusal = str(refusal)
             result.doubt = refusal if isinstance(refusal, Unclear) else None
         result.lines_skipped, result.preamble, result.format = reading.lines_skipped, reading.preamble, reading.format
+        result.left_out = tuple(reading.left_out)
         if self._masker.mask:  # A title or a footer may be a row that was taken for one.
             result.preamble = None
         if self._settings.masked - seen:  # Its values may be there under another name.
@@ -150,9 +155,9 @@ class TableReader:
         if DELETED_IN_FILE in columns:
             columns[DELETED_IN_FILE], is_unknown = flags(columns[DELETED_IN_FILE])
             problems |= {f"{DELETED}: not a valid boolean": is_unknown} if is_unknown.true_count else {}
-        for name in self._settings.key:
+        for name in (*self._settings.key, *self._settings.period):
             if (empty := _empty(columns.get(name, pa.nulls(count)))).true_count:
-                problems[f"{name}: the key is empty"] = empty
+                problems[f"{name}: the {'key' if name in self._settings.key else 'period'} is empty"] = empty
         columns = self._masker.apply(columns)
         result.columns |= {name: column_type_of(values.type) for name, values in columns.items()}
         rows = pa.table(
@@ -207,6 +212,8 @@ class TableReader:
         hint = " If it has no header, set `header: false`." if has_none and self._settings.header is None else ""
         if missing := [name for name in self._settings.key if name not in seen]:
             raise Refused(f"it lacks the key column {', '.join(missing)}. Add it to the file, or change `key`.{hint}")
+        if missing := [name for name in self._settings.period if name not in seen]:
+            raise Refused(f"it lacks the column {', '.join(missing)}. Add it to the file, or change `period`.{hint}")
         if not was_loaded and (missing := [name for name in self._settings.columns if name not in seen]):
             raise Refused(
                 f"it lacks the declared column {', '.join(missing)}. Add it to the file, or take it out of "

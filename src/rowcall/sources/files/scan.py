@@ -24,6 +24,7 @@ from rowcall.sources.files.plan import Plan, Table, by_path, make_plan
 from rowcall.sources.files.recognise import incomplete_folders, pass_over_unloaded, recognise
 from rowcall.sources.files.settling import LONGEST_PAUSE, Markers, Settling, Wait, unfinished_below
 from rowcall.sources.files.stores.interface import FileUnreadable, MissingFolder, Store, StoredFile, stat_all
+from rowcall.sources.files.untaken import not_ignored
 from rowcall.warehouse.interface import Session
 
 _UNLOADED_PART = Wait("one of its parts was unloaded, and has not been delivered anew.")
@@ -207,7 +208,7 @@ class Scanner:
 
         if found != known:
             scan.updates.append(record)
-        if new := sorted({entry.file for entry in found} - {entry.file for entry in known}):
+        if new := not_ignored(self.source, {entry.file for entry in found} - {entry.file for entry in known}):
             scan.notes.append(f"No table takes {listed(new)}.")
 
 

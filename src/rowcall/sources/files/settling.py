@@ -18,6 +18,9 @@ from rowcall.sources.files.stores.interface import FileChanged, FileUnreadable, 
 
 FILE_SECONDS: float = 2
 FOLDER_SECONDS: float = 15
+REMOTE_FILE_SECONDS: float = 30
+_WATCHED_SECONDS = 10
+"""A file on an SFTP server must be seen to hold still for so long, since that server's clock may be far behind."""
 LONGEST_PAUSE = 30
 """A load waits so long for a delivery to hold still. One that needs longer is left to a later load."""
 _MANIFEST_BYTES = 16 << 20
@@ -38,6 +41,8 @@ def quiet_seconds(source: FileSource, table: Table) -> float:
         return 0
     if source.quiet_period is not None:
         return source.quiet_period.total_seconds()
+    if source.is_remote and not source.is_bucket:
+        return REMOTE_FILE_SECONDS
     return FOLDER_SECONDS if table.goes_by_folder else FILE_SECONDS
 
 
@@ -78,11 +83,14 @@ class Settling:
                 return None
         quiet = quiet_seconds(self._source, plan.table)
         by_clock = (utc_now() - max(file.written for file in whole)).total_seconds()
-        if by_clock >= quiet:
+        must_watch = min(quiet, _WATCHED_SECONDS) if self._source.is_remote and not self._source.is_bucket else 0
+        if by_clock >= quiet and not must_watch:
             return None
         watched = time.monotonic() - self._seen.setdefault(frozenset(whole), time.monotonic())
-        left = quiet - max(by_clock, watched)
-        return Wait(f"it has changed in the last {quiet:g} seconds.", left) if left > 0 else None
+        if (left := max(quiet - max(by_clock, watched), must_watch - watched)) <= 0:
+            return None
+        is_recent = by_clock < quiet
+        return Wait(f"it has changed in the last {quiet:g} seconds." if is_recent else "it may still be written.", left)
 
 
 class Markers:
@@ -154,6 +162,10 @@ class Markers:
         present, missing = self._manifests[manifest]
         if missing:
             return f"it lacks {listed(missing)}, which {manifest.path} names."
+        if self._table.settings.period and all(folder_of(path) != folder_of(next(iter(new)).path) for path in present):
+            is_outdated = manifest.written >= max(file.written for file in new)
+            if is_outdated:  # The manifest of a period names only its newest delivery.
+                return None
         if present and (others := sorted(file.path for file in new if file.path not in present)):
             return f"it holds {listed(others)}, which {manifest.path} does not name."
         return None

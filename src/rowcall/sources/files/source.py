@@ -1,4 +1,4 @@
-"""A source of files: a bucket, a container or a folder."""
+"""A source of files: a bucket, a container, or a folder on this machine or an SFTP server."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -7,9 +7,10 @@ from datetime import timedelta
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from rowcall.config.file_pattern import FilePattern, is_marker
-from rowcall.config.files import FileSource, FileTable
+from rowcall.config.files import FileSource, FileTable, split_password
 from rowcall.config.project import Project
 from rowcall.core.checks import CheckResult, ProblemsAndNote, run_check
 from rowcall.core.column_types import ColumnType
@@ -46,20 +47,29 @@ class Files(Source[FileSource]):
 
     @classmethod
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
+        return cls.propose_with(project, name, url, credentials, {})
+
+    @classmethod
+    def propose_with(
+        cls, project: Project, name: str, url: str, credentials: str | None, given: Mapping[str, Any]
+    ) -> Proposal:
         from rowcall.sources.files.propose.tables import propose_files
 
-        return propose_files(project, name, url, credentials)
+        return propose_files(project, name, url, credentials, given)
 
     def is_at(self, url: str) -> bool:
         own = self.settings.url or ""
         if "://" in url:
-            return url.rstrip("/") == own.rstrip("/")
+            return split_password(url)[0].rstrip("/") == own.rstrip("/")
         return Path(url).expanduser().resolve() == (self.project.root / Path(own).expanduser()).resolve()
 
     def propose_more(self) -> Proposal:
+        return self.propose_more_with({})
+
+    def propose_more_with(self, given: Mapping[str, Any]) -> Proposal:
         from rowcall.sources.files.propose.tables import propose_more
 
-        return propose_more(self.project, self.name, self.settings)
+        return propose_more(self.project, self.name, self.settings, given)
 
     @property
     def masks_columns(self) -> bool:

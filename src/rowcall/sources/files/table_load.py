@@ -28,6 +28,7 @@ from rowcall.sources.files.guards import (
 )
 from rowcall.sources.files.plan import Plan, is_version
 from rowcall.sources.files.read import ReadFile
+from rowcall.sources.files.repeats import repeated_rows
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.warehouse.external_stage import StoredRows
 from rowcall.warehouse.interface import Session, Warehouse
@@ -46,6 +47,7 @@ class TableLoader:
         """What has been committed so far."""
         self.direct_files = 0
         """How many of those files came through the stage."""
+        self.notes: list[str] = []
         self.held_removal: str | None = None
         """Why the rows of files that have gone were not deleted."""
 
@@ -57,7 +59,7 @@ class TableLoader:
             batch.supersede(file)
         if self._table.settings.mode != "replace":
             self._add(batch)
-        elif self._table.keeps_history and len(plan.deliveries) > 1:
+        elif (self._table.keeps_history or self._table.settings.max_changed_rows < 1) and len(plan.deliveries) > 1:
             self._replace_in_turn(batch)
         elif not self._replace_directly(batch):
             self._replace(batch, list(plan.deliveries.values()))
@@ -80,7 +82,7 @@ class TableLoader:
         """One delivery, loaded or refused as a whole. None if one of its files could not be had."""
         delivery = Batch(self._plan)
         for read in reads:
-            if read.file.copy_of and read.rows_read and not (read.refusal or self._table.keeps_newest):
+            if read.file.copy_of and read.rows_read and not (read.refusal or self._table.has_order):
                 read.refuse(
                     f"it is a copy of {read.file.copy_of}, and would double its rows. Remove it, or set "
                     "`duplicate_files: load`."
@@ -101,6 +103,7 @@ class TableLoader:
                 with self._warehouse.write() as db, closing(self._direct.read(db, files)) as batches:
                     for batch in batches:
                         _leave_out(db, batch, repeated_keys(batch, db) | self._shrinking(db, batch))
+                        _leave_out(db, batch, repeated_rows(db, batch, self.notes))
                         if batch.entries:
                             self._commit_in(db, batch)
                             self._fetcher.learn(batch.columns)
@@ -125,7 +128,7 @@ class TableLoader:
         return True
 
     def _replace_in_turn(self, batch: Batch) -> None:
-        """Each new delivery makes versions, so none is passed over. One that was read before has made its own."""
+        """No new delivery is passed over, since each makes versions or is compared with the next. The others have."""
         due = list(self._plan.deliveries.values())
         taken = self._plan.taken
         new = [files for files in due[:-1] if not all(is_version(taken.get(file.path), file) for file in files)]
@@ -215,6 +218,7 @@ class TableLoader:
             batch.refuse(repeated_keys(batch))
             with self._warehouse.write() as db:
                 batch.refuse(self._shrinking(db, batch))
+                batch.refuse(repeated_rows(db, batch, self.notes))
                 self._commit_in(db, batch, is_last=is_last)
 
     def _commit_in(self, db: Session, batch: Batch, *, is_last: bool = False) -> None:

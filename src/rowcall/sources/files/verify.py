@@ -26,6 +26,7 @@ from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.fetch import Fetcher
 from rowcall.sources.files.modes import column_types
+from rowcall.sources.files.periods import delivery_sql, ranked_sql, same_period, stands_sql
 from rowcall.sources.files.place import require_in_place
 from rowcall.sources.files.plan import Table, is_version, make_plan, with_history
 from rowcall.sources.files.stores import open_store
@@ -188,6 +189,20 @@ class _TableCheck:
             order = ", ".join(f"{db.quote(name)} desc" for name in (*self._table.age_columns, LINE))
             key = ", ".join(map(db.quote, change.key))
             query += f" qualify row_number() over (partition by {key} order by {order}) = 1"
+        if self._table.settings.period and (stored := db.columns(change.table)):
+            table, names = self._table, ", ".join(map(db.quote, (*self._table.settings.period, FILE, MODIFIED)))
+            unread = (
+                f"t.{db.quote(FILE)} not in (select path from {files} where is_read) and {stands_sql(db, 't', stored)}"
+            )
+            every = (
+                f"(select {names} from ({query}) as q union all select {names} from {db.name(change.table)} as t "
+                f"where {unread})"
+            )
+            is_newest = (
+                f"{same_period(db, table, 's', 'n')} and n.__delivery = {delivery_sql(db, table, 's')} and "
+                "n.__place = 1"
+            )
+            query = f"select s.* from ({query}) as s inner join {ranked_sql(db, table, every)} as n on {is_newest}"
         return f"({query})"
 
     def _beyond_files(self, db: Session, change: Change, latest: str, files: str) -> str:

@@ -28,7 +28,7 @@ from rowcall.sources.watching import Pending, Watcher
 logger = logging.getLogger("rowcall.listener")
 
 _FOLDER_SECONDS = 1
-_BUCKET_SECONDS = 60
+_REMOTE_SECONDS = 60
 
 
 class _Announcer:
@@ -105,7 +105,7 @@ class QueueWatcher(Watcher):
 
 
 class ListingWatcher(Watcher):
-    """For a folder, and for a bucket with no queue: it compares each listing with the one before."""
+    """For a source with no queue: it compares each listing with the one before."""
 
     precedes_sweep = True
 
@@ -125,7 +125,7 @@ class ListingWatcher(Watcher):
         started, is_late, self._has_failed = time.monotonic(), self._has_failed, True
         listing = list_files(self._store, may_be_missing=not self._announced)
         self._has_failed = False
-        is_folder = not self._source.is_bucket
+        is_folder = not self._source.is_remote
         if self._announced is None:
             self._announced = {path: file for path, file in listing.items() if not self._store.is_being_written(file)}
             if is_late:  # The sweep at the start has not seen what this first listing holds.
@@ -146,4 +146,4 @@ class ListingWatcher(Watcher):
         if self._source.poll_every:
             return self._source.poll_every.total_seconds()
         # A large listing is taken less often, so that it costs a twentieth of the time at most.
-        return max(_FOLDER_SECONDS if is_folder else _BUCKET_SECONDS, 20 * (time.monotonic() - started))
+        return max(_FOLDER_SECONDS if is_folder else _REMOTE_SECONDS, 20 * (time.monotonic() - started))

@@ -59,6 +59,8 @@ class Reading:
     delimiter: str | None = None
     doubts: list[Unclear] = field(default_factory=list)
     """Each has `lines`."""
+    left_out: dict[str, None] = field(default_factory=dict)
+    """The names of its sheets, or of its lists in JSON, that hold rows and were not read."""
     expanded: int = 0
 
     @property

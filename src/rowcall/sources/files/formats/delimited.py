@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TypeVar
 
+from rowcall.sources.files.formats.bare_nulls import bare_nulls
 from rowcall.sources.files.formats.block import (
     MAX_RECORD_BYTES,
     Block,
@@ -31,6 +32,8 @@ from rowcall.sources.files.formats.header import (
     find_header,
     without_repeats,
 )
+from rowcall.sources.files.formats.later_headers import one_table
+from rowcall.sources.files.formats.preface import COMMENT_LINES
 from rowcall.sources.files.formats.records import (
     Dialect,
     OpenQuote,
@@ -80,7 +83,8 @@ def read_delimited(
     reading.delimiter = structure.dialect.delimiter
     check_width(max(structure.width, len(structure.first.cells)))
     start = start[offset_of_line(start, structure.first.line) :]
-    yield from without_footer(_blocks(start, chunks, structure, reading, in_threads), reading)
+    blocks = without_footer(_blocks(start, chunks, structure, reading, in_threads), reading)
+    yield from one_table(blocks, structure.first, reading)
 
 
 def _blocks(
@@ -104,7 +108,9 @@ def _blocks(
         header = start[: offset_of_line(start, 2)].decode(errors="ignore").rstrip("\r\n")
         names, width = reading.names.of_header(cells[: structure.width]), structure.width
         runs = (run if index else _below_header(run, dialect) for index, run in enumerate(runs))
-    parser = FieldParser(dialect, names, width, header, quotes_everything)
+    rows = start[offset_of_line(start, 2) :] if header else start
+    nulls = bare_nulls(rows, dialect, settings, has_quoted_header=quotes_everything)
+    parser = FieldParser(dialect, names, width, header, quotes_everything, nulls)
     other_rules = DialectCheck(settings, dialect, width, is_quoted=quotes_everything)
 
     def parse(run: Run) -> tuple[Block, int, Unclear | None]:
@@ -137,8 +143,9 @@ def _find_structure(start: bytes, reading: Reading, usual: str) -> _Structure | 
                 return _Structure(dialect, first, width)
     hint = _EXCEL_HINT.match(start)
     lines = (LONG_SAMPLE_ROWS if _PADDED_LINE.match(start) else SAMPLE_ROWS) + (settings.header_line or 0)
-    blank = count_lines(start[: len(start) - len(start.lstrip())])
-    text = start[: min(offset_of_line(start, blank + lines), _SAMPLE_BYTES)].decode(errors="ignore")
+    preface = COMMENT_LINES.match(start, len(start) - len(start.lstrip()))
+    lines += count_lines(start[: preface.end()]) if preface else 0
+    text = start[: min(offset_of_line(start, lines), _SAMPLE_BYTES)].decode(errors="ignore")
     fixed = settings.delimiter or (hint[1].decode() if hint else None)
     options: list[tuple[Dialect, list[Row], Header]] = []
     for delimiter in fixed or dict.fromkeys([usual, *(d for d in _DELIMITERS if d in text)]):

@@ -1,6 +1,7 @@
 """Splits delimited records into fields. An empty field is NULL; a quoted empty field is the empty text."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -12,6 +13,7 @@ from pyarrow import csv as arrow_csv
 from rowcall.core.wording import counted
 from rowcall.sources.files.formats.block import BAD_ROWS, Block, bad_rows, numbered
 from rowcall.sources.files.formats.records import Dialect, Run, grammar
+from rowcall.sources.files.values.text import where
 
 _MARK = b"\xef\xbb\xbf"
 # UTF-8 has neither of these bytes.
@@ -47,18 +49,18 @@ class FieldParser:
     """Rows have `width` fields. Those beyond the names must be empty, as after a delimiter that ends each line."""
 
     def __init__(
-        self, dialect: Dialect, names: list[str], width: int, header: str | None, quoted_empty_is_null: bool
+        self,
+        dialect: Dialect,
+        names: list[str],
+        width: int,
+        header: str | None,
+        quoted_empty_is_null: bool,
+        bare_nulls: Sequence[str] = (),
     ) -> None:
         self._dialect, self._names, self._header = replace(dialect, is_padded=False), names, header
         surplus = [f"__{place}" for place in range(len(names), width)]
         self._schema = pa.schema([(name, pa.string()) for name in [*names, *surplus]])
-        self._convert = arrow_csv.ConvertOptions(
-            column_types=self._schema,
-            null_values=["", _NULL] if dialect.has_escapes else [""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=quoted_empty_is_null,
-            check_utf8=False,
-        )
+        self._quoted_empty_is_null, self._bare_nulls = quoted_empty_is_null, [word.encode() for word in bare_nulls]
 
     def parse(self, run: Run) -> tuple[Block, int]:
         """Also counts the lines that it left out. Any thread may call it."""
@@ -121,7 +123,8 @@ class FieldParser:
         text = _for_arrow(text, dialect) if dialect.has_escapes and b"\\" in text else text
         # Arrow would take the first bytes of a run for a byte-order mark, if they looked like one.
         text = _MARK + text if text.startswith(_MARK) else text
-        return arrow_csv.read_csv(
+        words = [word for word in self._bare_nulls if word in text]
+        rows = arrow_csv.read_csv(
             pa.BufferReader(text),
             arrow_csv.ReadOptions(column_names=self._schema.names, use_threads=False, block_size=len(text) + 1),
             arrow_csv.ParseOptions(
@@ -131,8 +134,17 @@ class FieldParser:
                 newlines_in_values=True,
                 ignore_empty_lines=False,
             ),
-            self._convert,
+            arrow_csv.ConvertOptions(
+                column_types=self._schema,
+                null_values=["", *words, *([_NULL] if dialect.has_escapes else [])],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=self._quoted_empty_is_null and not words,
+                check_utf8=False,
+            ),
         )
+        if words and self._quoted_empty_is_null:  # Arrow could not be told to take "" for NULL, and not "NULL" too.
+            return pa.table([where(pc.not_equal(column, ""), column) for column in rows.columns], schema=self._schema)
+        return rows
 
 
 def _joined(records: pa.Array) -> bytes:

@@ -118,6 +118,10 @@ def may_be_footer(row: Row, first_cell: str) -> bool:
     return bool(is_alone or is_labelled or not kind_of(row.cells[0]) or _is_word_among_values(row, first_cell))
 
 
+def names_a_total(row: Row) -> bool:
+    return any(_TOTAL.fullmatch(row.cell(index)[:300]) for index in row.filled)
+
+
 def _label(row: Row) -> str:
     return next((row.cell(index) for index in row.filled if kind_of(row.cell(index))), row.cell(0))[:300]
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from rowcall.sources.files.formats.block import Block, Reading, Refused, Unclear
 from rowcall.sources.files.formats.cells import Row, is_value, kind_of
+from rowcall.sources.files.formats.preface import without_preface
 from rowcall.sources.files.values.text import holds_any
 
 SAMPLE_ROWS = 60
@@ -39,6 +40,12 @@ def find_header(sample: Sequence[Row], reading: Reading, spans: Spans | None = N
     rows = [row for row in sample if row.extent and row.line >= (line or 1)]
     if not rows:
         return None
+    if not line:
+        body = without_preface(rows, has_header=settings.header is not False)
+        # Declared columns find their header among the comments too.
+        above = [row for row in rows if row.line < body[0].line] if reading.names.required else []
+        is_named = settings.header is not False and any(reading.names.has_required(row.cells) for row in above)
+        rows = rows if is_named and not any(reading.names.has_required(row.cells) for row in body) else body
     widths = Counter(len(row.cells) for row in rows)
 
     def header(row: Row, bonus: int = 0, doubt: Unclear | None = None) -> Header:
@@ -66,9 +73,10 @@ def find_header(sample: Sequence[Row], reading: Reading, spans: Spans | None = N
     return header(row, doubt=doubt)
 
 
-def _which_line(first: Row, other: Row, *, is_likely: bool = True) -> Unclear:
+def _which_line(first: Row, other: Row, *, is_likely: bool = True, has_tables: bool = False) -> Unclear:
+    several = "it seems to hold several tables, and " if has_tables else ""
     return Unclear(
-        f"it is not clear whether the column names stand in line {first.line} or in line {other.line}",
+        f"{several}it is not clear whether the column names stand in line {first.line} or in line {other.line}",
         f"Set `header_line: {other.line}` or `header_line: {first.line}`.",
         {"header_line": other.line} if is_likely else {},
     )
@@ -118,9 +126,24 @@ def _below_summary(rows: Sequence[Row]) -> tuple[Row, Unclear | None] | None:
         is_padded = len(above[0].cells) >= row.extent
         if is_wider and (values or is_padded) and (is_plain or len(above) == 1):
             return row, None
-        is_likely = is_wider or is_new or len(rows) - index > len(above)
-        return row, _which_line(rows[0], row, is_likely=is_likely and not _words(above[0]) <= _words(row))
+        has_tables = _holds_a_table(above)
+        is_likely = (is_wider or is_new or len(rows) - index > len(above)) and not has_tables
+        return row, _which_line(
+            rows[0], row, is_likely=is_likely and not _words(above[0]) <= _words(row), has_tables=has_tables
+        )
     return None
+
+
+def _holds_a_table(rows: Sequence[Row]) -> bool:
+    """Whether a row of names has two rows below it. In two columns these must hold values, or it is a summary."""
+    titles = next((index for index, row in enumerate(rows) if row.extent > 1), 0)
+    for index, (names, *below) in enumerate(zip(rows, rows[1:], rows[2:], strict=False)):
+        fits = not names.value_columns and all(1 < row.extent <= names.extent for row in below)
+        if fits and (
+            len(names.filled) > 2 or (index == titles and all(row.value_columns for row in rows[index + 1 :]))
+        ):
+            return True
+    return False
 
 
 def _words(row: Row) -> set[str]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, chain
 from operator import methodcaller
 
@@ -24,7 +25,7 @@ from rowcall.sources.files.formats.block import (
     numbered,
 )
 from rowcall.sources.files.formats.json_records import TOO_DEEP, LongRecord, split_records
-from rowcall.sources.files.formats.json_wrappers import check_not_wrapped
+from rowcall.sources.files.formats.json_wrappers import check_not_wrapped, note_other_lists
 from rowcall.sources.files.formats.streams import utf8_chunks
 
 _NULL = msgspec.Raw(b"null")
@@ -41,7 +42,8 @@ def read_json(stream: Iterator[bytes], reading: Reading, *, has_lines: bool) -> 
     may_be_wrapped = reading.settings.records is None and not start.lstrip().startswith(b"[")
     objects = _Objects(reading)
     try:
-        for first, records in split_records(chain([start], chunks), reading.settings.records, has_lines=has_lines):
+        key, look_at = reading.settings.records, partial(note_other_lists, reading=reading)
+        for first, records in split_records(chain([start], chunks), key, look_at, has_lines=has_lines):
             if may_be_wrapped and first == 1:
                 is_alone = not has_lines and sum(map(bool, records)) == 1
                 check_not_wrapped(records, reading, is_alone=is_alone)

@@ -5,7 +5,7 @@ A record's line is its position wherever it has no line to itself.
 
 import mmap
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -28,12 +28,14 @@ Records = tuple[int, list[bytes]]
 """The first one's line, and their texts."""
 
 
-def split_records(chunks: Iterator[bytes], key: str | None, *, has_lines: bool) -> Iterator[Records]:
-    """`key` leads to the array of records in each of the text's values."""
+def split_records(
+    chunks: Iterator[bytes], key: str | None, look_at: Callable[[memoryview], None], *, has_lines: bool
+) -> Iterator[Records]:
+    """`key` leads to the array of records in each of the text's values. `look_at` gets each of those values."""
     start = next(chunks, b"")
     chunks = chain([start], chunks)
     key = None if key == WHOLE_OBJECT else key
-    return _batches(_items(chunks, key)) if key or not _is_lines(start.lstrip(), has_lines) else _lines(chunks)
+    return _batches(_items(chunks, key, look_at)) if key or not _is_lines(start.lstrip(), has_lines) else _lines(chunks)
 
 
 @cache
@@ -118,7 +120,7 @@ class LongRecord(Refused):
         self.record = record
 
 
-def _items(chunks: Iterator[bytes], key: str | None) -> Iterator[Any]:
+def _items(chunks: Iterator[bytes], key: str | None, look_at: Callable[[memoryview], None]) -> Iterator[Any]:
     with on_disk(chunks) as file:
         if size_of(file) > MAX_DOCUMENT_BYTES:
             raise Refused(
@@ -130,6 +132,8 @@ def _items(chunks: Iterator[bytes], key: str | None) -> Iterator[Any]:
     try:
         for whole in _values(text):
             value = _at(whole, key) if key else whole
+            if key:
+                look_at(whole)
             if value[0] == ord("["):
                 yield from _array(value)
             elif not key:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from rowcall.core.names import snake_case
+from rowcall.core.wording import listed
 from rowcall.sources.files.formats.block import Reading, Unclear
 from rowcall.sources.files.formats.json_records import WHOLE_OBJECT
 
@@ -22,6 +23,7 @@ _ABOUT_THE_ANSWER = re.compile(
 _IS_ID = re.compile(r"(?!(request|trace|correlation)_)(.*_)?id")
 _DEPTH = 3
 _COMPARED = 20
+_MOST_LISTS = 50
 _LARGEST_SEARCHED = 64 << 20
 
 
@@ -29,11 +31,32 @@ def check_not_wrapped(records: Sequence[Any], reading: Reading, *, is_alone: boo
     """`records` are a file's first; `is_alone` says that the file is one object."""
     paths = {_path_to_rows(record, reading, is_alone) for record in records[:_COMPARED] if len(record)}
     if len(paths) == 1 and (path := paths.pop()):
+        lists = _lists(next(filter(len, records)), _DEPTH)
+        if len(lists) > 1:  # Whichever is the longest, every file must name the same one.
+            path = min(lists, key=lambda path: (path.rpartition(".")[2].lower() not in _HOLDS_ROWS, path))
+            raise Unclear(
+                f"it holds several lists of rows ({listed(lists)})",
+                f'Set `records: {path}` and give each other list a table, or `records: "{WHOLE_OBJECT}"` if '
+                "each whole object is a row.",
+                {"records": path},
+            )
         raise Unclear(
             f"its rows seem to stand under the key {path}",
             f'Set `records: {path}`, or `records: "{WHOLE_OBJECT}"` if each whole object is a row.',
             {"records": path},
         )
+
+
+def note_other_lists(document: Any, reading: Reading) -> None:
+    """Notes the lists of objects beside the one that `records` names."""
+    taken = reading.settings.records or ""
+    others = [path for path in _lists(document, max(_DEPTH, taken.count(".") + 1)) if path != taken]
+    reading.left_out |= dict.fromkeys(others[: max(_MOST_LISTS - len(reading.left_out), 0)])
+
+
+def _lists(document: Any, depth: int) -> list[str]:
+    """The paths of its arrays of objects, but for the empty ones."""
+    return [path for path, (_, size, _) in _arrays(_members(document), depth) if size]
 
 
 def _members(record: Any) -> dict[str, msgspec.Raw]:
@@ -60,6 +83,6 @@ def _arrays(members: dict[str, msgspec.Raw], depth: int) -> Iterator[tuple[str, 
     for key, value in members.items():
         text = memoryview(value)
         if _ARRAY_OF_OBJECTS.match(text) or (key.lower() in _HOLDS_ROWS and _EMPTY_ARRAY.match(text)):
-            yield key, (key, len(text), key.lower())
+            yield key, (key, 0 if _EMPTY_ARRAY.match(text) else len(text), key.lower())
         elif text[0] == ord("{") and depth > 1:
             yield from ((f"{key}.{path}", (key, *found[1:])) for path, found in _arrays(_members(text), depth - 1))

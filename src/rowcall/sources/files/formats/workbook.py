@@ -19,12 +19,14 @@ from rowcall.sources.files.formats.block import (
     CellCount,
     Reading,
     Refused,
+    Unclear,
     bad_rows,
     check_expansion,
 )
 from rowcall.sources.files.formats.cells import Row
 from rowcall.sources.files.formats.footer import without_footer
 from rowcall.sources.files.formats.header import LONG_SAMPLE_ROWS, SAMPLE_ROWS, accept, find_header, without_repeats
+from rowcall.sources.files.formats.later_headers import one_table
 from rowcall.sources.files.formats.sheet import Sheet
 from rowcall.sources.files.formats.streams import CHUNK_BYTES, check_zip
 
@@ -54,6 +56,8 @@ def _choose_sheet(workbook: Any, reading: Reading) -> Sheet | None:
     if wanted := reading.settings.sheet:
         if wanted not in (titles := [sheet.title for sheet in workbook.worksheets]):
             raise Refused(f"it has no sheet {wanted!r}, only {', '.join(map(repr, titles))}. Change `sheet`.")
+        others = (sheet for sheet in workbook.worksheets if sheet.title != wanted)
+        reading.left_out |= dict.fromkeys(sheet.title for sheet in others if _holds_rows(sheet, reading))
         return Sheet(workbook[wanted], reading)
     sheets = [Sheet(sheet, reading) for sheet in workbook.worksheets]
     filled = {sheet: rows for sheet in sheets if (rows := list(islice(sheet.rows(), SAMPLE_ROWS)))}
@@ -62,9 +66,19 @@ def _choose_sheet(workbook: Any, reading: Reading) -> Sheet | None:
     tables = [sheet for sheet, rows in filled.items() if not _is_notes(rows, reading)]
     if len(tables) != 1:
         names = ", ".join(repr(sheet.title) for sheet in tables or filled)
-        raise Refused(f"several of its sheets hold data ({names}). Set `sheet` to the one to load.")
+        first = {"sheet": tables[0].title} if tables else {}
+        raise Unclear(f"several of its sheets hold data ({names})", "Set `sheet` to the one to load.", first)
     reading.note(f"Sheets that were not read: {', '.join(s.title for s in filled if s is not tables[0])}")
     return tables[0]
+
+
+def _holds_rows(sheet: Any, reading: Reading) -> bool:
+    """For a sheet that is not read, whose faults must not refuse the file."""
+    try:
+        rows = list(islice(Sheet(sheet, reading).rows(), SAMPLE_ROWS))
+    except (Refused, *_DAMAGE):
+        return True
+    return bool(rows) and not _is_notes(rows, reading)
 
 
 def _is_notes(rows: list[Row], reading: Reading) -> bool:
@@ -89,7 +103,8 @@ def _read_sheet(sheet: Sheet, reading: Reading, *, has_placeholders: bool) -> It
     names = reading.names.of_header(cells) if cells else reading.names.by_position(width)
     start = first + bool(cells)
     blocks = _blocks(chain((row for row in sample if row.line >= start), rows), start, names, reading)
-    for block in without_footer((without_repeats(block, cells or [], reading) for block in blocks), reading):
+    blocks = without_footer((without_repeats(block, cells or [], reading) for block in blocks), reading)
+    for block in one_table(blocks, header.row, reading):
         last = block.lines[-1].as_py() if len(block.lines) else last
         yield block
     unknown = [*sheet.without_result, *((sheet.zero_results or []) if has_placeholders else [])]

@@ -11,15 +11,22 @@ from rowcall.core.names import snake_case
 from rowcall.sources.files.formats.file_names import format_of, unpacked_name
 
 _MONTH = r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"  # noqa: E501
+# Letters and digits in no order, as in a generated id.
+_RANDOM = r"(?:(?=[a-z\d]{8})[a-z]*(?:\d+[a-z]+){3}[a-z\d]*|(?=[a-z\d]{20})[a-z]*\d+[a-z][a-z\d]*)"
+_ID = re.compile(
+    rf"(?<![a-z\d])(?:{_RANDOM}|(?=\d*[a-f])(?=[a-f]*\d)[a-f\d]{{8,}}|[a-f\d]{{8}}-[a-f\d]{{4}}-)", re.IGNORECASE
+)
 _VARIABLE = re.compile(
     rf"""
-    (?<![a-z\d]) (?: (?=[a-f]*\d)[a-f\d]{{8,}}(?:-[a-f\d]{{4,}})* | {_MONTH} | [qwv]\d+ | part\d* | copy | snappy | zstd | c\d{{3}} ) (?![a-z])
+    (?<![a-z\d]) (?: (?=[a-f]*\d)[a-f\d]{{8,}}(?:-[a-f\d]{{4,}})*(?![a-z\d]) | {_RANDOM} | {_MONTH} | [qwv]\d+ | part\d* | copy | snappy | zstd | c\d{{3}} ) (?![a-z])
     | \d+ (?:t\d[\d:.-]*z?)? (?![a-z\d])
     """,  # noqa: E501
     re.IGNORECASE | re.VERBOSE,
 )
 _SORTABLE_DATE = re.compile(r"(?<!\d)(?:19|20)\d\d[-_./]?(?:month=)?(?:0[1-9]|1[0-2])(?:[-_./]?[0-3]\d\d*)?(?!\d)")
 _SAYS_NOTHING = {"", "data", "file", "chunk", "batch", "export", "output", "dump"}
+_FIRST_OF_MANY = {"load", "full", "initial"}
+"""Words that name the first files of a folder, and not those that follow."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,8 @@ class Group:
     """The glob of its folder, with `/` at the end unless it is the top."""
     files: str
     paths: tuple[str, ...]
+    part: str = ""
+    """Its sheet or list, where the files have several."""
 
     @property
     def is_series(self) -> bool:
@@ -40,6 +49,25 @@ class Group:
         """Whether the order of the paths is the order of time."""
         dates = [_SORTABLE_DATE.search(path) for path in self.paths]
         return all(dates) and len({date.string[: date.start()] for date in dates if date}) == 1
+
+    def is_in_order(self, *, by_folder: bool) -> bool:
+        """Whether the paths of its deliveries sort by time: they are dated, and no random id stands in for a date."""
+        names = (path.split("/")[: -1 if by_folder else None] for path in self.paths)
+        ids = (found for parts in names for part in parts if (found := _ID.search(part)))
+        return self.is_dated and all(_SORTABLE_DATE.search(found.string[: found.start()]) for found in ids)
+
+    @property
+    def has_random_names(self) -> bool:
+        return all(_ID.search(_stem(path)) and _words(_stem(path)) in _SAYS_NOTHING for path in self.paths)
+
+    @property
+    def has_folder_for_each_run(self) -> bool:
+        """Whether its one varying folder is named by an id or a moment, as that of an export is, and not by a day."""
+        levels = [level for level, glob in enumerate(self.folder.split("/")) if "*" in glob or "{" in glob]
+        names = [path.split("/")[level] for path in self.paths for level in levels]
+        return len(levels) == 1 and all(
+            "=" not in name and (_ID.search(name) or re.search(r"\d{12}", name)) for name in names
+        )
 
 
 def group_paths(paths: Collection[str]) -> list[Group]:
@@ -70,8 +98,10 @@ def alone(path: str) -> Group:
 
 
 def folder_name(folder: str) -> str:
-    names = (_words(part) for part in reversed(folder.split("/")) if "=" not in part)
-    return next((name for name in names if name), "")
+    names = [_words(part) for part in reversed(folder.split("/")) if "=" not in part]
+    is_below_a_run = "*" in folder.rstrip("/").rpartition("/")[0]  # As `data` is in `orders/<export>/data/`.
+    telling = [name for name in names if name not in _SAYS_NOTHING] if is_below_a_run else []
+    return next(filter(None, [*telling, *names]), "")
 
 
 def _globs(folder: str, paths: Collection[str]) -> Iterator[str]:
@@ -83,7 +113,7 @@ def _globs(folder: str, paths: Collection[str]) -> Iterator[str]:
     start = literal(starts[0][: len(os.path.commonprefix([start.lower() for start in starts]))])  # noqa: RUF071
     ends = [_VARIABLE.split(stem)[-1] for stem in stems]
     end = literal(ends[0]) if len({end.lower() for end in ends}) == 1 and ends != stems and _words(ends[0]) else ""
-    if (folder_name(folder) or not suffix) and (not _words(start) or _words(start) in _SAYS_NOTHING) and not end:
+    if (folder_name(folder) or not suffix) and _words(start) in _SAYS_NOTHING | _FIRST_OF_MANY and not end:
         yield f"{folder}*{suffix}"
     if end:
         yield f"{folder}{start}*{end}{suffix}"

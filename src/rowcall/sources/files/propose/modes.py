@@ -30,6 +30,11 @@ def is_end_marker(path: str) -> bool:
     return _ANY_FOLDER.is_end_marker(path)
 
 
+def says_whole(group: Group) -> bool:
+    """Whether its folders are named as snapshots of a whole table."""
+    return bool(_SAYS_WHOLE.search(group.folder))
+
+
 def propose_mode(
     db: Session, relation: str, group: Group, same_row: Sequence[str], marked: Collection[str]
 ) -> Mode | None:
@@ -40,6 +45,8 @@ def propose_mode(
     # A manifest beside files with plain names says nothing about them.
     is_marked = is_marked and ("*" in group.folder or is_hive or any(map(is_part, group.paths)))
     is_from_job = all(is_engine_output(path.rpartition("/")[2]) for path in group.paths)
+    is_export = group.has_random_names and group.has_folder_for_each_run
+    is_from_job = is_from_job or is_export
     is_in_parts = is_from_job or is_marked or (len(folders) < len(group.paths) and all(map(is_part, group.paths)))
     # One varying folder, such as a date. Any deeper layout divides a table, and does not repeat it.
     is_series = len(re.findall(r"[^/]*[*{][^/]*", group.folder)) == 1 or (not is_hive and "*" in group.folder)
@@ -52,6 +59,9 @@ def propose_mode(
         if repeats or (len(folders) == 1 and _SAYS_WHOLE.search(group.folder)):
             seen = "each folder repeats most rows of the one before" if repeats else "its folder is named as a snapshot"
             return Mode({"mode": "replace", "parts": True}, f"{seen}, so the parts in the newest are the whole table")
+        if len(folders) == 1 and is_export:
+            reason = "its parts lie in a folder of their own, as those of a whole export do"
+            return Mode({"mode": "replace", "parts": True}, reason)
     if not (is_from_job or is_marked or (is_hive and all(map(is_part, group.paths)))):
         return None
     reason = "a job writes it in parts, and the rows of parts that it replaces must go"

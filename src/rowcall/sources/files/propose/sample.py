@@ -2,7 +2,9 @@
 
 import codecs
 import io
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
@@ -40,6 +42,8 @@ class Sample:
     formats: set[FileFormat | None] = field(default_factory=set)
     numbered: dict[str, str] = field(default_factory=dict)
     """As in `ColumnNames`."""
+    left_out: dict[str, None] = field(default_factory=dict)
+    """The sheets or lists of its files that were not read."""
     problems: list[str] = field(default_factory=list)
     needs: list[dict[str, Any]] = field(default_factory=list)
     """For each file with rows, the further settings that it was read with."""
@@ -97,6 +101,7 @@ def _read_all(
         if not read.refusal and read.columns:
             sample.headers.append(frozenset(read.columns))
             sample.formats.add(read.format)
+            sample.left_out |= dict.fromkeys(read.left_out)
             sample.columns |= {name: widen(sample.columns.get(name, kind), kind) for name, kind in read.columns.items()}
             sample.rows.take(read.rows)
         read.close()
@@ -108,7 +113,7 @@ def _read(stream: IO[bytes], file: StoredFile, sample: Sample, may_add: set[str]
     needs: dict[str, Any] = {}
 
     def read_with(**more: Any) -> ReadFile:
-        reader = TableReader(FileTable(**sample.settings, **needs, **more), list(sample.columns))
+        reader = TableReader(FileTable.model_validate(sample.settings | needs | more), list(sample.columns))
         stream.seek(0)
         read = reader.read(stream, file)
         sample.numbered = reader.names.numbered | sample.numbered if not read.refusal else sample.numbered
@@ -132,10 +137,25 @@ def _read(stream: IO[bytes], file: StoredFile, sample: Sample, may_add: set[str]
     return read
 
 
+def shows_utf8(store: Store, files: Sequence[StoredFile]) -> bool:
+    """Whether one of the first files has letters beyond ASCII that are valid UTF-8, as no other encoding's are."""
+    table = FileTable(files="*")
+    for file in files[:_FILES_TRIED]:
+        with suppress(Refused, FileUnreadable, UnicodeError), store.fetch(file) as stream:
+            start = next(
+                Content(stream, compression_of(file.path), Reading(table, ColumnNames(table), file.size)).chunks(), b""
+            )
+            if not codecs.getincrementaldecoder("utf-8")().decode(start).isascii():
+                return True
+    return False
+
+
 def is_unnamed(path: str) -> bool:
-    """It has no suffix, or a number in place of one."""
+    """It has no suffix that tells a format: none, `.log`, or a number or an id in place of one."""
     name = unpacked_name(path).rpartition("/")[2]
-    return not format_of(path) and ("." not in name or name.rpartition(".")[2].isdigit())
+    return not format_of(path) and (
+        "." not in name or bool(re.fullmatch(r"\d+|log|(?=.*\d)[\w-]{6,}", name.rpartition(".")[2]))
+    )
 
 
 def propose_format(store: Store, files: list[StoredFile]) -> dict[str, str] | None:
@@ -168,6 +188,6 @@ def _format_of(start: bytes) -> str | None:
     text = start.removeprefix(codecs.BOM_UTF8).lstrip()
     if text.startswith((b"{", b"[")):
         return "json"
-    lines = list(islice(io.BytesIO(text), 3))
-    has_fields = any(all(delimiter in line for line in lines if line.strip()) for delimiter in b",;\t|")
+    lines = list(islice((line for line in io.BytesIO(text) if not line.startswith(b"#")), 3))
+    has_fields = lines and any(all(delimiter in line for line in lines if line.strip()) for delimiter in b",;\t|")
     return "csv" if has_fields and b"\0" not in text else None

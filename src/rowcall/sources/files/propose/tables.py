@@ -1,122 +1,174 @@
-"""Looks at a bucket, a container or a folder, and proposes its tables."""
+"""Looks at a store, and proposes its tables."""
 
 import os
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from rowcall.config.file_pattern import FilePattern, is_marker
-from rowcall.config.files import BUCKET_KINDS, DELTA_LOG, FileSource, FileTable
+from rowcall.config.files import URL_FORMS, FileSource, FileTable
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.errors import RowcallError, SettingsError
-from rowcall.core.names import FILE, LINE, raw_schema
+from rowcall.core.names import raw_schema
 from rowcall.core.relation import Relation
-from rowcall.core.wording import counted, listed
-from rowcall.sources.files.formats.delta import DeltaView, delta_folders
-from rowcall.sources.files.formats.file_names import format_of, is_document
-from rowcall.sources.files.propose.grouping import Group, alone, folder_name, group_paths, literal, regroup
-from rowcall.sources.files.propose.keys import own_keys, propose_key, propose_repeated_key
-from rowcall.sources.files.propose.modes import is_end_marker, propose_mode
-from rowcall.sources.files.propose.sample import Sample, is_unnamed, propose_format, read_sample
-from rowcall.sources.files.propose.types import propose_type
+from rowcall.core.wording import listed
+from rowcall.sources.files.formats.delta import delta_folders
+from rowcall.sources.files.formats.file_names import format_of, may_hold_data
+from rowcall.sources.files.plan import Table
+from rowcall.sources.files.propose.given import Given
+from rowcall.sources.files.propose.grouping import Group, folder_name
+from rowcall.sources.files.propose.keys import own_keys
+from rowcall.sources.files.propose.modes import is_end_marker
+from rowcall.sources.files.propose.sample import is_unnamed
+from rowcall.sources.files.propose.sampling import sample_delta, sample_groups
+from rowcall.sources.files.propose.table import propose_table
 from rowcall.sources.files.stores import open_store
-from rowcall.sources.files.stores.interface import Store, StoredFile, list_files
+from rowcall.sources.files.stores.interface import StoredFile, list_files
+from rowcall.sources.files.untaken import is_dealt_with, not_ignored
 from rowcall.sources.proposal import Proposal, TableProposal
-from rowcall.warehouse.local import LocalSession, local_session
-from rowcall.warehouse.merge import DELETED_IN_FILE
 
-_NOT_DECLARABLE = ("binary", "time")
+_HOW_TO_SET = "Give `rowcall add` a setting with `--set`, such as `--set encoding=cp1252` or `--set header_line=4`."
 
 
-def propose_files(project: Project, name: str, url: str, credentials: str | None) -> Proposal:
-    url = url if "://" in url else _from_root(project, url)
-    try:
-        source = FileSource(url=url, credentials=credentials, tables={"all": FileTable(files="**")})
-    except ValidationError as error:
-        raise SettingsError(f"URL: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
-    store = open_store(project, source)
-    progress.say(f"Listing {url}")
+def propose_files(
+    project: Project, name: str, url: str, credentials: str | None, settings: Mapping[str, Any]
+) -> Proposal:
+    """A url with a password goes to `.env`."""
+    given, url = Given.of(settings), url if "://" in url else _from_root(project, url)
+    source, variable = given.source_at(url, credentials), f"{name.upper()}_URL"
+    if source.password and os.environ.get(variable, url) not in (url, ""):
+        raise SettingsError(f"{variable} is set already, to another url. Choose another name, or unset it.")
+    found = _look(project, name, source, given)
+    if not found.tables:
+        raise RowcallError(_why_no_table(source.url or "", found))
+    own = {"url": f"${{{variable}}}" if source.password else url} | (
+        {"credentials": credentials} if credentials else {}
+    )
+    notes = [*found.problems, *found.notes, *_left_out(name, found.left, found)]
+    return Proposal(own | given.source, found.tables, notes, {variable: url} if source.password else {})
+
+
+def propose_more(project: Project, name: str, source: FileSource, settings: Mapping[str, Any]) -> Proposal:
+    """All files are grouped as for a new source, so that no new pattern reaches into a table that is there."""
+    if not source.url:
+        raise SettingsError(f"{name} is switched off: its url is empty.")
+    if (given := Given.of(settings)).source:
+        raise SettingsError(f"{name} is in rowcall.yml already. Set {listed(list(given.source))} there.")
+    found, existing = _look(project, name, source, given), Table.all_of(name, source)
+    taken = {path for path in found.files if any(table.pattern.matches(path) for table in existing)}
+    tables, notes, names = [], [], {*source.tables, *(table.name for table in found.tables)}
+    left = set(found.left) - taken
+    for table in found.tables:
+        paths = set(filter(FilePattern(table.settings["files"]).matches, found.files))
+        part = table.settings.get("sheet") or table.settings.get("records")
+        readers = [t for t in existing if t.settings.files == table.settings["files"] or any(map(t.takes, paths))]
+        has_parts = part and all(t.settings.sheet or t.settings.records not in (None, ".") for t in readers)
+        if table.settings.get("format") == "delta" and any(
+            t.takes(FileTable(**table.settings).files) for t in existing
+        ):
+            continue
+        if readers and (not has_parts or all(is_dealt_with(existing, path, str(part)) for path in paths & taken)):
+            if unread := sorted(paths - taken):
+                notes.append(f"No table takes {unread[0]}, which looks like files that one does. Widen its `files`.")
+            continue
+        notes += [note for note in found.notes if re.match(rf"{table.name}(?:[.:]| has | leaves )", note)]
+        free = (
+            f"{table.name}_{number}" for number in range(2, len(names) + 2) if f"{table.name}_{number}" not in names
+        )
+        own = next(free) if table.name in source.tables else table.name
+        tables.append(replace(table, name=own, relation=Relation(source.raw_schema(name), own)))
+    problems = [problem for problem in found.problems if problem.startswith(tuple(left))]
+    return Proposal({}, tables, [*problems, *notes, *_left_out(name, sorted(left), found)])
+
+
+@dataclass(frozen=True)
+class _Found:
+    files: Mapping[str, StoredFile]
+    """Those that are neither markers nor ignored."""
+    tables: list[TableProposal]
+    left: list[str]
+    """The paths that none of the tables takes."""
+    problems: list[str]
+    notes: list[str]
+
+
+def _look(project: Project, name: str, source: FileSource, given: Given) -> _Found:
+    store = open_store(project, source.model_copy(update={"tables": {"all": FileTable(files="**")}}))
+    progress.say(f"Listing {source.url}")
     everything = list_files(store)
     tables_of_delta = tuple(delta_folders(everything))
     marked = {path.rpartition("/")[0] for path in everything if is_end_marker(path)}
     listing = {
-        path: file
-        for path, file in everything.items()
+        path: everything[path]
+        for path in not_ignored(source, everything)
         if not (is_marker(path) or is_end_marker(path) or path.startswith(tables_of_delta))
     }
-    files = {path: f for path, f in listing.items() if (format_of(path) or is_unnamed(path)) and not is_document(path)}
-    samples = _sample_groups(store, files) | dict(_sample_delta(store, folder) for folder in sorted(tables_of_delta))
-    if not any(sample.columns or sample.problems for sample in samples.values()):
-        raise RowcallError(f"{url} holds no CSV, TSV, JSON, Parquet or Excel file. Name the folder that holds them.")
-    notes = [problem for sample in samples.values() for problem in sample.problems]
+    manifests = {path for path in listing if _describes_others(path, listing)}
+    chosen, has_format = FilePattern(given.table.get("files", "**")), "format" in given.table
+    files = {
+        path: file
+        for path, file in listing.items()
+        if (format_of(path) or is_unnamed(path) or has_format)
+        and may_hold_data(path, 1)
+        and chosen.matches(path)
+        and path not in manifests
+    }
+    samples = sample_groups(store, files, given)
+    samples |= dict(sample_delta(store, folder) for folder in sorted(tables_of_delta) if "files" not in given.table)
     readable = {group: sample for group, sample in samples.items() if sample.columns}
-    if not readable:
-        raise RowcallError("\n".join([f"No file in {url} could be read.", *notes[:10]]))
-    names = _table_names(readable, name)
-    tables = []
+    names, tables, notes = _table_names(readable, name), [], list[str]()
     for group, sample in readable.items():
         foreign = {key for other in names.values() if other != names[group] for key in own_keys(other)}
         with sample.rows:
-            tables.append(_propose(Relation(raw_schema(name), names[group]), group, sample, foreign, marked, notes))
-    if left := sorted(listing.keys() - {path for group in readable for path in group.paths}):
-        notes.append(f"No table takes {listed(left)}.")
-    return Proposal({"url": url} | ({"credentials": credentials} if credentials else {}), tables, notes)
+            tables.append(
+                propose_table(Relation(raw_schema(name), names[group]), group, sample, foreign, marked, given, notes)
+            )
+    by_folder = any(table.settings.get("mode") == "partitions" or table.settings.get("parts") for table in tables)
+    left = listing.keys() - {path for group in readable for path in group.paths} - (manifests if by_folder else set())
+    return _Found(
+        listing, tables, sorted(left), [problem for sample in samples.values() for problem in sample.problems], notes
+    )
+
+
+def _describes_others(path: str, listing: Mapping[str, StoredFile]) -> bool:
+    """Whether it is a manifest such as `bill-Manifest.json`, beside files of another format."""
+    is_manifest = re.search(r"[-_.]manifest\.json$", path, re.IGNORECASE)
+    return bool(is_manifest) and any(format_of(other) not in (None, "json") for other in listing)
+
+
+def _left_out(name: str, paths: Sequence[str], found: _Found) -> list[str]:
+    notes = [f"No table takes {listed(paths)}."] if paths else []
+    if any(may_hold_data(path, found.files[path].size) and (format_of(path) or "." in path) for path in paths):
+        notes[0] += (
+            f" That needs attention until one does, as by `rowcall add {name} --set SETTING=VALUE`, or the "
+            "source's `ignore` names them."
+        )
+    return notes
+
+
+def _why_no_table(url: str, found: _Found) -> str:
+    if found.problems:
+        return "\n".join([f"No file in {url} could be read.", *found.problems[:10], _HOW_TO_SET])
+    if not (data := [path for path in found.left if may_hold_data(path, found.files[path].size)]):
+        return f"{url} holds no CSV, TSV, JSON, Parquet or Excel file. Name the folder that holds them."
+    return (
+        f"Neither the name nor the content of {listed(data)} tells a format that Rowcall reads. For delimited text, "
+        'give `format`, `delimiter` and `header`, such as `--set format=csv --set "delimiter= " --set header=false`.'
+    )
 
 
 def _from_root(project: Project, folder: str) -> str:
     """The command's path starts where it was typed; rowcall.yml's start at its own folder."""
     path = Path(folder).expanduser()
     if not path.is_dir():
-        schemes = ", ".join(f"{scheme}://" for scheme in BUCKET_KINDS)
-        raise SettingsError(f"URL is no folder, and does not start with {schemes} or postgresql://.")
+        raise SettingsError(f"URL is no folder, and not like {URL_FORMS} or postgresql://...")
     is_near = path.resolve().is_relative_to(project.root) or not path.is_absolute()
     return Path(os.path.relpath(path.resolve(), project.root)).as_posix() if is_near else str(path)
-
-
-def _sample_groups(store: Store, files: Mapping[str, StoredFile]) -> dict[Group, Sample]:
-    """Names suggest the groups. The columns of their files then split or join them."""
-
-    def sample_of(group: Group) -> Sample:
-        own, settings = [files[path] for path in group.paths], {"files": group.files}
-        unnamed = [file for file in own if is_unnamed(file.path)]
-        if (guessed := propose_format(store, unnamed) if unnamed else {}) is None:
-            return Sample(settings)
-        sample = read_sample(store, settings | guessed, own)
-        sample.reasons |= dict.fromkeys(guessed, "the names of its files do not tell, but their content does")
-        return sample
-
-    by_folder: dict[str, dict[Group, Sample]] = defaultdict(dict)
-    for group in group_paths(files):
-        sample = sample_of(group)
-        is_one_table = len(sample.shared_columns) * 2 > min(map(len, sample.headers), default=-1)
-        if is_one_table or "format" in sample.settings or len(group.paths) > 20:
-            by_folder[group.folder][group] = sample
-        else:
-            by_folder[group.folder] |= {single: sample_of(single) for single in map(alone, group.paths)}
-    for folder, samples in by_folder.items():
-        headers = {frozenset(sample.columns) for sample in samples.values()}
-        # Two small lookup tables can both have just `id` and `name`.
-        is_telling = min(map(len, headers)) > 2 or all(len(group.name) < 3 for group in samples) or "=" in folder
-        if len(samples) > 1 and len(headers) == 1 and all(headers) and folder and is_telling:
-            paths = sorted(path for group in samples for path in group.paths)
-            by_folder[folder] = {group: sample_of(group) for group in regroup(folder, "", paths, files)}
-    return {group: sample for samples in by_folder.values() for group, sample in samples.items()}
-
-
-def _sample_delta(store: Store, folder: str) -> tuple[Group, Sample]:
-    settings = {"files": f"{literal(folder)}**", "format": "delta"}
-    view = DeltaView(store, FileSource(url=".", tables={"t": FileTable.model_validate(settings)}))
-    [table] = [file for file in view.list() if file.path == folder + DELTA_LOG]
-    sample = read_sample(view, settings, [table])
-    sample.reasons["format"] = "only the log of a Delta table says which of its files count"
-    return Group(folder_name(folder), folder, settings["files"], (table.path,)), sample
 
 
 def _table_names(groups: Collection[Group], source: str) -> dict[Group, str]:
@@ -133,116 +185,3 @@ def _table_names(groups: Collection[Group], source: str) -> dict[Group, str]:
             name = f"{base}_{number}"
         names[group] = name
     return names
-
-
-def _propose(
-    relation: Relation,
-    group: Group,
-    sample: Sample,
-    foreign: Collection[str],
-    marked: Collection[str],
-    notes: list[str],
-) -> TableProposal:
-    table, rows = relation.name, sample.rows.row_count
-    progress.say(f"Finding the types of {table}")
-    columns = [name for name in sample.columns if name != DELETED_IN_FILE]
-    is_delta = sample.settings.get("format") == "delta"
-    with local_session() as db, db.temp_table(sample.rows, sample.columns | {FILE: "text", LINE: "integer"}) as batch:
-        declared, spelling = _declare(db, batch, table, sample, notes)
-        key, overruled = propose_key(db, batch, table, list(declared), foreign, rows)
-        same_row = key or [name for name in declared if name not in FilePattern(group.files).columns]
-        mode = None if is_delta else propose_mode(db, batch, group, same_row, marked)
-        repeated = None if key or mode or not rows else propose_repeated_key(db, batch, table, list(declared))
-    settings = {"files": group.files} | (mode.settings if mode else {})
-    if mode:
-        notes.append(f"{table} has {_shown(mode.settings)}: {mode.reason}.")
-        key = key if mode.settings.get("parts") else ()
-    elif repeated and repeated[1] and group.is_series:
-        key, settings["repeated_keys"] = repeated[:1], "last"
-        notes.append(
-            f"{table} has `repeated_keys: last`: rows share their {key[0]}, and the later one always has a later "
-            f"{repeated[1]}. Take it and `key` out to keep all."
-        )
-    elif repeated:
-        notes.append(
-            f"{table} has no key: {repeated[0]} repeats within a file, so every row is kept. If a later row replaces "
-            f"an earlier one, set `key: {repeated[0]}` and `repeated_keys: last`."
-        )
-    elif overruled and not group.is_series:  # North and south can each have their own number 1.
-        key = ()
-    elif overruled:
-        notes.append(
-            f"{table}: another file has a newer version of {counted(overruled, 'row')}, by the key. "
-            "The newest counts; take `key` out to keep all."
-        )
-    settings |= {"key": list(key)} if key else {}
-    settings |= {"order_by": "path"} if group.is_dated and not is_delta and settings.get("mode") != "partitions" else {}
-    settings |= sample.settings
-    notes += [f"{table} has {_shown({name: settings[name]})}: {why}." for name, why in sample.reasons.items()]
-    if sample.numbered:
-        settings["rename"] = sample.numbered
-        notes.append(
-            f"{table} has `rename`: {listed(list(sample.numbered))} would share a name. Choose better ones there."
-        )
-    read = len(sample.headers)
-    origin = counted(len(group.paths), "file") + (f" ({read:,} read)" if read < len(group.paths) else "")
-    return TableProposal(
-        table,
-        relation,
-        settings | spelling | {"columns": declared},
-        {name: declared.get(name) or sample.columns[name] for name in columns},
-        key,
-        (FILE, LINE),
-        f"{'a Delta table' if is_delta else origin}, {counted(rows, 'row')}",
-        has_any_name=True,
-    )
-
-
-def _shown(settings: Mapping[str, Any]) -> str:
-    return " and ".join(f"`{name}: {str(v).lower() if isinstance(v, bool) else v}`" for name, v in settings.items())
-
-
-def _declare(
-    db: LocalSession, batch: str, table: str, sample: Sample, notes: list[str]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """The columns to declare with their types, and the settings that their spelling calls for."""
-    declared: dict[str, str] = {}
-    spelling: dict[str, str] = {}
-    for name, kind in sample.columns.items():
-        # Outside JSON, a file that lacks a declared column is refused.
-        if not (sample.is_json or name in sample.shared_columns) or kind in _NOT_DECLARABLE or name == DELETED_IN_FILE:
-            continue
-        if kind == "text" and sample.formats.isdisjoint(("parquet", "delta")):
-            typed = propose_type(db, batch, name)
-            if typed.doubt:
-                notes.append(f"{table}.{name} stays text: {typed.doubt}.")
-            if all(spelling.get(setting, value) == value for setting, value in typed.settings.items()):
-                kind, spelling = typed.type, spelling | typed.settings
-        declared[name] = kind
-    return declared, spelling
-
-
-def propose_more(project: Project, name: str, source: FileSource) -> Proposal:
-    """All files are grouped as for a new source, so that no new pattern reaches into a table that is there."""
-    if not source.url:
-        raise SettingsError(f"{name} is switched off: its url is empty.")
-    url = source.url if source.is_bucket else str(project.root / Path(source.url).expanduser())
-    whole = propose_files(project, name, url, source.credentials)
-    globs = [table.files for table in source.tables.values()]
-    patterns = list(map(FilePattern, globs))
-    paths = [file.path for file in open_store(project, source).list()]
-    taken = [path for path in paths if any(pattern.matches(path) for pattern in patterns)]
-    tables, notes, names = [], [], {*source.tables, *(table.name for table in whole.tables)}
-    for table in whole.tables:
-        pattern = FilePattern(table.settings["files"])
-        if table.settings["files"] in globs or any(map(pattern.matches, taken)):
-            if left := sorted(set(filter(pattern.matches, paths)) - set(taken)):
-                notes.append(f"No table takes {left[0]}, which looks like files that one does. Widen its `files`.")
-            continue
-        notes += [note for note in whole.notes if note.startswith((f"{table.name}.", f"{table.name}:"))]
-        free = (
-            f"{table.name}_{number}" for number in range(2, len(names) + 2) if f"{table.name}_{number}" not in names
-        )
-        own = next(free) if table.name in source.tables else table.name
-        tables.append(replace(table, name=own, relation=Relation(source.raw_schema(name), own)))
-    return Proposal({}, tables, notes + [note for note in whole.notes if note.startswith("No table takes")])

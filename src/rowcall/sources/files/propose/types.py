@@ -1,11 +1,14 @@
 """Proposes a type for a column of text: one that the loader's own casts accept for every value, losing nothing."""
 
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
 from rowcall.config.files import FileTable
-from rowcall.core.column_types import ColumnType, is_number
+from rowcall.core.column_types import MAX_PRECISION, ColumnType, is_number
 from rowcall.sources.files.column_names import ColumnNames
 from rowcall.sources.files.formats.block import Reading
 from rowcall.sources.files.values.cast import Caster
@@ -26,6 +29,13 @@ _CANDIDATES = {
     "timestamp": r".*\d.*[-/. ].*",
     "json": r"(?s)[\[{].*",
 }
+_DIGITS = r"trim(regexp_replace(regexp_replace({}, '[eE].*', ''), '\D', '', 'g'), '0')"
+# A float holds any 15 digits, and those that were printed from a float. Among large numbers, that is mostly luck.
+_TOO_LONG_FOR_A_FLOAT = (
+    f"regexp_matches(v, '^-?[0-9]{{16}}|[eE]-?[3-9][0-9][0-9]') or (length({_DIGITS.format('v')}) > 15 and"
+    f" (regexp_matches(v, '^-?[0-9]{{8}}') or {_DIGITS.format('v')} is distinct from "
+    f"{_DIGITS.format('try_cast(v as double)::varchar')}))"
+)
 # Codes that only look like numbers.
 _NOT_NUMBERS = ("zip", "postcode", "postal", "phone", "fax", "mobile", "isbn", "version", "ip")
 
@@ -38,7 +48,8 @@ class Typed:
     doubt: str | None = None
 
 
-def propose_type(db: LocalSession, relation: str, column: str) -> Typed:
+def propose_type(db: LocalSession, relation: str, column: str, given: Mapping[str, Any]) -> Typed:
+    """`given` are the settings of spelling that the user has stated."""
     db.execute(
         f"create or replace temp table distinct_values as select distinct trim({db.quote(column)}) as v"
         f" from {relation} where trim({db.quote(column)}) <> ''"
@@ -50,22 +61,29 @@ def propose_type(db: LocalSession, relation: str, column: str) -> Typed:
     if not any_value("true"):
         return Typed()
     for kind, shape in _CANDIDATES.items():
+        if is_number(kind) and kind != "integer" and "id" in column.split("_"):  # As numbers, 1.10 and 1.1 are one id.
+            continue
         if any_value("not regexp_full_match(v, ?)", shape) or (is_number(kind) and _is_code(column)):
             continue
-        # A float would lose the digits of a long number, and a column of them holds ids.
-        if kind == "float" and any_value(r"regexp_matches(v, '^-?\d{16}') or length(v) > 24"):
-            continue
-        table = FileTable(files="*", columns={"v": kind})
+        if kind == "float" and any_value(_TOO_LONG_FOR_A_FLOAT):
+            scale = db.value(r"select max(length(regexp_extract(v, '[.,](\d+)\D*$', 1))) from distinct_values")
+            if not 0 < scale < MAX_PRECISION:  # Whole numbers of this length are ids.
+                continue
+            kind = f"decimal({MAX_PRECISION},{scale})"
+        table = FileTable.model_validate({"files": "*", "columns": {"v": kind}, **given})
         caster = Caster(Reading(table, ColumnNames(table)))
         try:
-            if any(caster.cast({"v": batch["v"].cast(pa.string())})[1] for batch in db.stream("from distinct_values")):
-                continue
+            with closing(db.stream("from distinct_values")) as batches:  # type: ignore[type-var]
+                if any(caster.cast({"v": batch["v"].cast(pa.string())})[1] for batch in batches):
+                    continue
         except Ambiguous as doubt:
-            if "two-digit" in str(doubt) and any_value(r"regexp_full_match(v, '\d+\.\d\.\d+')"):
+            if "two-digit" in str(doubt) and any_value("regexp_full_match(v, ?)", r"\d+\.\d\.\d+"):
                 return Typed()  # A version, such as 1.2.10
             if isinstance(doubt, MixedCurrencies):
                 return Typed(doubt="it holds amounts in several currencies, and a number would lose their signs")
             return Typed(doubt=f"it holds {doubt}, and declare its type")
+        if kind == "timestamp" and any_value("regexp_matches(v, ?)", r":\d\d[.,]\d{6}\d*[1-9]"):
+            return Typed(doubt="its times are finer than the microseconds of a `timestamp`")
         settings = {"date_order": caster.date_order} if caster.date_order else {}
         if caster.decimal_mark and (caster.decimal_mark == "," or any_value("contains(v, ',')")):
             settings["decimal_mark"] = caster.decimal_mark

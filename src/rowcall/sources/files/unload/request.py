@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
-from rowcall.config.files import FileSource
+from rowcall.config.files import FileSource, split_password
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.core.wording import listed
@@ -29,7 +29,7 @@ def plan_unload(project: Project, name: str, files: Sequence[str]) -> Iterator[U
         with open_warehouse(project).read() as db:
             require_in_place(db, project, name, f"The `schema` of {name}")
             all_records = [FileRecords.read(db, table) for table in Table.all_of(name, source)]
-            paths = [_known_name(project, source, all_records, given) for given in files]
+            paths = [_known_name(project, source, all_records, split_password(given)[0]) for given in files]
             for records in all_records:
                 choices = [records.choose(path) for path in paths]
                 named = [version for choice in choices for version in choice.versions]
@@ -50,7 +50,7 @@ def _known_name(project: Project, source: FileSource, all_records: Sequence[File
     """A file may also be named by its whole url, or as the shell finds it."""
     names = [given, given.removeprefix(f"{(source.url or '').rstrip('/')}/")]
     folder, path = (project.root / Path(source.url or "").expanduser()).resolve(), Path(given).resolve()
-    if not source.is_bucket and path.is_relative_to(folder):
+    if not source.is_remote and path.is_relative_to(folder):
         names.append(path.relative_to(folder).as_posix())
     for name in names:
         if any(choice.versions or choice.done for choice in (records.choose(name) for records in all_records)):

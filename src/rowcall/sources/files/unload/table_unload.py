@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime, timedelta
 
-from rowcall.core.names import FILE, SYNCED
+from rowcall.core.names import FILE, OUTDATED, SYNCED
 from rowcall.core.wording import counted, listed
 from rowcall.ledger import unloaded as ledger
 from rowcall.ledger.files import FileEntry
@@ -16,6 +16,7 @@ from rowcall.raw.masking.masker import Masker, mask_of
 from rowcall.raw.overruled import OverruledRows
 from rowcall.sources.files.batch import Batch
 from rowcall.sources.files.content import Contents, is_own
+from rowcall.sources.files.periods import mark_outdated, release_outdated
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.sources.files.unload.choice import FileRecords, name_of, seen_at
 from rowcall.sources.files.unload.history import prepare_history
@@ -111,6 +112,8 @@ class FilesUnload(TableUnload):
             lines.append(f"The rows of {listed(back)} come back.")
         if self._table.settings.mode == "merge" and self._commits:
             lines.append("The rows that it overruled come back.")
+        if self._table.settings.period and self._commits:
+            lines.append("The rows that it outdated come back.")
         if self._history:
             lines.append(f"{self._history} loses the versions that came of it.")
         if self._stored:
@@ -171,7 +174,10 @@ class FilesUnload(TableUnload):
                 if refill:
                     kept.add(refill[0] | {SYNCED: db.timestamp(before)}, refill[1], before)
                 salvage(kept, self._outcome, self._lost, since, before)
+                release_outdated(db, self._table, self._columns, {v.entry.file for v in self._outcome.gone})
                 rows.apply(now := tick(db))
+                if self._table.settings.period and OUTDATED in self._columns:
+                    mark_outdated(db, self._table, self._columns, now)
                 mark_changed(db, self._table.relation, now)
                 unload_history(now)
                 self._write_ledger(db, now)
