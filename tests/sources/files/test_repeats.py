@@ -34,7 +34,7 @@ def deliver(shop, files):
         shop.put(path, content, shop.time)
 
 
-def added(shop, files, **settings):
+def added(shop, files, /, **settings):
     deliver(shop, files)
     add_source(shop.project.settings, "shop", shop.store.url, settings=settings)
     return shop.project.settings.sources["shop"].tables
@@ -180,3 +180,18 @@ def test_a_file_a_sheet_or_a_list_that_no_table_takes_needs_attention_until_it_i
         "nodes"
     ]
     assert shop.status().attention == []
+
+
+def test_a_late_file_is_refused_also_while_the_one_that_it_repeats_is_read_again(folder_shop):
+    shop = folder_shop
+    shop.table()
+    deliver(shop, {"b.csv": costs(3)})
+    shop.load()
+    shop.put("a.csv", costs(2), 1000)
+    assert list(refused(shop.load(resync=[]))) == ["a.csv"]
+
+
+@pytest.mark.parametrize(("glob", "period"), [("**/c_*.csv", "day"), ("*/c_*.csv", "period")])
+def test_add_finds_the_period_under_a_glob_that_is_given(folder_shop, glob, period):
+    [(name, table)] = added(folder_shop, {f"2025-03/c_{day}.csv": costs(day) for day in (1, 2)}, files=glob).items()
+    assert (table.period, folder_shop.load().refusals, live(folder_shop, name)) == ((period,), (), [(4,)])

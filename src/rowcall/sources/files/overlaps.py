@@ -25,6 +25,9 @@ class Overlap:
     doubles: int
     """The rows that stand twice within either. They show how likely rows are to be equal by chance."""
 
+    def reversed(self) -> "Overlap":
+        return Overlap(self.earlier, self.delivery, self.shared, self.earlier_rows, self.rows, self.doubles)
+
     @property
     def is_repeat(self) -> bool:
         """Whether they share half of the smaller one, or a tenth of it if that is more than a few and no chance."""

@@ -36,7 +36,8 @@ def repeated_rows(db: Session, batch: Batch, notes: list[str]) -> dict[str, str]
         return {}
     with as_table(db, batch.good_rows, batch.columns | PROVENANCE) as rows:
         both = _Rows(db, batch, rows, stored)
-        overlaps = both.overlaps(earlier)
+        # A new file can be older than one that is only read again.
+        overlaps = [each if each.delivery in new else each.reversed() for each in both.overlaps(earlier)]
         reasons = dict(_repeats(table, [each for each in overlaps if each.delivery in new], loaded, earlier))
         if table.settings.period and table.settings.max_deleted_rows < 1:
             reasons |= _doubtful_successions(db, table, both.of_its_periods(), overlaps, set(new))

@@ -63,6 +63,8 @@ class Group:
     @property
     def has_folder_for_each_run(self) -> bool:
         """Whether its one varying folder is named by an id or a moment, as that of an export is, and not by a day."""
+        if "**" in self.folder:
+            return False
         levels = [level for level, glob in enumerate(self.folder.split("/")) if "*" in glob or "{" in glob]
         names = [path.split("/")[level] for path in self.paths for level in levels]
         return len(levels) == 1 and all(

@@ -41,7 +41,7 @@ class Repetition:
     def by_path(self) -> Mode | None:
         """Proposes a folder as the period, if it names a month or a range of days and holds several deliveries."""
         globs = self._group.files.split("/")
-        for level in reversed(range(len(globs) - 1) if self.repeats else ()):
+        for level in reversed(range(len(globs) - 1) if self.repeats and "**" not in self._group.files else ()):
             names = {path.split("/")[level] for path in self._group.paths}
             is_shared = all(e.delivery.split("/")[level] == e.earlier.split("/")[level] for e in self.repeats)
             if not (

@@ -52,7 +52,7 @@ def propose_table(
             settings |= _Modes(db, batch, rows, table, group, notes).propose(
                 declared, columns, foreign, marked, is_delta
             )
-    settings |= {name: value for name, value in given.table.items() if name not in given.reading}
+    settings |= {name: value for name, value in given.table.items() if name not in (*given.reading, "files")}
     by_folder = settings.get("mode") == "partitions" or bool(settings.get("parts"))
     is_ordered = not is_delta and "period" not in settings and settings.get("mode") != "partitions"
     settings |= {"order_by": "path"} if is_ordered and group.is_in_order(by_folder=by_folder) else {}
