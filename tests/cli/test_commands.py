@@ -70,6 +70,10 @@ def test_a_load_and_a_build_that_go_wrong_say_why_and_leak_no_row(project, prefe
         {"total": 12, "d": 0.1}
     ]
     assert project.cli_json("quarantine") == []
+    [untaken] = project.cli_json("status", exits=1)["attention"]
+    assert "No table of leaky takes 1 file: stray.csv" in untaken
+    (project.root / "landing/stray.csv").unlink()
+    project.cli("load")
     assert project.cli_json("status")["attention"] == []
 
 
