@@ -1,4 +1,10 @@
-{# What DuckDB and Snowflake spell differently. #}
+{# What the warehouses spell differently. #}
+
+{# The start of a day, as a timestamp without a time zone. #}
+{% macro midnight(day) %}{{ return(adapter.dispatch('midnight')(day)) }}{% endmacro %}
+{% macro default__midnight(day) %}cast('{{ day }}' as timestamp){% endmacro %}
+{% macro databricks__midnight(day) %}cast('{{ day }}' as timestamp_ntz){% endmacro %}
+
 
 {% macro from_epoch_seconds(seconds) %}{{ return(adapter.dispatch('from_epoch_seconds')(seconds)) }}{% endmacro %}
 {% macro default__from_epoch_seconds(seconds) %}make_timestamp({{ seconds }} * 1000000){% endmacro %}

@@ -9,7 +9,7 @@
 {% macro synced_since_last_build(column, stored_column='synced_at', follow_deletes=true) -%}
     {%- if is_incremental() -%}
         {{ '/* follows deletes: */ ' if follow_deletes -}}
-        {{ column }} > (select coalesce(max({{ stored_column }}), cast('1900-01-01' as timestamp)) from {{ this }})
+        {{ column }} > (select coalesce(max({{ stored_column }}), {{ midnight('1900-01-01') }}) from {{ this }})
         {{- ' /* end */' if follow_deletes }}
     {%- else -%}
         true
@@ -42,17 +42,28 @@
             except select {{ key }} from {{ arg_dict.temp_relation }}
         {% endset %}
         {% if run_query('select 1 from (' ~ deleted_keys ~ ') as deleted limit 1').rows %}
+            {% set gone %}
+                {{ deleted_keys }}
+                -- An older row may still give the same key.
+                except select {{ key }} from ({{ marked.sub('true', sql) }}
+                ) as whole
+            {% endset %}
             {% call statement('remove_deleted_rows') %}
-                delete from {{ arg_dict.target_relation }} where ({{ key }}) in (
-                    {{ deleted_keys }}
-                    -- An older row may still give the same key.
-                    except select {{ key }} from ({{ marked.sub('true', sql) }}
-                    ) as whole
-                )
+                {{ adapter.dispatch('delete_keys')(arg_dict.target_relation, key, gone) }}
             {% endcall %}
         {% endif %}
     {% endif %}
 {% endmacro %}
+
+
+{% macro default__delete_keys(table, key, query) -%}
+    delete from {{ table }} where ({{ key }}) in ({{ query }})
+{%- endmacro %}
+{% macro databricks__delete_keys(table, key, query) -%}
+    merge into {{ table }} as stored using ({{ query }}) as gone
+    on {% for name in key.split(',') | map('trim') %}{{ ' and ' if not loop.first }}stored.{{ name }} = gone.{{ name }}{% endfor %}
+    when matched then delete
+{%- endmacro %}
 
 
 {# A model's SQL, reading its views as they would be if their sources had marked no row as deleted. #}
@@ -76,7 +87,12 @@
         {% if id in graph.sources %}
             {% set columns = adapter.get_columns_in_relation(source(parent.source_name, parent.name)) %}
             {% if '_fivetran_deleted' in columns | map(attribute='name') | map('lower') %}
-                {% set found.sql = 'select * replace (false as _fivetran_deleted) from ' ~ parent.relation_name %}
+                {% set values = [] %}
+                {% for column in columns %}
+                    {% set is_flag = column.name | lower == '_fivetran_deleted' %}
+                    {% do values.append(('false as ' if is_flag else '') ~ adapter.quote(column.name)) %}
+                {% endfor %}
+                {% set found.sql = 'select ' ~ values | join(', ') ~ ' from ' ~ parent.relation_name %}
             {% endif %}
         {% elif parent and parent.config.materialized in ('view', 'ephemeral') %}
             {% do undeleted_inputs(parent, ctes) %}

@@ -2,7 +2,8 @@
 {% macro surrogate_key(columns) -%}
     md5(
         {%- for column in columns %}
-        coalesce(length(cast({{ column }} as varchar)) || ':' || cast({{ column }} as varchar), '-')
+        {%- set text = 'cast(' ~ column ~ ' as ' ~ dbt.type_string() ~ ')' %}
+        coalesce(length({{ text }}) || ':' || {{ text }}, '-')
         {%- if not loop.last %} ||{% endif %}
         {%- endfor %}
     )

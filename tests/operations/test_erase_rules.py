@@ -168,7 +168,7 @@ def test_keys_that_a_model_makes_the_same_are_left_and_named(tmp_path):
 @pytest.mark.extended
 def test_an_address_or_a_name_is_the_same_in_any_letter_case_and_an_id_is_not(tmp_path):
     people = People(tmp_path)
-    people.put("c1.csv", "id,email,name\naB3,x,x\nAb3,y,y\n1,ANN@example.com,z\n2,z,Bo Berg\n")
+    people.put("c1.csv", "id,email,name\naB3,v,w\nAb3,x,y\n1,ANN@example.com,z\n2,z,Bo Berg\n")
     for where in ("email=Ann@Example.com", "name=bo berg", "id=aB3"):
         assert people.erase(where).left == []
     assert people.table("raw_s.c", "id") == [("Ab3",)]

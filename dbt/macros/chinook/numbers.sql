@@ -3,6 +3,9 @@
 {% macro default__numbers_below(count) -%}
     select cast(range as integer) as n from range({{ count }})
 {%- endmacro %}
+{% macro databricks__numbers_below(count) -%}
+    select cast(id as integer) as n from range({{ count }})
+{%- endmacro %}
 {% macro snowflake__numbers_below(count) -%}
     select row_number() over (order by 1) - 1 as n from table(generator(rowcount => {{ count }}))
 {%- endmacro %}

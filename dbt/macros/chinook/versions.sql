@@ -76,8 +76,8 @@
 {%- endmacro %}
 
 
-{% macro beginning_of_time() %}cast('1900-01-01' as timestamp){% endmacro %}
-{% macro end_of_time() %}cast('9999-12-31' as timestamp){% endmacro %}
+{% macro beginning_of_time() %}{{ midnight('1900-01-01') }}{% endmacro %}
+{% macro end_of_time() %}{{ midnight('9999-12-31') }}{% endmacro %}
 
 
 {#

@@ -5,7 +5,7 @@ snapshots:
     description: Every version of each artist.
     relation: ref('stg_chinook__artist')
     config:
-      <<: &by_sync_time {strategy: timestamp, updated_at: synced_at, hard_deletes: invalidate}
+      <<: &by_sync_time {strategy: timestamp, updated_at: synced_at, hard_deletes: invalidate, file_format: delta}
       unique_key: artist_id
     columns:
       - name: artist_id

@@ -12,7 +12,7 @@ from typing import Any
 from rowcall.anomalies.profile import Reading
 from rowcall.anomalies.sample import STEPS, Sample
 from rowcall.audit.names import may_be_quantity
-from rowcall.core.names import DELETED, FILE, LINE, SYNCED, quoted
+from rowcall.core.names import DELETED, FILE, LINE, SYNCED
 from rowcall.warehouse.dialect import Columns
 from rowcall.warehouse.interface import Sql
 
@@ -58,7 +58,7 @@ class Look:
     def profiled(self) -> dict[str, str]:
         """SQL for each column that is profiled, by its name in lower case."""
         names = (name for name in self.columns if not _BOOKKEEPING.fullmatch(name.lower()))
-        return {name.lower(): quoted(name) for name in list(names)[:_MOST_COLUMNS]}
+        return {name.lower(): self.db.identifier(name) for name in list(names)[:_MOST_COLUMNS]}
 
     @cached_property
     def quantities(self) -> dict[str, str]:
@@ -66,14 +66,14 @@ class Look:
         found = {}
         for stored, kind in self.columns.items():
             name = stored.lower()
-            is_text = kind == "VARCHAR" and self.words is not None and name not in self.words
+            is_text = kind in ("VARCHAR", "STRING") and self.words is not None and name not in self.words
             is_quantity = name not in self.keys and may_be_quantity(stored)
             if name in self.profiled and is_quantity and (is_text or _NUMBER.fullmatch(kind)):
-                found[name] = self.db.cast(quoted(stored), "float", or_null=is_text)
+                found[name] = self.db.cast(self.db.identifier(stored), "float", or_null=is_text)
         return found
 
     def column(self, name: str) -> str | None:
-        return next((quoted(stored) for stored in self.columns if stored.lower() == name), None)
+        return next((self.db.identifier(stored) for stored in self.columns if stored.lower() == name), None)
 
     @property
     def _deleted(self) -> str | None:

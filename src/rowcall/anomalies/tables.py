@@ -9,7 +9,7 @@ from functools import cached_property
 from rowcall.anomalies.profile import Profile, Reading
 from rowcall.anomalies.reading import Arrivals, Look, read_all
 from rowcall.audit.run import Audit
-from rowcall.core.names import ENRICHED, SYNCED
+from rowcall.core.names import ENRICHED, SYNCED, folded_name
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.tables import external_tables
 from rowcall.warehouse.dialect import Columns
@@ -87,7 +87,7 @@ class Tables:
         """A large table on a remote warehouse is read whole only where its checksum needs that too."""
         db, declared, name = self.audit.db, self.audit.declared[node.id], self._name(node)
         keys = [*(part for key in declared.keys for part in key.columns), *(key for key, _ in declared.foreign_keys)]
-        look = Look(db, name, columns, keys={key.strip('"').lower() for key in (*keys, *node.unique_key)})
+        look = Look(db, name, columns, keys={folded_name(key) for key in (*keys, *node.unique_key)})
         if self.is_loaded(node) and (synced := look.column(SYNCED)):
             return replace(look, arrivals=Arrivals(name, synced, profile.newest, are_loads=True), words=profile.words)
         if not (node.relation and (entry := self.audit.existing.get(node.relation)) and entry.is_costly):

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from rowcall.audit.names import is_table_of, thing_of
 from rowcall.audit.probe import Probe
+from rowcall.core.names import folded_name
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
 from rowcall.lineage.tree import conjuncts, free_columns, walk_back
@@ -90,7 +91,7 @@ def _is_tested_against(probe: Probe, one: Side, other: Side) -> bool:
 
 def is_tested_key(probe: Probe, side: Side) -> bool:
     return any(
-        [part.strip('"').lower() for part in key.columns] == [origin.column]
+        [folded_name(part) for part in key.columns] == [origin.column]
         for origin in side.origins
         if (declared := probe.declared.get(origin.node.id))
         for key in declared.keys

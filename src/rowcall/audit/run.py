@@ -79,7 +79,8 @@ class Audit:
         states: Mapping[str, NodeState],
         compile: Compiler,
     ) -> "Audit":
-        stored = db.catalog(graph.databases), read_tables(db), read_models(db, with_tests=True), read_findings(db)
+        catalog = db.catalog(graph.databases, {node.relation for node in graph.nodes.values() if node.relation})
+        stored = catalog, read_tables(db), read_models(db, with_tests=True), read_findings(db)
         return cls(db, graph, dict(declared), states, compile, *stored)
 
     def __post_init__(self) -> None:

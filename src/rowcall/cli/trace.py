@@ -36,6 +36,7 @@ def trace(
     if not parts or not all(column.strip() and has_value for column, has_value, _ in parts):
         raise SettingsError("Name the rows as `--where COLUMN=VALUE`, such as `--where order_id=17`.")
     project = project_for(target)
+    land_now(project)
     with reading(project) as db:
         found = trace_rows(db, project, table, [(column, value) for column, _, value in parts])
     if as_json:

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from rowcall.config.audit import AuditSettings
 from rowcall.config.base import Name, Settings
@@ -17,7 +17,7 @@ from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.config.llm import LlmSettings, combined
 from rowcall.config.postgres import URL_PREFIXES, ExternalSource, PostgresSource
 from rowcall.config.python import PythonSource
-from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
+from rowcall.config.warehouse import AnyWarehouseSettings
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import raw_schema
 
@@ -51,7 +51,7 @@ TaggedSource = Annotated[
 
 
 class Target(Settings):
-    warehouse: DuckDBSettings | SnowflakeSettings = Field(discriminator="type")
+    warehouse: AnyWarehouseSettings = Field(discriminator="type")
     keep_publications: int = Field(5, ge=1)
     """How many publications of each pipeline are kept, the current one included."""
     keep_daily: int = Field(3, ge=0)
@@ -64,6 +64,12 @@ class Target(Settings):
     """Environment variables that come from Prefect, each with the name of its Secret block."""
     sources: Annotated[dict[Name, dict[str, Any]], _EmptyIfNone] = {}
     """Settings that take the place of a source's own, on this target."""
+
+    @model_validator(mode="after")
+    def _lands_every_table(self) -> Self:
+        if self.warehouse.reads_the_lakehouse and self.lakehouse and self.lakehouse.exclude:
+            raise ValueError("dbt reads the raw tables in this lakehouse, so it can have no `exclude`")
+        return self
 
 
 class ProjectFile(Settings):
@@ -83,7 +89,7 @@ class ProjectFile(Settings):
 class Project:
     root: Path
     target: str
-    warehouse: DuckDBSettings | SnowflakeSettings
+    warehouse: AnyWarehouseSettings
     llm: LlmSettings | None
     sources: Mapping[str, AnySourceSettings]
     enrichments: Mapping[str, Enrichment]

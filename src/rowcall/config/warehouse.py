@@ -1,5 +1,6 @@
 """Settings of a target's warehouse."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
@@ -7,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, field_validator, model_validator
 
 from rowcall.config.base import Duration, OptionalText, Settings
-from rowcall.core.names import LEDGER
+from rowcall.core.names import LEDGER, folded_name, snake_case
 
 
 def _at_least_a_second(span: timedelta) -> timedelta:
@@ -25,6 +26,7 @@ class WarehouseSettings(Settings):
 
     default_min_interval: ClassVar[timedelta | None] = None
     dbt_default_schema: ClassVar[str | None] = None
+    reads_the_lakehouse: ClassVar[bool] = False
 
     schema_name: Annotated[str, Field(alias="schema", min_length=1)] = "staging"
     """dbt's `target.schema`. By default `staging` in Rowcall's layout, and otherwise as in a dbt profile."""
@@ -37,7 +39,7 @@ class WarehouseSettings(Settings):
     def _each_setting_once(self) -> Self:
         if twice := [name for name in self.profile if name == "schema" or name in type(self).model_fields]:
             raise ValueError(f"write {twice[0]} beside `type`, not in `profile`")
-        for name in ("settings", "config_options"):
+        for name in ("settings", "config_options", "connection_parameters"):
             if not isinstance(self.profile.get(name) or {}, dict):
                 raise ValueError(f"profile.{name} holds names with their values")
         return self
@@ -106,10 +108,72 @@ class SnowflakeSettings(WarehouseSettings):
 
     @property
     def database_name(self) -> str:
-        return self.database.strip('"').lower()
+        return folded_name(self.database)
 
     @model_validator(mode="after")
     def _encrypted_unless_local(self) -> Self:
         if self.protocol == "http" and self.host not in ("localhost", "127.0.0.1"):
             raise ValueError("`protocol: http` would send credentials in the clear; it needs `host: localhost`")
         return self
+
+
+class DatabricksSettings(WarehouseSettings):
+    # Each build wakes the SQL warehouse, so a busy source would keep it running all month.
+    default_min_interval: ClassVar[timedelta | None] = timedelta(minutes=15)
+    reads_the_lakehouse: ClassVar[bool] = True
+
+    type: Literal["databricks"]
+    host: str = Field(min_length=1)
+    """The workspace, such as `dbc-1.cloud.databricks.com`."""
+    http_path: str = Field(min_length=1)
+    """The SQL warehouse, such as `/sql/1.0/warehouses/abc`."""
+    catalog: str = Field(min_length=1)
+    """The catalog of Unity Catalog in which dbt builds."""
+    token: OptionalSecret = None
+    """A personal access token."""
+    client_id: OptionalText = None
+    """With `client_secret`, a service principal that signs in by OAuth."""
+    client_secret: OptionalSecret = None
+    path: Path | None = None
+    """The DuckDB file that loads the raw tables and holds the ledger. By default .rowcall/landing_<catalog>.duckdb."""
+    threads: PositiveInt = 4
+    """How many models dbt builds at a time."""
+    sees_all_rows: bool = False
+    """Says that no row filter or column mask hides anything from Rowcall, which may then copy tables that have one."""
+
+    @property
+    def file(self) -> Path:
+        default = Path(f".rowcall/landing_{snake_case(self.database_name)}.duckdb")
+        return self.folder / self.path.expanduser() if self.path else default
+
+    @property
+    def database_name(self) -> str:
+        return folded_name(self.catalog)
+
+    @property
+    def dbt_output(self) -> dict[str, Any]:
+        """The same connection as an output of a dbt profile, with its secrets."""
+        secrets = {"token": self.token, "client_secret": self.client_secret}
+        return {
+            **self.model_dump(
+                include={"type", "host", "http_path", "catalog", "client_id", "threads"}, exclude_none=True
+            ),
+            **{name: secret.get_secret_value() for name, secret in secrets.items() if secret},
+            **({"auth_type": "oauth"} if self.client_secret and not self.token else {}),
+            "schema": self.schema_name,
+            **self.profile,
+            "connection_parameters": {"enable_telemetry": False, **(self.profile.get("connection_parameters") or {})},
+        }
+
+    @model_validator(mode="after")
+    def _can_be_used(self) -> Self:
+        if self.database_name == "hive_metastore":
+            raise ValueError("Rowcall needs a catalog of Unity Catalog, which hive_metastore is not")
+        if re.match(r"http://(?!(localhost|127\.0\.0\.1)(:|/|$))", self.host):
+            raise ValueError("`http://` would send credentials in the clear; write the host alone")
+        if not (self.token or self.client_id or self.profile.get("auth_type")):
+            raise ValueError("give a `token`, or a service principal's `client_id` and `client_secret`")
+        return self
+
+
+AnyWarehouseSettings = DuckDBSettings | SnowflakeSettings | DatabricksSettings

@@ -79,9 +79,14 @@ def raw_schema(source: str) -> str:
     return f"raw_{source}"
 
 
-def quoted(name: str) -> str:
+def quoted(name: str, mark: str = '"') -> str:
     """As an SQL identifier, spelled just as it is."""
-    return '"' + name.replace('"', '""') + '"'
+    return mark + name.replace(mark, mark * 2) + mark
+
+
+def folded_name(name: str) -> str:
+    """A name as a user or dbt has written it, without its quotes and in lower case."""
+    return name.strip('"`').lower()
 
 
 def stored_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Says what may leave the terminal of an error from DuckDB, Snowflake or dbt.
+"""Says what may leave the terminal of an error from a warehouse or dbt.
 
 Any of their messages can quote a row: even a name in one can be a value, after a PIVOT or a macro's `run_query`. So
 nothing is taken out of a message. A new one is put together from the parts that are known to be safe: dbt's heading,
@@ -24,6 +24,7 @@ _DUCKDB_KIND = re.compile(
 )
 # The error's number and SQL state, and the query's id, under which Snowflake's own history has the whole text.
 _SNOWFLAKE_KIND = re.compile(r"\d{6}(?: \([0-9A-Z]{5}\))?(?:: [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?(?=:)")
+_DATABRICKS_KIND = re.compile(r"\[[A-Z]+(?:[_.][A-Z]+)+\]")
 # It names an object that exists.
 _NO_PRIVILEGE = re.compile(
     r": (?:SQL access control error: )?(Insufficient privileges to operate on [a-z ]+ '[\w$.]+')"
@@ -80,5 +81,5 @@ def _parts(message: str) -> tuple[str, str, str]:
         rest = rest[match.end() :]
         if headings[-1].startswith("Compilation"):  # A macro's own words may follow.
             return headings[0], "", rest
-    kind = _DUCKDB_KIND.match(rest) or _SNOWFLAKE_KIND.match(rest)
+    kind = _DUCKDB_KIND.match(rest) or _SNOWFLAKE_KIND.match(rest) or _DATABRICKS_KIND.match(rest)
     return headings[0] if headings else "", kind[0] if kind else "", rest[kind.end() if kind else 0 :]

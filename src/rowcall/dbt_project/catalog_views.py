@@ -28,7 +28,7 @@ def is_own_schema(schema: str) -> str:
 
 
 def as_under_plain_dbt(
-    sql: str, reference: Reference, shown: Mapping[Relation, str], hidden: Collection[Relation]
+    sql: str, reference: Reference, shown: Mapping[Relation, str], hidden: Collection[Relation], *, star_replace: bool
 ) -> tuple[int, int, str]:
     """Gives where the reference starts and ends in the SQL, and what takes its place.
 
@@ -46,7 +46,8 @@ def as_under_plain_dbt(
 
     homes = sorted({(copy.schema, home) for copy, home in shown.items()})
     cases = "".join(f" when {_literal(copy)} then {_literal(home)}" for copy, home in homes)
-    columns = f"* replace (case lower({of_row}){cases} else {of_row} end as {schema})" if cases else "*"
+    renamed = f"case lower({of_row}){cases} else {of_row} end as {schema}"
+    columns = "*" if not cases else f"* replace ({renamed})" if star_replace else f"* except ({schema}), {renamed}"
     # A schema is hidden only where a working schema stands for it.
     gone = [Relation(home.lower(), "") for home in shown.values()] if table == "''" else hidden
     is_listed = f"{among(shown)} or not ({is_own_schema(of_row)} or {among(gone)})"

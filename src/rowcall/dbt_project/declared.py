@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from rowcall.config.audit import Allowance
 from rowcall.core.errors import RowcallError
+from rowcall.core.names import folded_name
 from rowcall.dbt_project.graph import reach
 from rowcall.dbt_project.project import DbtProject
 
@@ -71,7 +72,7 @@ def read_declared(dbt: DbtProject) -> Mapping[str, Declared]:
         for id in test.depends_on_nodes if metadata.name.startswith("relationships") else ():
             references[id].update(test.depends_on_nodes)
             if id != test.attached_node and test.attached_node:
-                foreign_keys[test.attached_node].add((str(arguments.get("column_name")).strip('"').lower(), id))
+                foreign_keys[test.attached_node].add((folded_name(str(arguments.get("column_name"))), id))
     readers = (*manifest.exposures.values(), *manifest.semantic_models.values())
     exposed = {id for reader in readers for id in reader.depends_on_nodes}
     databases = {str(node.database).lower() for node in manifest.nodes.values()}
@@ -88,7 +89,7 @@ def read_declared(dbt: DbtProject) -> Mapping[str, Declared]:
             foreign_keys=frozenset(foreign_keys[id]),
             unique_key=_unique_key(node.config),
             has_contract=bool(getattr(getattr(node.config, "contract", None), "enforced", False)),
-            column_types=tuple((c.name.strip('"').lower(), c.data_type) for c in node.columns.values()),
+            column_types=tuple((folded_name(c.name), c.data_type) for c in node.columns.values()),
             loaded_at_field=getattr(node, "loaded_at_field", None),
             has_writing_hook=any(
                 _WRITING.search(hook.sql)

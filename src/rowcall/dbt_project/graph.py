@@ -11,7 +11,8 @@ from typing import Literal
 from rowcall.core.digest import digest
 from rowcall.core.relation import Relation
 
-_WORD = r'"(?:[^"]|"")+"|[A-Za-z_][\w$]*'
+QUOTED = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`'
+_WORD = rf"{QUOTED}|[A-Za-z_][\w$]*"
 NAME = rf"(?:{_WORD})(?:\.(?:{_WORD}))*"
 """A pattern for a name as dbt writes it."""
 TESTS = ("test", "unit_test")

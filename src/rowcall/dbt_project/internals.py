@@ -20,6 +20,8 @@ RELIED_ON: dict[str, str | None] = {
     "dbt.compilation:Compiler._compile_code": "self, node, manifest, extra_context",
     # Qualifying the functions of a view: view_functions.py
     "dbt.compilation:Compiler.compile_node": "self, node, manifest, extra_context, write, split_suffix",
+    # Telling which settings of a model its adapter knows: layout.py
+    "dbt.adapters.factory:get_config_class_by_name": "name",
     # Building the batch of a late row: layer.py
     "dbt.materializations.incremental.microbatch:MicrobatchBuilder.build_batches": "self, start, end",
     "dbt.materializations.incremental.microbatch:MicrobatchBuilder.offset_timestamp": "timestamp, batch_size, offset",
@@ -48,5 +50,10 @@ RELIED_ON: dict[str, str | None] = {
     # Signing in to Snowflake, and holding dbt's statements to the lease: snowflake_adapter.py
     "dbt.adapters.snowflake.connections:SnowflakeCredentials.auth_args": "self",
     "dbt.adapters.snowflake.connections:SnowflakeConnectionManager.add_query": None,
+    # Signing in to Databricks: databricks_adapter.py
+    "dbt.adapters.databricks.credentials:DatabricksCredentials.authenticate": "self",
+    "dbt.adapters.databricks.handle:SqlUtils.prepare_connection_arguments": (
+        "creds, creds_manager, http_path, query_tags"
+    ),
 }
 """Each is MODULE:NAME, with the parameters that it takes, if Rowcall calls it or overrides it with fixed ones."""

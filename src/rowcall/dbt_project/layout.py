@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -23,11 +23,14 @@ _LAYER_WORDS = {
     **dict.fromkeys(("intermediate", "int", "silver"), "intermediate"),
 }
 CANNOT_BE_COPIED = ("external", "table_function", "materialized_view", "dynamic_table", "interactive_table")
+STORAGE_SETTINGS = ("catalog_name", "table_format", "location_root")
+"""These can give a table a place or a format that a copy of it would not have."""
+_ONLY_IN_PLACE = ("streaming_table", "metric_view")
 
 
 def lay_out(graph: Graph, manifest: "Manifest", members: Mapping[str, Collection[str]], *, has_layers: bool) -> Graph:
     """`members` are those of the pipelines that selectors name. `has_layers` is Rowcall's own layout."""
-    layers, placed = _layers(graph, manifest), Graph([])
+    layers, placed, settings = _layers(graph, manifest), Graph([]), _adapter_settings(manifest)
     for node in graph.nodes.values():
         node = replace(node, layer=layers[node.id])
         if node.kind == "source" and node.parents:
@@ -37,7 +40,7 @@ def lay_out(graph: Graph, manifest: "Manifest", members: Mapping[str, Collection
         elif node.kind in STORED and node.home:
             found = manifest.nodes[node.id]
             is_own = has_layers and found.package_name == manifest.metadata.project_name
-            node = _place(node, found, placed.inputs(node), _folders(found) if is_own else (), has_layers)
+            node = _place(node, found, placed.inputs(node), _folders(found) if is_own else (), has_layers, settings)
             node = _in_pipeline(node, members)
         placed.nodes[node.id] = node
     if idle := [name for name in members if all(node.pipeline != name for node in placed.nodes.values())]:
@@ -50,11 +53,25 @@ def schema_aside(prefix: str, schema: str) -> str:
     return prefix + (schema if re.fullmatch(r"[a-z0-9_]{1,200}", schema) else digest(schema))
 
 
+def _adapter_settings(manifest: "Manifest") -> set[str]:
+    """Names the settings of a model that the project's adapter knows. It ignores those of other adapters."""
+    from dbt.adapters.factory import get_config_class_by_name
+
+    return {field.name for field in fields(get_config_class_by_name(manifest.metadata.adapter_type))}
+
+
 def _folders(found: Any) -> tuple[str, ...]:
     return PurePath(found.path).parts[:-1] if found.resource_type == "model" else ()
 
 
-def _place(node: Node, found: Any, inputs: list[Node], folders: tuple[str, ...], has_layers: bool) -> Node:
+def _place(
+    node: Node,
+    found: Any,
+    inputs: list[Node],
+    folders: tuple[str, ...],
+    has_layers: bool,
+    adapter_settings: Collection[str],
+) -> Node:
     """`folders` are those of a model of the project's own, in Rowcall's layout."""
     home = node.home
     assert home
@@ -66,14 +83,19 @@ def _place(node: Node, found: Any, inputs: list[Node], folders: tuple[str, ...],
         return replace(node, relation=home if in_a_layer else aside, addresses=addresses, pipeline=address.schema)
     if in_a_layer and (node.kind != "model" or (folders and folders[0] in LAYERS[:-1])):
         return node
+    if node.materialized in _ONLY_IN_PLACE:
+        return replace(node, ungated=f"a {node.materialized.replace('_', ' ')}, which can only be built where it is")
     in_a_catalog = found.config.get("catalog_name") or found.config.get("table_format") == "iceberg"
     if in_a_catalog and node.is_stateful:
         return replace(node, ungated="an Iceberg table cannot be copied with its history, so it is built where it is")
+    is_external = found.config.get("location_root") and "location_root" in adapter_settings
+    if is_external and node.is_stateful:
+        return replace(node, ungated="an external table cannot be copied with its history, so it is built where it is")
     node = replace(node, relation=aside, addresses=(home,), pipeline=MAIN_PIPELINE, is_published_alone=True)
     # As a view, it would show the working layers.
     if any(parent.kind != "source" and parent.addresses != (parent.home,) and not parent.ungated for parent in inputs):
         return node
-    if in_a_catalog or node.materialized in CANNOT_BE_COPIED:
+    if in_a_catalog or (is_external and node.materialized != "view") or node.materialized in CANNOT_BE_COPIED:
         node = replace(node, promotion="dbt")
     elif node.materialized == "view":
         node = replace(node, promotion="dbt" if any(parent.promotion == "dbt" for parent in inputs) else "view")

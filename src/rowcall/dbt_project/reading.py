@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from rowcall.config.project import Project
 from rowcall.core.digest import digest
 from rowcall.core.errors import RowcallError, SettingsError
+from rowcall.core.names import folded_name
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.files import VARIABLES_FILE, read_mapping
 from rowcall.dbt_project.graph import STORED, TESTS, Graph, Node, SnapshotSettings, reach
@@ -190,7 +191,7 @@ def _snapshot_settings(config: Any) -> SnapshotSettings:
         updated_at=config.updated_at,
         check_cols=None if config.check_cols == "all" else tuple(config.check_cols or ()),
         valid_to_current=config.dbt_valid_to_current,
-        meta_columns=tuple((name, str(getattr(names, name, None) or name).strip('"').lower()) for name in _META),
+        meta_columns=tuple((name, folded_name(str(getattr(names, name, None) or name))) for name in _META),
         asks_to_be_transient=bool(config.get("transient")),
     )
 
@@ -198,8 +199,8 @@ def _snapshot_settings(config: Any) -> SnapshotSettings:
 def _home(node: Any, database: str) -> Relation | None:
     if node.resource_type not in ("source", *STORED) or getattr(node.config, "materialized", None) == "ephemeral":
         return None
-    other = str(node.database or database).strip('"').lower()
-    names = (name.strip('"').lower() for name in (node.schema, node.identifier))
+    other = folded_name(str(node.database or database))
+    names = (folded_name(name) for name in (node.schema, node.identifier))
     return Relation(next(names), next(names), "" if other == database else other)
 
 

@@ -11,14 +11,17 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from rowcall.core.names import LAYERS, quoted
+from rowcall.core.names import LAYERS
 from rowcall.core.relation import Relation
-from rowcall.dbt_project.graph import Graph, Node
+from rowcall.dbt_project.graph import QUOTED, Graph, Node
+from rowcall.dbt_project.layout import STORAGE_SETTINGS
 from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.sql_names import SqlNames, with_schemas
 
 if TYPE_CHECKING:
     from dbt.contracts.graph.manifest import Manifest
+
+_LAST_PART = rf'({QUOTED}|[^."`]+)$'
 
 
 class Relocation:
@@ -41,7 +44,7 @@ class Relocation:
 
     def home_schema(self, node: Node) -> str:
         """SQL for the schema in which plain dbt builds the node."""
-        return str(re.sub(r'\.("(?:[^"]|"")+"|[^."]+)$', "", node.sql_name))
+        return str(re.sub(rf"\.{_LAST_PART}", "", node.sql_name))
 
     def home_of(self, relation: Relation) -> Relation:
         """Gives what a name in a schema of working copies stands for. Any other name stands for itself."""
@@ -58,10 +61,11 @@ class Relocation:
         if node := self.at_home.get(relation):
             return node.sql_name
         parts = relation.database or self.names.database, relation.schema, relation.name
-        return ".".join(quoted(self.names.unquoted(part)) for part in parts)
+        return ".".join(self.names.quoted(self.names.unquoted(part)) for part in parts)
 
     def address_name(self, node: Node) -> str:
-        return quoted(self.spelling(node.addresses[0].schema)) + node.sql_name.removeprefix(self.home_schema(node))
+        schema = self.names.quoted(self.spelling(node.addresses[0].schema))
+        return schema + node.sql_name.removeprefix(self.home_schema(node))
 
     def at_addresses(self, sql: str) -> str:
         """Gives SQL on working copies as it is on what they are published as."""
@@ -107,11 +111,12 @@ class Relocation:
         # Quoted or not, it is then the name that Rowcall's own SQL finds.
         schema = self.names.unquoted(schema)
         start, name = self.home_schema(node), node.sql_name
-        place = re.sub(r'("(?:[^"]|"")+"|[^."]+)$', lambda old: f'"{schema}"' if old[0][0] == '"' else schema, start)
+        place = re.sub(_LAST_PART, lambda old: self.names.quoted(schema) if re.match(QUOTED, old[0]) else schema, start)
         changes: dict[str, Any] = {"schema": schema, "relation_name": place + name.removeprefix(start)}
         if node.home and node.home.database != node.relation.database:
             database = self.names.unquoted(self.names.database)
-            changes |= {"database": database, "relation_name": f'"{database}"."{schema}"{name.removeprefix(start)}'}
+            place = ".".join(map(self.names.quoted, (database, schema)))
+            changes |= {"database": database, "relation_name": place + name.removeprefix(start)}
         stack.enter_context(patch.multiple(found, **changes))
         kind = "sources" if node.kind == "source" else "nodes"
         stack.enter_context(patch.dict(self.manifest.flat_graph[kind][node.id], changes))
@@ -128,9 +133,7 @@ class Relocation:
         if node.promotion == "dbt":  # Its hooks run when dbt builds it at its address.
             changes: dict[str, Any] = {"pre_hook": [], "post_hook": []}
             if node.materialized not in ("view", "table_function"):
-                extra = {
-                    key: value for key, value in config._extra.items() if key not in ("catalog_name", "table_format")
-                }
+                extra = {key: value for key, value in config._extra.items() if key not in STORAGE_SETTINGS}
                 changes |= {"materialized": "table", "_extra": extra}
         else:
             changes = {part: [observed(h, part) for h in getattr(config, part)] for part in ("pre_hook", "post_hook")}

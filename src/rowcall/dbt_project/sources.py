@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rowcall.core.names import DELETED
+from rowcall.core.names import DELETED, folded_name
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.project import DbtProject
 
@@ -27,7 +27,7 @@ def read_sources(dbt: DbtProject, own_database: str) -> tuple[list[DeclaredTable
     tables = []
     for id, source in manifest.sources.items():
         readers = [model for model in models if id in model.depends_on_nodes]
-        database = str(source.database or "").strip('"').lower()
+        database = folded_name(str(source.database or ""))
         is_own = source.package_name == manifest.metadata.project_name
         tables.append(
             DeclaredTable(

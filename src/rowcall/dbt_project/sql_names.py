@@ -11,7 +11,7 @@ from sqlglot.dialects.dialect import NormalizationStrategy
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token
 
-from rowcall.core.names import stored_name
+from rowcall.core.names import folded_name, quoted, stored_name
 from rowcall.core.relation import Relation
 
 _TEXTS = (TokenType.STRING, TokenType.NATIONAL_STRING, TokenType.BYTE_STRING)
@@ -29,15 +29,20 @@ class SqlNames:
     """The target's own."""
     functions_beside_views: bool = False
     """Whether a view looks in its own schema for a function whose name has none."""
+    star_replace: bool = True
+    """Whether the dialect has `* REPLACE`, and not only `* EXCEPT`."""
 
     def unquoted(self, name: str) -> str:
         """What a lower-case name means in this dialect if it has no quotes."""
         is_upper = Dialect.get_or_raise(self.dialect).normalization_strategy == NormalizationStrategy.UPPERCASE
         return stored_name(name) if is_upper else name
 
+    def quoted(self, name: str) -> str:
+        return quoted(name, Dialect.get_or_raise(self.dialect).IDENTIFIER_START)
+
     def relation(self, database: str | None, schema: str, name: str) -> Relation:
         """Gives the relation of these names as dbt has them, with or without quotes."""
-        database, schema, name = (part.strip().strip('"').lower() for part in (database or "", schema, name))
+        database, schema, name = (folded_name(part.strip()) for part in (database or "", schema, name))
         return Relation(schema, name, "" if database == self.database else database)
 
     def split(self, sql: str) -> Iterator[tuple[str, str]]:

@@ -13,20 +13,26 @@ from rowcall.enrich.task import Task
 from rowcall.enrich.version import Version
 from rowcall.ledger.answers import MAX_FAILURES, any_answer, joined_answers, note_failed_inputs
 from rowcall.ledger.enrichments import Score, Tally
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Sql
 
 
 @dataclass(frozen=True)
 class Answers:
-    """Only good while `db` holds its lock."""
+    """Only good while `origin` holds its lock."""
 
-    db: Session
+    origin: Sql
+    """Where its input is built."""
     version: Version
     tables: Mapping[str, InputTable]
 
+    @property
+    def db(self) -> Loading:
+        return self.origin.landing
+
     @cached_property
     def rows(self) -> InputRows:
-        return InputRows(Source(self.db, self.tables[self.version.settings.input]), self.version.shape)
+        shape = self.version.shape
+        return InputRows(Source(self.origin, self.tables[self.version.settings.input], shape), shape)
 
     @cached_property
     def overrides(self) -> str | None:
@@ -165,7 +171,7 @@ class Answers:
         """SQL for one row for each `row_id`, with `right_<n>` for the n-th field. NULL says nothing of that field."""
         if not name:
             return None
-        db, source, fields = self.db, Source(self.db, self.tables[name]), self.version.fields
+        db, source, fields = self.db, Source(self.origin, self.tables[name]), self.version.fields
         if not (given := [field for field in fields if field.name in source.columns]):
             raise RowcallError(f"{name} has none of the answers' columns: {', '.join(f.name for f in fields)}.")
         texts = {field: f"nullif(trim({source.text(field.name)}), '')" for field in given}

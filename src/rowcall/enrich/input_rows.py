@@ -7,33 +7,46 @@ from functools import cached_property
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
 from rowcall.core.names import DELETED
+from rowcall.core.relation import Relation
 from rowcall.enrich.inputs import InputTable
 from rowcall.ledger.enrichments import Shape
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Sql
 
 _BLANKS = " \t\r\n\xa0"
 
 
 @dataclass(frozen=True)
 class Source:
-    """One of the tables that an enrichment reads."""
+    """One of the tables that an enrichment reads. Its SQL is for the landing, where the cache of answers is."""
 
-    db: Session
+    origin: Sql
     table: InputTable
+    shape: Shape | None = None
+    """Tells which of its columns are needed, if not all."""
+
+    @property
+    def db(self) -> Loading:
+        return self.origin.landing
+
+    @cached_property
+    def _relation(self) -> Relation:
+        needed = {*self.shape.columns, *self.shape.identity, DELETED} if self.shape else ()
+        return self.origin.fetch(self.table.relation, needed)
 
     @cached_property
     def columns(self) -> Mapping[str, ColumnType]:
-        return self.db.columns(self.table.relation)
+        return self.db.columns(self._relation)
 
     @property
     def live_rows(self) -> str:
         """SQL for what follows FROM."""
         live = f" where not coalesce({self.value(DELETED)}, false)" if DELETED in self.columns else ""
-        return self.db.name(self.table.relation) + live
+        return self.db.name(self._relation) + live
 
     def value(self, column: str) -> str:
         if column not in self.columns:
-            raise RowcallError(f"{self.table.name} has no column {column}. Its columns: {', '.join(self.columns)}.")
+            every = ", ".join(self.origin.columns(self.table.relation) or self.columns)
+            raise RowcallError(f"{self.table.name} has no column {column}. Its columns: {every}.")
         return self.db.quote(column)
 
     def text(self, column: str) -> str:

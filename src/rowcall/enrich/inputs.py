@@ -75,7 +75,7 @@ class Inputs:
 
     def _raw_table(self, name: str) -> InputTable:
         table, sources = Relation(*name.lower().split(".")), self.project.sources
-        if self.db.columns(table):
+        if self.db.landing.columns(table) or self.db.columns(table):
             state = self.tables.get(table)
             is_ours = state and state.source in sources and sources[state.source].is_loaded_by_rowcall
             return InputTable(name, table, state.changed_at if state and is_ours else None)

@@ -72,7 +72,7 @@ def starting(sessions: Sessions, project: Project, name: str, asker: str) -> Ite
 def report_if_up_to_date(project: Project) -> EnrichReport | None:
     """Gives the report of a run in which no enrichment has anything to ask, or None if one must run."""
     with enrichment_lock(project), open_warehouse(project).write() as db:
-        create_enriched_tables(db, project)
+        create_enriched_tables(db.landing, project)
         results = [
             _idle_result(Standing.of(db, project, name))
             if project.llm_of(name)
@@ -109,7 +109,7 @@ def _run(asking: Asking, project: Project, retry_failed: bool) -> EnrichmentResu
     with ExitStack() as stack:
         try:
             with asking.sessions() as db:
-                create_enriched_tables(db, project)
+                create_enriched_tables(db.landing, project)
                 standing = Standing.of(db, project, version.name)
                 if idle := _idle_result(standing, retry_failed=retry_failed):
                     return idle

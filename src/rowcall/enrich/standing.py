@@ -72,7 +72,7 @@ class Standing:
         """Whether the settings make other answers, or another table of them, than it has."""
         stored = self.stored
         if not stored.version:
-            return not self.db.columns(self._table)
+            return not self.db.landing.columns(self._table)
         return (stored.version, stored.table_shape) != (self.version.id, self.version.shape)
 
     def prepare(self) -> None:
@@ -97,7 +97,7 @@ class Standing:
 
         The table gets another version's answers only when those are ready, and then all at once.
         """
-        db, stored, version, table = self.db, self.stored, self.version, self._table
+        db, stored, version, table = self.db.landing, self.stored, self.version, self._table
         self.prepare()
         found, last = self.assess(), stored.last_assessment
         is_first = not stored.version and not db.rows(f"select 1 from {db.name(table)} limit 1")

@@ -74,7 +74,7 @@ def dry_run(db: Session, project: Project, name: str, *, retry_failed: bool = Fa
     examples = [
         (task.instruction, text)
         for task in (standing.version.tasks if found.tally.to_ask and status.waits_for in (None, NO_MODEL) else ())
-        for _, text, *_ in db.rows(standing.answers.unanswered(task, _EXAMPLES))
+        for _, text, *_ in db.landing.rows(standing.answers.unanswered(task, _EXAMPLES))
     ]
     return DryRun(status, found.tally.to_ask + found.tally.given_up * retry_failed, tuple(examples))
 

@@ -10,11 +10,11 @@ from rowcall.enrich.version import Version
 from rowcall.ledger.enrichments import EnrichmentState, Shape, read_enrichment
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import claim, mark_changed, read_tables
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Sql
 from rowcall.warehouse.table_diff import TableDiff
 
 
-def create_enriched_tables(db: Session, project: Project) -> None:
+def create_enriched_tables(db: Loading, project: Project) -> None:
     """Makes those that are missing, so that dbt finds them. They get their true types with their rows. Runs DDL."""
     existing, owners = (db.relations(), read_tables(db)) if project.enrichments else (set(), {})
     for name in project.enrichments:
@@ -33,7 +33,7 @@ def create_enriched_tables(db: Session, project: Project) -> None:
         db.ddl(f"create table {db.name(table)} as select {_selected(db, values)} where false")
 
 
-def stored_shape(db: Session, project: Project, name: str) -> Shape:
+def stored_shape(db: Sql, project: Project, name: str) -> Shape:
     """Gives how the rows that the table holds were made, which an edit of the settings does not change at once."""
     return read_enrichment(db, name).table_shape or Version.of(project, EnrichmentState(name)).shape
 
@@ -72,5 +72,5 @@ def write_table(answers: Answers, *, anew: bool, with_rows: Callable[[], None]) 
     return has_changed
 
 
-def _selected(db: Session, values: dict[str, str]) -> str:
+def _selected(db: Loading, values: dict[str, str]) -> str:
     return ", ".join(f"{value} as {db.quote(name)}" for name, value in values.items())

@@ -2,6 +2,7 @@
 
 from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
+from rowcall.core.names import quoted
 from rowcall.lakehouse.stores import open_store
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.lakehouse import read_entries
@@ -25,4 +26,4 @@ def register_statements(project: Project, catalog: str) -> list[str]:
 
 
 def _name(*parts: str) -> str:
-    return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
+    return ".".join(quoted(part, "`") for part in parts)

@@ -16,7 +16,7 @@ from rowcall.lakehouse.names import column_names
 from rowcall.lakehouse.parts import Checksum, Part, Range, boundary, plan, rows_for_a_file
 from rowcall.lakehouse.sorting import sort_rows
 from rowcall.warehouse.export import export_columns, row_bytes
-from rowcall.warehouse.interface import ExportColumn, Session
+from rowcall.warehouse.interface import ExportColumn, Loading
 
 _WIDE_INTEGER = "decimal(38,0)"
 _TIME_BITS, _NUMBER_BITS, _HASH_BITS = 39, 64, 20
@@ -53,7 +53,7 @@ class Export:
 class TableExport:
     """A row's position is made of a time, an integer and bits of its digest, so that rows of one age share files."""
 
-    def __init__(self, db: Session, table: Relation) -> None:
+    def __init__(self, db: Loading, table: Relation) -> None:
         self._db, self._from = db, db.name(table)
         self._columns = export_columns(db, table)
         self._selected = [ExportColumn(c.name, f"c{place}", c.type) for place, c in enumerate(self._columns)]

@@ -61,7 +61,10 @@ class Scan:
     def of(cls, db: Session, settings: LakehouseSettings) -> "Scan":
         url = settings.url or ""
         entries = {Relation.parse(entry.relation): entry for entry in read_entries(db) if entry.url == url}
-        scan = cls(requested_purge(db), read_addresses(db), Checksums.of(db, {table.database for table in entries}))
+        if db.capabilities.separate_landing:  # What dbt builds there is in Delta already.
+            scan = cls(requested_purge(db), {}, Checksums.of(db.landing))
+        else:
+            scan = cls(requested_purge(db), read_addresses(db), Checksums.of(db, {t.database for t in entries}))
         scan._find_tables(db, url, entries)
         for relation, table in list(scan.tables.items()):
             if _is_named(relation, settings.exclude):
@@ -74,8 +77,9 @@ class Scan:
         return scan
 
     def _find_tables(self, db: Session, url: str, entries: dict[Relation, DeltaEntry]) -> None:
-        catalog, models, sources = self._checksums.catalog, read_models(db).values(), read_tables(db)
-        raw = {table for table in sources.keys() - external_tables(db) if table.schema != ENRICHED}
+        catalog, sources, is_landing = self._checksums.catalog, read_tables(db), db.capabilities.separate_landing
+        models = () if is_landing else read_models(db).values()
+        raw = {table for table in sources.keys() - external_tables(db) if is_landing or table.schema != ENRICHED}
         snapshots = {model.table for model in models if model.kind == "snapshot" and not model.pipeline}
         built: dict[Relation, tuple[Relation, ...]]
         built = {

@@ -10,7 +10,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
@@ -27,11 +27,13 @@ from rowcall.lakehouse.stores import WritableStore
 from rowcall.ledger.lakehouse import DeltaEntry, save_entries
 from rowcall.ledger.state import utc_now
 from rowcall.sources.files.stores.interface import REQUESTS_AT_ONCE
-from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.interface import Session
 
 _TABLES_IN_A_ROUND = 100
 _ROUND_BYTES = 128 << 20
 _TRIES = 4
+
+Sessions = Callable[[], AbstractContextManager[Session]]
 
 
 @dataclass
@@ -51,7 +53,7 @@ class _Job:
 class DeltaWriter:
     def __init__(
         self,
-        warehouse: Warehouse,
+        sessions: Sessions,
         store: WritableStore,
         settings: LakehouseSettings,
         owner: str,
@@ -59,7 +61,8 @@ class DeltaWriter:
         *,
         check: bool,
     ) -> None:
-        self._warehouse, self._store, self._settings, self._owner = warehouse, store, settings, owner
+        """`sessions` gives a session that holds the warehouse's write lock."""
+        self._sessions, self._store, self._settings, self._owner = sessions, store, settings, owner
         self._scratch, self._check = scratch, check
         self._report, self._making_files = LakehouseReport(settings.url or ""), Lock()
 
@@ -103,13 +106,13 @@ class DeltaWriter:
 
     def _round(self, jobs: list[_Job]) -> None:
         if due := self._find_due(jobs):
-            with self._warehouse.write() as db:
+            with self._sessions() as db:
                 self._read_rows(db, due)
             _for_each(due, self._commit)
             for job in due:
                 if job.entry and job.error and not isinstance(job.error, TransientError):
                     job.entry = replace(job.entry, problem=str(job.error))
-            with self._warehouse.write() as db:
+            with self._sessions() as db:
                 kept = [job.entry for job in due if job.entry]
                 save_entries(db, kept, forgotten=[job.table.entry for job in due if not job.entry])
         self._vacuum(jobs)
@@ -162,12 +165,12 @@ class DeltaWriter:
             self._report.waiting.append(f"{table.relation} waits, since {obstacle}.")
             job.entry = replace(table.entry, problem=None, purged=scan.purge)
             return 0
-        if not table.may_be_protected and db.protected({table.relation, *table.rests_on}, resolves_tags=True):
+        if not table.may_be_protected and db.landing.protected({table.relation, *table.rests_on}, resolves_tags=True):
             self._withhold(job)
             return 0
         progress.say(f"Reading {table.relation} for the lakehouse")
         self._scratch.mkdir(parents=True, exist_ok=True)
-        staged, rows = Path(mkdtemp(dir=self._scratch)), TableExport(db, table.relation)
+        staged, rows = Path(mkdtemp(dir=self._scratch)), TableExport(db.landing, table.relation)
         # Columns are added in a commit of their own, after which a mart would be what was never published.
         parts = folder.parts_under(rows.schema, may_add_columns=table.kind == "raw")
         order = tuple(json.loads(table.entry.order_by or "[]")) or None

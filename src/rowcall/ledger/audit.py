@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rowcall.core.relation import Relation
 from rowcall.ledger.findings import BLOCKING, Finding, in_order
 from rowcall.ledger.records import read_records, write_records
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 ALL_COMPARED = "drift_all_compared"
 """Set while no incremental model has changed since it was compared, which spares a sweep reading the models."""
@@ -42,12 +42,12 @@ class ModelEntry:
         return self.parents.split(",") if self.parents else []
 
 
-def read_models(db: Session, *, with_tests: bool = False) -> dict[str, ModelEntry]:
+def read_models(db: Sql, *, with_tests: bool = False) -> dict[str, ModelEntry]:
     which = "" if with_tests else "where kind not in ('test', 'unit_test')"
     return {model.node_id: model for model in read_records(db, "models", ModelEntry, f"{which} order by name")}
 
 
-def read_findings(db: Session) -> list[Finding]:
+def read_findings(db: Sql) -> list[Finding]:
     query = "select node_id, check_name, subject, summary, advice, samples, severity, join_names, row_count, total_rows"
     findings = []
     for id, check, subject, summary, advice, samples, severity, joins, *counts in db.cached("findings").rows(
@@ -59,7 +59,7 @@ def read_findings(db: Session) -> list[Finding]:
 
 
 def write_audit(
-    db: Session, before: Mapping[str, ModelEntry], after: Mapping[str, ModelEntry], findings: Sequence[Finding] | None
+    db: Sql, before: Mapping[str, ModelEntry], after: Mapping[str, ModelEntry], findings: Sequence[Finding] | None
 ) -> None:
     """Writes the models that differ. Without `findings`, those stay as they are."""
     with db.transaction():

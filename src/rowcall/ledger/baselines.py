@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ Baseline: TypeAlias = Mapping[tuple[str, str], Extent]
 """One model's, by check and join. It is empty for a model in which nothing was found."""
 
 
-def read_baselines(db: Session) -> dict[str, Baseline]:
+def read_baselines(db: Sql) -> dict[str, Baseline]:
     found: dict[str, dict[tuple[str, str], Extent]] = {}
     query = "select node_id, check_name, join_name, row_count, total_rows from rowcall.baselines"
     for id, check, join, rows, total in db.cached("baselines").rows(query):
@@ -30,7 +30,7 @@ def read_baselines(db: Session) -> dict[str, Baseline]:
     return dict(found)
 
 
-def write_baselines(db: Session, baselines: Mapping[str, Baseline]) -> None:
+def write_baselines(db: Sql, baselines: Mapping[str, Baseline]) -> None:
     entries = [
         {"node_id": id, "check_name": check, "join_name": join, "row_count": extent.rows, "total_rows": extent.total}
         for id, baseline in baselines.items()

@@ -11,7 +11,7 @@ from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import NodeStatus
 from rowcall.ledger.records import add_records, in_lists, read_records
 from rowcall.ledger.state import tick
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 PipelineStatus = Literal["published", "held back", "waiting", "skipped", "paused"]
 AWAITS = "waiting for the answers of "
@@ -62,47 +62,49 @@ def held_back(pipeline: str, reason: str | None) -> Attention:
     return Attention("error", "pipeline", pipeline, f"{prefix}{reason}", prefix + unredacted(reason or ""), "held-back")
 
 
-def read_nodes(db: Session) -> dict[str, NodeState]:
+def read_nodes(db: Sql) -> dict[str, NodeState]:
     return {state.node_id: state for state in read_records(db, "nodes", NodeState, "")}
 
 
-def write_nodes(db: Session, states: Mapping[str, NodeState]) -> None:
+def write_nodes(db: Sql, states: Mapping[str, NodeState]) -> None:
     _replace_all(db, "nodes", states.values())
 
 
-def make_due(db: Session, ids: Collection[str]) -> None:
+def make_due(db: Sql, ids: Collection[str]) -> None:
     """Has the next build that has any work build these nodes too."""
     for among, some in in_lists("node_id", ids):
         db.cached("nodes").execute(f"update rowcall.nodes set fingerprint = null where {among}", some)
 
 
-def read_pipelines(db: Session) -> dict[str, PipelineState]:
+def read_pipelines(db: Sql) -> dict[str, PipelineState]:
     return {state.name: state for state in read_records(db, "pipelines", PipelineState)}
 
 
-def write_pipelines(db: Session, states: Iterable[PipelineState]) -> None:
+def write_pipelines(db: Sql, states: Iterable[PipelineState]) -> None:
     _replace_all(db, "pipelines", states)
 
 
-def _replace_all(db: Session, table: str, states: Iterable[NodeState] | Iterable[PipelineState]) -> None:
+def _replace_all(db: Sql, table: str, states: Iterable[NodeState] | Iterable[PipelineState]) -> None:
     with db.joined_transaction():
         db.cached(table).execute(f"delete from rowcall.{table}")
         add_records(db, table, [*states])
 
 
-def record_build(db: Session, started_at: datetime, *, models_built: int, tests_passed: int, failures: int) -> None:
+def record_build(db: Sql, started_at: datetime, *, models_built: int, tests_passed: int, failures: int) -> None:
     counts = {"models_built": models_built, "tests_passed": tests_passed, "failures": failures}
     db.cached("builds").insert(
         Relation("rowcall", "builds"), [{"started_at": started_at, "finished_at": tick(db), **counts}]
     )
 
 
-def last_build(db: Session) -> BuildTimes | None:
-    [(started_at, finished_at)] = db.rows("select max(started_at), max(finished_at) from rowcall.builds")
+def last_build(db: Sql) -> BuildTimes | None:
+    [(started_at, finished_at)] = db.landing.rows("select max(started_at), max(finished_at) from rowcall.builds")
     return BuildTimes(started_at, finished_at) if started_at else None
 
 
-def build_start_before(db: Session, moment: datetime) -> datetime | None:
+def build_start_before(db: Sql, moment: datetime) -> datetime | None:
     """Gives when the last recorded build began that did so by then."""
-    started_at: datetime | None = db.value("select max(started_at) from rowcall.builds where started_at <= ?", [moment])
+    started_at: datetime | None = db.landing.value(
+        "select max(started_at) from rowcall.builds where started_at <= ?", [moment]
+    )
     return started_at

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec import json
 
 from rowcall.ledger.state import get_state, set_state
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 _BUILT_CODE = "built_code"
 
@@ -23,9 +23,9 @@ class BuiltCode:
     """Some of that commit's, for a shallow clone, which cannot tell."""
 
 
-def read_built_code(db: Session) -> BuiltCode:
+def read_built_code(db: Sql) -> BuiltCode:
     return json.decode(get_state(db, _BUILT_CODE) or "{}", type=BuiltCode)
 
 
-def write_built_code(db: Session, code: BuiltCode) -> None:
+def write_built_code(db: Sql, code: BuiltCode) -> None:
     set_state(db, _BUILT_CODE, json.encode(code).decode())

@@ -7,10 +7,10 @@ from datetime import datetime
 
 from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 
-def record_command(db: Session, command: str, outcome: str) -> None:
+def record_command(db: Sql, command: str, outcome: str) -> None:
     """Call it in the transaction that makes the change, if there is one. Neither text may hold a row value."""
     entry = {
         "ran_at": tick(db),
@@ -18,7 +18,7 @@ def record_command(db: Session, command: str, outcome: str) -> None:
         "command": command,
         "outcome": outcome,
     }
-    db.insert(Relation("rowcall", "commands"), [entry])
+    db.landing.insert(Relation("rowcall", "commands"), [entry])
 
 
 def user_name() -> str:
@@ -28,7 +28,7 @@ def user_name() -> str:
         return str(os.getuid())
 
 
-def last_run_of(db: Session, command: str) -> tuple[datetime, str] | None:
+def last_run_of(db: Sql, command: str) -> tuple[datetime, str] | None:
     """When it last ran, and its outcome."""
-    rows = db.rows("select ran_at, outcome from rowcall.commands where command = ? order by 1 desc", [command])
+    rows = db.landing.rows("select ran_at, outcome from rowcall.commands where command = ? order by 1 desc", [command])
     return (rows[0][0], rows[0][1]) if rows else None

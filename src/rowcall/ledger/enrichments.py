@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from rowcall.ledger.records import add_records, read_records
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 Standing = Literal["ready", "waiting", "held"]
 """Models are built on the answers; they wait for some, which is no failure; or they are held back."""
@@ -107,15 +107,15 @@ class EnrichmentState:
         return msgspec.json.decode(self.shape, type=Shape) if self.shape else None
 
 
-def read_enrichments(db: Session) -> dict[str, EnrichmentState]:
+def read_enrichments(db: Sql) -> dict[str, EnrichmentState]:
     return {state.name: state for state in read_records(db, "enrichments", EnrichmentState)}
 
 
-def read_enrichment(db: Session, name: str) -> EnrichmentState:
+def read_enrichment(db: Sql, name: str) -> EnrichmentState:
     return read_enrichments(db).get(name) or EnrichmentState(name)
 
 
-def write_enrichment(db: Session, state: EnrichmentState) -> None:
+def write_enrichment(db: Sql, state: EnrichmentState) -> None:
     with db.joined_transaction():
         db.cached("enrichments").execute("delete from rowcall.enrichments where name = ?", [state.name])
         add_records(db, "enrichments", [state])

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 
 from rowcall.ledger.state import get_state, set_state
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 
 @dataclass(frozen=True)
@@ -29,18 +29,18 @@ class Backlog:
     """Whether the table's writer has been seen to leave `_SUCCESS` or a manifest."""
 
 
-def read_place(db: Session, source: str) -> Place | None:
+def read_place(db: Sql, source: str) -> Place | None:
     stored = get_state(db, f"files:{source}")
     return Place(**json.loads(stored)) if stored else None
 
 
-def write_place(db: Session, source: str, place: Place) -> None:
+def write_place(db: Sql, source: str, place: Place) -> None:
     set_state(db, f"files:{source}", json.dumps(asdict(place)))
 
 
-def read_backlog(db: Session, source: str, table: str) -> Backlog:
+def read_backlog(db: Sql, source: str, table: str) -> Backlog:
     return Backlog(**json.loads(get_state(db, f"files:{source}.{table}") or "{}"))
 
 
-def write_backlog(db: Session, source: str, table: str, backlog: Backlog) -> None:
+def write_backlog(db: Sql, source: str, table: str, backlog: Backlog) -> None:
     set_state(db, f"files:{source}.{table}", json.dumps(asdict(backlog)))

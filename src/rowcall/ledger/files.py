@@ -12,7 +12,7 @@ import pyarrow as pa
 from rowcall.core.relation import Relation
 from rowcall.ledger.records import add_records, in_lists, is_among, read_records
 from rowcall.warehouse.arrow_types import arrow_type
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 from rowcall.warehouse.spool import Spool
 
 Status = Literal["loaded", "refused", "superseded", "removed", "unmatched", "overwritten"]
@@ -83,42 +83,46 @@ _UPDATED = {
 
 
 def read_entries(
-    db: Session, source: str, table: str, paths: Collection[str] | None = None, sizes: Collection[int] = ()
+    db: Sql, source: str, table: str, paths: Collection[str] | None = None, sizes: Collection[int] = ()
 ) -> set[FileEntry]:
     """All of a table's entries; or those of some paths, and those of some sizes."""
     return read_entries_by_table(db, source, {table: paths is None}, paths or (), sizes)[table]
 
 
 def read_entries_by_table(
-    db: Session, source: str, tables: Mapping[str, bool], paths: Collection[str], sizes: Collection[int] = ()
+    db: Sql, source: str, tables: Mapping[str, bool], paths: Collection[str], sizes: Collection[int] = ()
 ) -> dict[str, set[FileEntry]]:
     """`tables` says of each whether all its entries are wanted, or only those of these paths and sizes."""
     whole = [name for name, is_whole in tables.items() if is_whole]
     lists = [in_lists("table_name", whole)]
     lists += [in_lists("file", paths), in_lists("size", sizes)] if len(whole) < len(tables) else []
-    select = ", ".join(db.quote(field.name) for field in fields(FileEntry))
+    select = ", ".join(db.landing.quote(field.name) for field in fields(FileEntry))
     query = f"select table_name, {select} from rowcall.files where source = ? and {is_among('table_name', tables)}"
     found: dict[str, set[FileEntry]] = {name: set() for name in tables}
     for parts in zip_longest(*lists, fillvalue=("false", [])):
         conditions, values = zip(*parts, strict=True)
-        for name, *row in db.rows(f"{query} and ({' or '.join(conditions)})", [source, *tables, *chain(*values)]):
+        for name, *row in db.landing.rows(
+            f"{query} and ({' or '.join(conditions)})", [source, *tables, *chain(*values)]
+        ):
             found[name].add(FileEntry(*row))
     return found
 
 
-def has_entry_after(db: Session, source: str, table: str, moment: datetime) -> bool:
+def has_entry_after(db: Sql, source: str, table: str, moment: datetime) -> bool:
     return bool(
-        db.rows(f"select 1 from rowcall.files {_OF_TABLE} and first_modified > ? limit 1", [source, table, moment])
+        db.landing.rows(
+            f"select 1 from rowcall.files {_OF_TABLE} and first_modified > ? limit 1", [source, table, moment]
+        )
     )
 
 
-def last_loaded(db: Session, source: str, table: str) -> list[FileEntry]:
+def last_loaded(db: Sql, source: str, table: str) -> list[FileEntry]:
     """The loaded files of the latest commit that has any."""
     which = f"{_OF_TABLE} and status = 'loaded' qualify recorded_at = max(recorded_at) over ()"
     return read_records(db, "files", FileEntry, which, [source, table])
 
 
-def latest_with_rows(db: Session, source: str, table: str, count: int, sizes: Collection[int]) -> list[FileEntry]:
+def latest_with_rows(db: Sql, source: str, table: str, count: int, sizes: Collection[int]) -> list[FileEntry]:
     """The newest so many loaded files that have rows, and the newest few with each of these numbers of rows."""
     newest = "order by coalesce(first_modified, modified) desc, file desc"
     is_alike = f"rows_loaded in ({', '.join(map(str, sizes))})"
@@ -128,65 +132,67 @@ def latest_with_rows(db: Session, source: str, table: str, count: int, sizes: Co
     return read_records(db, "files", FileEntry, which, [source, table])
 
 
-def files_with_status(db: Session, status: Status) -> list[NotedFile]:
+def files_with_status(db: Sql, status: Status) -> list[NotedFile]:
     """Of all sources, by path."""
     query = "select source, table_name, file, reason from rowcall.files where status = ? order by source, file"
-    return [NotedFile(*row) for row in db.rows(query, [status])]
+    return [NotedFile(*row) for row in db.landing.rows(query, [status])]
 
 
-def count_loaded(db: Session) -> dict[tuple[str, str], int]:
+def count_loaded(db: Sql) -> dict[tuple[str, str], int]:
     """By source and table."""
     query = "select source, table_name, count(*) from rowcall.files where status = 'loaded' group by 1, 2"
-    return {(source, table): count for source, table, count in db.rows(query)}
+    return {(source, table): count for source, table, count in db.landing.rows(query)}
 
 
-def forget(db: Session, source: str, table: str, paths: Collection[str], *, only_refusals: bool = False) -> None:
+def forget(db: Sql, source: str, table: str, paths: Collection[str], *, only_refusals: bool = False) -> None:
     """Removes the entries of these paths, and their bad rows."""
     for condition, some in in_lists("file", paths):
         for name, status in (("files", "status"), ("quarantine", "file_status")):
             which = f" and {status} = 'refused'" if only_refusals else ""
-            db.execute(f"delete from rowcall.{name} {_OF_TABLE} and {condition}{which}", [source, table, *some])
+            db.landing.execute(f"delete from rowcall.{name} {_OF_TABLE} and {condition}{which}", [source, table, *some])
 
 
-def add_entries(db: Session, source: str, table: str, entries: Sequence[FileEntry], at: datetime) -> None:
+def add_entries(db: Sql, source: str, table: str, entries: Sequence[FileEntry], at: datetime) -> None:
     add_records(db, "files", entries, source=source, table_name=table, recorded_at=at)
 
 
-def read_overwritten(db: Session, source: str, table: str, paths: Collection[str]) -> list[FileEntry]:
+def read_overwritten(db: Sql, source: str, table: str, paths: Collection[str]) -> list[FileEntry]:
     """What these paths held before their present entries."""
     query = f"select {', '.join(_OVERWRITTEN)} from rowcall.overwritten_files {_OF_TABLE}"
     found = [
         dict(zip(_OVERWRITTEN, row, strict=True))
         for condition, some in in_lists("file", paths)
-        for row in db.rows(f"{query} and {condition}", [source, table, *some])
+        for row in db.landing.rows(f"{query} and {condition}", [source, table, *some])
     ]
     return [FileEntry(**row, modified=row["first_modified"], status="overwritten") for row in found]
 
 
-def add_overwritten(db: Session, source: str, table: str, entries: Collection[FileEntry]) -> None:
+def add_overwritten(db: Sql, source: str, table: str, entries: Collection[FileEntry]) -> None:
     names = (*_OVERWRITTEN, "status", "settings", *_COUNTS)
     rows = [{name: getattr(e, name) for name in names} | {"first_modified": e.content_modified} for e in entries]
-    db.insert(Relation("rowcall", "overwritten_files"), [{"source": source, "table_name": table} | r for r in rows])
+    db.landing.insert(
+        Relation("rowcall", "overwritten_files"), [{"source": source, "table_name": table} | r for r in rows]
+    )
 
 
-def keep_bad_rows(db: Session, source: str, table: str, paths: Collection[str], at: datetime, since: datetime) -> None:
+def keep_bad_rows(db: Sql, source: str, table: str, paths: Collection[str], at: datetime, since: datetime) -> None:
     """Of loaded files that are about to give way. Those that were kept before `since` go."""
     columns = "source, table_name, file, line, reason, record, quarantined_at"
     for condition, some in in_lists("file", paths):
-        db.execute(
+        db.landing.execute(
             f"insert into rowcall.overwritten_quarantine ({columns}, overruled_at) select {columns}, ?"
             f" from rowcall.quarantine {_OF_TABLE} and file_status = 'loaded' and {condition}",
             [at, source, table, *some],
         )
     if paths:
-        db.execute("delete from rowcall.overwritten_quarantine where overruled_at < ?", [since])
+        db.landing.execute("delete from rowcall.overwritten_quarantine where overruled_at < ?", [since])
 
 
-def mark_overwritten(db: Session, source: str, table: str, paths: Collection[str], at: datetime) -> None:
+def mark_overwritten(db: Sql, source: str, table: str, paths: Collection[str], at: datetime) -> None:
     """Call it in the commit that gives these paths other bytes."""
     for condition, some in in_lists("file", paths):
         for name in ("overwritten_files", "overwritten_quarantine"):
-            db.execute(
+            db.landing.execute(
                 f"update rowcall.{name} set overwritten_at = ? {_OF_TABLE} and overwritten_at is null and {condition}",
                 [at, source, table, *some],
             )
@@ -194,7 +200,7 @@ def mark_overwritten(db: Session, source: str, table: str, paths: Collection[str
 
 @contextmanager
 def prepare_updates(
-    db: Session, source: str, table: str, updates: Mapping[FileEntry, FileEntry]
+    db: Sql, source: str, table: str, updates: Mapping[FileEntry, FileEntry]
 ) -> Iterator[Callable[[], None]]:
     """Gives a way to change what is known of files, and not their counts, in a transaction. Runs DDL."""
     values = {name: [getattr(new, name) for new in updates.values()] for name in _UPDATED}
@@ -203,7 +209,7 @@ def prepare_updates(
     rows = pa.table({name: pa.array(values[name], arrow_type(kind)) for name, kind in columns.items()})
 
     def update(name: str, assigned: Iterable[str], condition: str) -> None:
-        db.execute(
+        db.landing.execute(
             f"update rowcall.{name} as f set {', '.join(f'{column} = s.{column}' for column in assigned)}"
             f" from {batch} as s where f.source = ? and f.table_name = ? and f.file = s.old_file and {condition}",
             [source, table],
@@ -216,5 +222,5 @@ def prepare_updates(
             for name in ("overwritten_files", "overwritten_quarantine"):
                 update(name, ["file"], "s.old_status <> 'refused' and s.file <> s.old_file")
 
-    with closing(Spool(rows)) as spool, db.temp_table(spool, columns) as batch:
+    with closing(Spool(rows)) as spool, db.landing.temp_table(spool, columns) as batch:
         yield apply

@@ -15,13 +15,13 @@ from rowcall.core.relation import Relation
 from rowcall.ledger.cached import CORE, LOGS, OF_BUILDS
 from rowcall.ledger.migrations import MIGRATIONS
 from rowcall.ledger.state import get_state, set_state, utc_now
-from rowcall.warehouse.interface import CachedTable, Session, Sql
+from rowcall.warehouse.interface import CachedTable, Sql, WholeSession
 
 FORMAT_VERSION = max(MIGRATIONS)
 _STATE = Relation(LEDGER, "state")
 
 
-def open_ledger(db: Session) -> None:
+def open_ledger(db: WholeSession) -> None:
     """Safe to repeat, and to interrupt. It writes only where the ledger is not yet whole and current."""
     existing = db.relations()
     version = check_format(db) if _STATE in existing else None

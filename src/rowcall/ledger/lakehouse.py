@@ -7,7 +7,7 @@ from datetime import datetime
 from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.ledger.records import read_records, write_records
 from rowcall.ledger.state import get_state, set_state, tick
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 _PURGE, _OUTAGE = "lakehouse_purge", "lakehouse_outage"
 
@@ -29,12 +29,12 @@ class DeltaEntry:
     problem: str | None = None
 
 
-def read_entries(db: Session) -> list[DeltaEntry]:
+def read_entries(db: Sql) -> list[DeltaEntry]:
     """Also those of a url that the target once had."""
     return read_records(db, "lakehouse", DeltaEntry)
 
 
-def save_entries(db: Session, entries: Iterable[DeltaEntry] = (), *, forgotten: Iterable[DeltaEntry] = ()) -> None:
+def save_entries(db: Sql, entries: Iterable[DeltaEntry] = (), *, forgotten: Iterable[DeltaEntry] = ()) -> None:
     before = read_entries(db)
     after = {entry.location: entry for entry in (*before, *entries)}
     for entry in forgotten:
@@ -42,25 +42,25 @@ def save_entries(db: Session, entries: Iterable[DeltaEntry] = (), *, forgotten: 
     write_records(db, "lakehouse", "location", before, after.values())
 
 
-def unreached_lakehouses(db: Session, settings: LakehouseSettings | None) -> list[str]:
+def unreached_lakehouses(db: Sql, settings: LakehouseSettings | None) -> list[str]:
     """The urls that have tables, and that the target's settings do not name, or not on this machine."""
     return sorted({entry.url for entry in read_entries(db) if not settings or entry.url != settings.url})
 
 
-def request_purge(db: Session) -> None:
+def request_purge(db: Sql) -> None:
     """Has every Delta table compared again, and its old files deleted. Call it once values have left the warehouse."""
     set_state(db, _PURGE, tick(db).isoformat())
 
 
-def requested_purge(db: Session) -> str | None:
+def requested_purge(db: Sql) -> str | None:
     return get_state(db, _PURGE)
 
 
-def read_outage(db: Session) -> str | None:
+def read_outage(db: Sql) -> str | None:
     """Why the last run could not reach the lakehouse."""
     return get_state(db, _OUTAGE) or None
 
 
-def set_outage(db: Session, reason: str | None) -> None:
+def set_outage(db: Sql, reason: str | None) -> None:
     if read_outage(db) != reason:
         set_state(db, _OUTAGE, reason or "")

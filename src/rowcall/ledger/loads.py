@@ -9,7 +9,7 @@ from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
 from rowcall.ledger.tables import history_table, mark_all
 from rowcall.warehouse.change import Counts
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class LoadReport:
         return [*self.problems, *(refusal.text for load in self.tables for refusal in load.refusals)]
 
 
-def record_loads(db: Session, source: str, loads: Sequence[TableLoad], at: datetime) -> None:
+def record_loads(db: Sql, source: str, loads: Sequence[TableLoad], at: datetime) -> None:
     """Call it in the transaction that writes the rows."""
     entries = [
         {
@@ -104,12 +104,12 @@ def record_loads(db: Session, source: str, loads: Sequence[TableLoad], at: datet
         }
         for load in loads
     ]
-    db.insert(Relation("rowcall", "loads"), entries)
+    db.landing.insert(Relation("rowcall", "loads"), entries)
     mark_all(db, "loaded_at", [load.table for load in loads], at)
 
 
-def total_loads(db: Session) -> dict[Relation, TableLoad]:
+def total_loads(db: Sql) -> dict[Relation, TableLoad]:
     """The rows of each table that were loaded and quarantined, over all its loads."""
     query = "select schema_name, table_name, sum(rows_loaded), sum(rows_quarantined) from rowcall.loads group by 1, 2"
-    loads = [TableLoad(Relation(*names), 0, int(loaded), int(bad)) for *names, loaded, bad in db.rows(query)]
+    loads = [TableLoad(Relation(*names), 0, int(loaded), int(bad)) for *names, loaded, bad in db.landing.rows(query)]
     return {load.table: load for load in loads}

@@ -7,7 +7,7 @@ from typing import Literal
 from rowcall.ledger.commands import user_name
 from rowcall.ledger.records import read_records, write_records
 from rowcall.ledger.state import utc_now
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 PauseKind = Literal["source", "pipeline", "model"]
 
@@ -28,15 +28,15 @@ class Pause:
         )
 
 
-def read_pauses(db: Session) -> list[Pause]:
+def read_pauses(db: Sql) -> list[Pause]:
     return read_records(db, "pauses", Pause)
 
 
-def paused(db: Session, kind: PauseKind) -> dict[str, Pause]:
+def paused(db: Sql, kind: PauseKind) -> dict[str, Pause]:
     return {pause.name: pause for pause in read_pauses(db) if pause.kind == kind}
 
 
-def set_paused(db: Session, kind: PauseKind, name: str, is_paused: bool, reason: str = "") -> None:
+def set_paused(db: Sql, kind: PauseKind, name: str, is_paused: bool, reason: str = "") -> None:
     before = read_pauses(db)
     others = [pause for pause in before if (pause.kind, pause.name) != (kind, name)]
     new = [Pause(name, kind, utc_now(), user_name(), reason)] if is_paused else []

@@ -11,7 +11,7 @@ from rowcall.core.column_types import ColumnType
 from rowcall.core.relation import Relation
 from rowcall.ledger.state import get_state
 from rowcall.ledger.tables import is_one_of, names_of
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 _NAME_LENGTH = 63
 
@@ -118,7 +118,7 @@ def lsn_text(position: int) -> str:
     return f"{position >> 32:X}/{position & 0xFFFFFFFF:X}"
 
 
-def slot_name(db: Session, source: str) -> str:
+def slot_name(db: Sql, source: str) -> str:
     """The ledger's random id keeps two warehouses from ever sharing a slot."""
     name = f"rowcall_{str(get_state(db, 'id'))[:16]}_{source}"
     if len(name) > _NAME_LENGTH:
@@ -126,23 +126,26 @@ def slot_name(db: Session, source: str) -> str:
     return name
 
 
-def sources_with_slots(db: Session) -> list[str]:
-    return [row[0] for row in db.rows("select source from rowcall.postgres_positions where lsn is not null order by 1")]
+def sources_with_slots(db: Sql) -> list[str]:
+    return [
+        row[0]
+        for row in db.landing.rows("select source from rowcall.postgres_positions where lsn is not null order by 1")
+    ]
 
 
-def read_version(db: Session, source: str) -> int:
-    return int(db.value("select version from rowcall.postgres_positions where source = ?", [source]) or 0)
+def read_version(db: Sql, source: str) -> int:
+    return int(db.landing.value("select version from rowcall.postgres_positions where source = ?", [source]) or 0)
 
 
-def read_state(db: Session, source: str) -> SyncState:
+def read_state(db: Sql, source: str) -> SyncState:
     """The version is read first, so a commit in between fails the next check of it."""
     columns = "lsn, ahead, marker, version, is_whole, origin, problems, clock"
-    rows = db.rows(f"select {columns} from rowcall.postgres_positions where source = ?", [source])
+    rows = db.landing.rows(f"select {columns} from rowcall.postgres_positions where source = ?", [source])
     if not rows:
         return SyncState()
     lsn, ahead, marker, version, is_whole, origin, problems, clock = rows[0]
     marker = json.decode(marker, type=Marker) if marker else None
-    entries = db.rows(
+    entries = db.landing.rows(
         "select schema_name, table_name, description from rowcall.postgres_tables where source = ?", [source]
     )
     known = {Relation(schema, name): json.decode(text, type=SyncedTable) for schema, name, text in entries}
@@ -158,9 +161,9 @@ def read_state(db: Session, source: str) -> SyncState:
     )
 
 
-def write_state(db: Session, source: str, before: SyncState, after: SyncState) -> None:
+def write_state(db: Sql, source: str, before: SyncState, after: SyncState) -> None:
     """Call it in the transaction that writes the rows."""
-    db.execute("delete from rowcall.postgres_positions where source = ?", [source])
+    db.landing.execute("delete from rowcall.postgres_positions where source = ?", [source])
     position = {
         "source": source,
         "slot": slot_name(db, source),
@@ -173,10 +176,10 @@ def write_state(db: Session, source: str, before: SyncState, after: SyncState) -
         "problems": _json(list(map(str, after.problems))),
         "clock": after.clock,
     }
-    db.insert(Relation("rowcall", "postgres_positions"), [position])
+    db.landing.insert(Relation("rowcall", "postgres_positions"), [position])
     old, new = {**before.tables, **before.loading}, {**after.tables, **after.loading}
     if stale := [table for table, entry in old.items() if new.get(table) != entry]:
-        db.execute(
+        db.landing.execute(
             f"delete from rowcall.postgres_tables where source = ? and {is_one_of(stale)}", [source, *names_of(stale)]
         )
     entries = [
@@ -184,18 +187,18 @@ def write_state(db: Session, source: str, before: SyncState, after: SyncState) -
         for table, entry in new.items()
         if old.get(table) != entry
     ]
-    db.insert(Relation("rowcall", "postgres_tables"), entries)
+    db.landing.insert(Relation("rowcall", "postgres_tables"), entries)
 
 
 def _json(value: object) -> str:
     return json.encode(value).decode()
 
 
-def forget_position(db: Session, source: str) -> None:
+def forget_position(db: Sql, source: str) -> None:
     forgotten = "lsn = null, marker = null, problems = null, version = version + 1"
-    db.execute(f"update rowcall.postgres_positions set {forgotten} where source = ?", [source])
+    db.landing.execute(f"update rowcall.postgres_positions set {forgotten} where source = ?", [source])
 
 
-def hide_loads(db: Session, source: str) -> None:
+def hide_loads(db: Sql, source: str) -> None:
     """Makes the source count as one that has no data yet."""
-    db.execute("update rowcall.source_tables set loaded_at = null where source = ?", [source])
+    db.landing.execute("update rowcall.source_tables set loaded_at = null where source = ?", [source])

@@ -12,7 +12,7 @@ from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger.records import read_records, write_records
 from rowcall.ledger.state import get_state, set_state, tick
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 Origin = Literal["built", "taken over", "set aside"]
 INPUTS = "inputs"
@@ -105,7 +105,7 @@ class PublicationLedger:
     """The last that were given out, as far as they are not saved yet."""
 
     @classmethod
-    def of(cls, db: Session) -> "PublicationLedger":
+    def of(cls, db: Sql) -> "PublicationLedger":
         versions = {version.id: version for version in read_records(db, "versions", Version)}
         ledger = cls(read_addresses(db), versions, read_records(db, "publications", Publication))
         ledger._saved = ledger._records()
@@ -144,7 +144,7 @@ class PublicationLedger:
         if version:
             self.versions[version.id] = replace(version, baseline_of=str(working_copy))
 
-    def add_publication(self, db: Session, pipeline: str, ids: Mapping[str, int], cause: Mapping[str, object]) -> None:
+    def add_publication(self, db: Sql, pipeline: str, ids: Mapping[str, int], cause: Mapping[str, object]) -> None:
         id = self.next_number(db, "publication", (each.id for each in self.publications))
         self.publications.append(Publication(id, pipeline, tick(db), json.dumps(ids), json.dumps(cause)))
 
@@ -152,7 +152,7 @@ class PublicationLedger:
         self.versions = {id: version for id, version in self.versions.items() if id not in versions}
         self.publications = [each for each in self.publications if each.id not in publications]
 
-    def next_number(self, db: Session, kind: Literal["version", "publication"], in_use: Iterable[int] = ()) -> int:
+    def next_number(self, db: Sql, kind: Literal["version", "publication"], in_use: Iterable[int] = ()) -> int:
         """None is given out twice, also once what had it is gone: the ledger may still name it."""
         last = self._numbers.get(kind) or int(get_state(db, LAST_NUMBER.format(kind)) or 0)
         self._numbers[kind] = max([last, *in_use]) + 1
@@ -162,7 +162,7 @@ class PublicationLedger:
     def has_changes(self) -> bool:
         return self._saved != self._records()
 
-    def save(self, db: Session) -> None:
+    def save(self, db: Sql) -> None:
         before, after = self._saved, self._records()
         if before != after:
             with db.joined_transaction():
@@ -188,11 +188,11 @@ def inputs_first(entries: Sequence[Address]) -> dict[Address, list[Address]]:
     return {entry: inputs[entry] for entry in order}
 
 
-def read_addresses(db: Session) -> dict[Relation, Address]:
+def read_addresses(db: Sql) -> dict[Relation, Address]:
     return {address.relation: address for address in read_records(db, "addresses", Address)}
 
 
-def left_behind(db: Session) -> list[str]:
+def left_behind(db: Sql) -> list[str]:
     """Says what readers still have of models that have left the project. A whole pipeline that has left is one line."""
     entries = read_addresses(db).values()
     living = {entry.pipeline for entry in entries if entry.node_id}

@@ -6,7 +6,7 @@ from msgspec import json
 
 from rowcall.core.relation import Relation
 from rowcall.ledger.files import Status
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,18 @@ class Progress:
     problem: str | None = None
 
 
-def read_progress(db: Session, source: str) -> Progress:
+def read_progress(db: Sql, source: str) -> Progress:
     columns = "version, saved_state, known_tables, is_whole, problem"
-    for version, state, tables, is_whole, problem in db.rows(
+    for version, state, tables, is_whole, problem in db.landing.rows(
         f"select {columns} from rowcall.python_sources where source = ?", [source]
     ):
         return Progress(int(version), state, json.decode(tables, type=dict[str, KnownTable]), bool(is_whole), problem)
     return Progress()
 
 
-def write_progress(db: Session, source: str, progress: Progress) -> None:
+def write_progress(db: Sql, source: str, progress: Progress) -> None:
     """Call it in the transaction that writes the rows."""
-    db.execute("delete from rowcall.python_sources where source = ?", [source])
+    db.landing.execute("delete from rowcall.python_sources where source = ?", [source])
     entry = {
         "source": source,
         "version": progress.version,
@@ -51,14 +51,12 @@ def write_progress(db: Session, source: str, progress: Progress) -> None:
         "is_whole": progress.is_whole,
         "problem": progress.problem,
     }
-    db.insert(Relation("rowcall", "python_sources"), [entry])
+    db.landing.insert(Relation("rowcall", "python_sources"), [entry])
 
 
-def forget_bad_rows(
-    db: Session, source: str, status: Status, table: str | None = None, like: str | None = None
-) -> None:
+def forget_bad_rows(db: Sql, source: str, status: Status, table: str | None = None, like: str | None = None) -> None:
     """Deletes a source's bad rows of this status. With `like`, only those whose text one of these prepared rows has."""
     conditions = ["source = ?", "file_status = ?", *(["table_name = ?"] if table else [])]
     conditions += [f"record in (select record from {like})"] if like else []
     parameters = [source, status, *([table] if table else [])]
-    db.execute(f"delete from rowcall.quarantine where {' and '.join(conditions)}", parameters)
+    db.landing.execute(f"delete from rowcall.quarantine where {' and '.join(conditions)}", parameters)

@@ -9,7 +9,7 @@ from typing import Any
 
 from rowcall.core.relation import Relation
 from rowcall.ledger.files import Status
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 from rowcall.warehouse.spool import Spool
 
 COLUMNS = ("source", "table_name", "file", "line", "reason", "record")
@@ -43,11 +43,11 @@ class Scope:
         return " and ".join(f"{column} = ?" for column in given) or "true", list(given.values())
 
 
-def by_reason(db: Session, scope: Scope) -> list[Reason]:
+def by_reason(db: Sql, scope: Scope) -> list[Reason]:
     """Only the first record of each reason is read."""
     condition, parameters = scope.condition
     alike = "partition by source, table_name, reason"
-    rows = db.rows(
+    rows = db.landing.rows(
         "with by_file as (select source, table_name, reason, file, count(*) as found, min(line) as line"
         f" from rowcall.quarantine where {condition} group by source, table_name, reason, file),"
         f" firsts as (select source, table_name, reason, file, line, sum(found) over ({alike}) as row_count,"
@@ -61,10 +61,10 @@ def by_reason(db: Session, scope: Scope) -> list[Reason]:
     return [Reason(*row) for row in rows]
 
 
-def pages(db: Session, scope: Scope) -> Iterator[list[tuple[Any, ...]]]:
+def pages(db: Sql, scope: Scope) -> Iterator[list[tuple[Any, ...]]]:
     """Every bad row, with the COLUMNS. A page is asked for by its range, since an offset sorts all rows before it."""
     condition, parameters = scope.condition
-    stretches = db.rows(
+    stretches = db.landing.rows(
         "select source, table_name, file, min(line), max(line), count(*) * 100 + sum(length(record))"
         f" from rowcall.quarantine where {condition}"
         f" group by source, table_name, file, floor(line / {_STRETCH_LINES}) order by 1, 2, 3, 4",
@@ -80,12 +80,12 @@ def pages(db: Session, scope: Scope) -> Iterator[list[tuple[Any, ...]]]:
         for _, page in groupby(zip(own, sizes, strict=True), key=lambda pair: pair[1] // _PAGE_BYTES):
             found = [stretch for stretch, _ in page]
             (first, start, *_), (last, _, end, _) = found[0], found[-1]
-            yield db.rows(query, [*table, first, last, first, start, last, end])
+            yield db.landing.rows(query, [*table, first, last, first, start, last, end])
 
 
-def latest(db: Session, rows_per_table: int, record_length: int) -> list[tuple[Any, ...]]:
+def latest(db: Sql, rows_per_table: int, record_length: int) -> list[tuple[Any, ...]]:
     """With the COLUMNS, and then the status of the file."""
-    return db.rows(
+    return db.landing.rows(
         f"select source, table_name, file, line, reason, left(record, {record_length}), file_status"
         " from rowcall.quarantine qualify row_number() over"
         f" (partition by source, table_name order by quarantined_at desc, file, line) <= {rows_per_table}"
@@ -93,31 +93,31 @@ def latest(db: Session, rows_per_table: int, record_length: int) -> list[tuple[A
     )
 
 
-def bad_rows_with(db: Session, scope: Scope, texts: Collection[str]) -> list[tuple[str, Status, int, str, str]]:
+def bad_rows_with(db: Sql, scope: Scope, texts: Collection[str]) -> list[tuple[str, Status, int, str, str]]:
     """Gives the file, its status, the line, the reason and the record of each bad row that holds all these texts."""
     condition, parameters = scope.condition
-    return db.rows(
+    return db.landing.rows(
         f"select file, file_status, line, reason, record from rowcall.quarantine where {condition}"
         f"{' and contains(lower(record), lower(?))' * len(texts)} order by file, line",
         [*parameters, *texts],
     )
 
 
-def count_bad_rows(db: Session) -> dict[tuple[str, str], int]:
+def count_bad_rows(db: Sql) -> dict[tuple[str, str], int]:
     """By source and table."""
     query = "select source, table_name, count(*) from rowcall.quarantine group by source, table_name"
-    return {(source, table): count for source, table, count in db.rows(query)}
+    return {(source, table): count for source, table, count in db.landing.rows(query)}
 
 
-def prepare_bad_rows(db: Session, rows: Spool) -> AbstractContextManager[str]:
+def prepare_bad_rows(db: Sql, rows: Spool) -> AbstractContextManager[str]:
     """Brings rows with a file, a line, a reason and a record into the warehouse, for `add_bad_rows`. Runs DDL."""
-    db.make_room(Relation("rowcall", "quarantine"), rows, _GIVEN)
-    return db.temp_table(rows, _GIVEN)
+    db.landing.make_room(Relation("rowcall", "quarantine"), rows, _GIVEN)
+    return db.landing.temp_table(rows, _GIVEN)
 
 
-def add_bad_rows(db: Session, source: str, table: str, prepared: str, status: Status, at: datetime) -> None:
+def add_bad_rows(db: Sql, source: str, table: str, prepared: str, status: Status, at: datetime) -> None:
     columns = ", ".join(_GIVEN)
-    db.execute(
+    db.landing.execute(
         f"insert into rowcall.quarantine (source, table_name, file_status, quarantined_at, {columns})"
         f" select ?, ?, ?, ?, {columns} from {prepared}",
         [source, table, status, at],

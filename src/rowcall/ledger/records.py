@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rowcall.core.names import LEDGER
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Parameters, Session
+from rowcall.warehouse.interface import Parameters, Sql
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -17,13 +17,13 @@ _STORED_NAMES = {"stamps": {"checksum": "stamp", "change_token": "write_mark"}, 
 """By table, the fields whose columns have another name."""
 
 
-def read_records(db: Session, table: str, kind: type[R], which: str = "order by 1", values: Parameters = ()) -> list[R]:
+def read_records(db: Sql, table: str, kind: type[R], which: str = "order by 1", values: Parameters = ()) -> list[R]:
     """`which` ends the query, as `where name = ?` does, and `values` are its parameters."""
     columns = ", ".join(map((holder := db.cached(table)).quote, _columns(table, kind).values()))
     return [kind(*row) for row in holder.rows(f"select {columns} from {LEDGER}.{table} {which}", values)]
 
 
-def add_records(db: Session, table: str, records: Collection[R], **shared: object) -> None:
+def add_records(db: Sql, table: str, records: Collection[R], **shared: object) -> None:
     """`shared` are further columns, which have one value for all these records."""
     if records:
         columns = _columns(table, type(next(iter(records)))).items()
@@ -31,7 +31,7 @@ def add_records(db: Session, table: str, records: Collection[R], **shared: objec
         db.cached(table).insert(Relation(LEDGER, table), rows)
 
 
-def write_records(db: Session, table: str, key: str, before: Iterable[R], after: Iterable[R]) -> None:
+def write_records(db: Sql, table: str, key: str, before: Iterable[R], after: Iterable[R]) -> None:
     """Writes the records that differ, in one transaction."""
     old, new = list(before), list(after)
     if stale := {getattr(record, key) for record in set(old) ^ set(new)}:

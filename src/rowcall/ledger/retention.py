@@ -8,7 +8,7 @@ from rowcall.core.relation import Relation
 from rowcall.ledger.calls import Spent
 from rowcall.ledger.state import utc_now
 from rowcall.warehouse.change import Counts
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 KEPT_FOR = timedelta(days=30)
 
@@ -41,28 +41,28 @@ _HISTORIES = (
 )
 
 
-def has_old_entries(db: Session) -> bool:
+def has_old_entries(db: Sql) -> bool:
     """Only once a day has gathered, so that the hourly sweep seldom writes."""
     before = utc_now() - KEPT_FOR - timedelta(days=1)
     return _has_several(db, _HISTORIES, before)
 
 
-def sum_up_old_entries(db: Session) -> None:
+def sum_up_old_entries(db: Sql) -> None:
     """Those of each table or enrichment become one, with the last one's times, so that every total stays as it is."""
     before = utc_now() - KEPT_FOR
     for history in (history for history in _HISTORIES if _has_several(db, [history], before)):
         names = [*history.by, *history.times, *history.counts]
-        sums = (db.cast(f"sum({name})", "integer") for name in history.counts)
+        sums = (db.landing.cast(f"sum({name})", "integer") for name in history.counts)
         values = ", ".join([*history.by, *(f"max({name})" for name in history.times), *sums])
         with db.transaction():
-            rows = db.rows(f"select {values} {history.old()}{_grouped(history)}", [before])
-            db.execute(f"delete {history.old()}", [before])
-            db.insert(Relation("rowcall", history.table), [dict(zip(names, row, strict=True)) for row in rows])
+            rows = db.landing.rows(f"select {values} {history.old()}{_grouped(history)}", [before])
+            db.landing.execute(f"delete {history.old()}", [before])
+            db.landing.insert(Relation("rowcall", history.table), [dict(zip(names, row, strict=True)) for row in rows])
 
 
-def _has_several(db: Session, histories: Sequence[_History], before: datetime) -> bool:
+def _has_several(db: Sql, histories: Sequence[_History], before: datetime) -> bool:
     parts = [f"select count(*) {history.old()}{_grouped(history)} having count(*) > 1" for history in histories]
-    return bool(db.rows(f"{' union all '.join(parts)} limit 1", [before] * len(parts)))
+    return bool(db.landing.rows(f"{' union all '.join(parts)} limit 1", [before] * len(parts)))
 
 
 def _grouped(history: _History) -> str:

@@ -10,7 +10,7 @@ from rowcall.core.names import HISTORY_SUFFIX
 from rowcall.core.relation import Relation
 from rowcall.ledger.records import is_among
 from rowcall.ledger.state import delete_state, get_state
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 _THIS_TABLE = "schema_name = ? and table_name = ?"
 
@@ -22,19 +22,19 @@ class TableState:
     loaded_at: datetime | None
 
 
-def read_tables(db: Session) -> dict[Relation, TableState]:
+def read_tables(db: Sql) -> dict[Relation, TableState]:
     rows = db.cached("source_tables").rows(
         "select schema_name, table_name, source, changed_at, loaded_at from rowcall.source_tables"
     )
     return {Relation(schema, name): TableState(*state) for schema, name, *state in rows}
 
 
-def read_table(db: Session, table: Relation) -> TableState | None:
+def read_table(db: Sql, table: Relation) -> TableState | None:
     query = f"select source, changed_at, loaded_at from rowcall.source_tables where {_THIS_TABLE}"
     return next((TableState(*row) for row in db.cached("source_tables").rows(query, [table.schema, table.name])), None)
 
 
-def changed_at(db: Session, table: Relation) -> datetime | None:
+def changed_at(db: Sql, table: Relation) -> datetime | None:
     return state.changed_at if (state := read_table(db, table)) else None
 
 
@@ -56,7 +56,7 @@ def external_key(table: Relation) -> str:
     return f"external:{table}"
 
 
-def external_tables(db: Session) -> set[Relation]:
+def external_tables(db: Sql) -> set[Relation]:
     """Those of `read_tables` that another tool loads, or did."""
     names = db.cached("state").rows("select name from rowcall.state where name like 'external:%'")
     return {Relation.parse(name.removeprefix("external:")) for (name,) in names}
@@ -70,7 +70,7 @@ def not_ours(table: Relation) -> str:
     )
 
 
-def claim(db: Session, source: str, table: Relation, *, exists: bool) -> None:
+def claim(db: Sql, source: str, table: Relation, *, exists: bool) -> None:
     """Enters a table before it is created. One that exists without an entry is somebody else's."""
     owner = state.source if (state := read_table(db, table)) else None
     is_external = get_state(db, external_key(table)) is not None
@@ -85,7 +85,7 @@ def claim(db: Session, source: str, table: Relation, *, exists: bool) -> None:
         raise RowcallError(f"The sources {owner} and {source} would both write to {table}. Rename one.")
 
 
-def claim_free(db: Session, source: str, tables: Collection[Relation], existing: Collection[Relation]) -> set[Relation]:
+def claim_free(db: Sql, source: str, tables: Collection[Relation], existing: Collection[Relation]) -> set[Relation]:
     """As `claim`, for all at once. It passes over any that may be somebody else's, and gives those that are ours."""
     owners, external = read_tables(db), external_tables(db)
     new = [table for table in tables if table not in owners and table not in existing and table not in external]
@@ -94,33 +94,33 @@ def claim_free(db: Session, source: str, tables: Collection[Relation], existing:
     return {*new, *(table for table in tables if table in owners and owners[table].source == source)} - external
 
 
-def forget(db: Session, table: Relation) -> None:
+def forget(db: Sql, table: Relation) -> None:
     db.cached("source_tables").execute(
         f"delete from rowcall.source_tables where {_THIS_TABLE}", [table.schema, table.name]
     )
     delete_state(db, external_key(table))
 
 
-def record_move(db: Session, old: Relation, new: Relation) -> None:
+def record_move(db: Sql, old: Relation, new: Relation) -> None:
     """Call it in a transaction. Only the schema differs."""
     forget(db, new)
     for entries in ("source_tables", "postgres_tables", "loads", "erasures"):
-        db.execute(
+        db.landing.execute(
             f"update rowcall.{entries} set schema_name = ? where {_THIS_TABLE}", [new.schema, old.schema, old.name]
         )
 
 
-def mark_changed(db: Session, table: Relation, at: datetime | None) -> None:
+def mark_changed(db: Sql, table: Relation, at: datetime | None) -> None:
     """Makes everything downstream of the table due."""
     mark_all(db, "changed_at", [table], at)
 
 
-def mark_loaded(db: Session, table: Relation, at: datetime) -> None:
+def mark_loaded(db: Sql, table: Relation, at: datetime) -> None:
     mark_all(db, "loaded_at", [table], at)
 
 
 def mark_all(
-    db: Session, what: Literal["changed_at", "loaded_at"], tables: Collection[Relation], at: datetime | None
+    db: Sql, what: Literal["changed_at", "loaded_at"], tables: Collection[Relation], at: datetime | None
 ) -> None:
     if tables:
         db.cached("source_tables").execute(

@@ -44,7 +44,7 @@ class ForwardLineage:
         keys: Sequence[Sequence[str]] = (),
     ) -> "ForwardLineage":
         """Follows these columns of a raw table, and of its history."""
-        origins = dict.fromkeys(filter(None, [table, stored_history(db, table)]), columns)
+        origins = dict.fromkeys(filter(None, [table, stored_history(db.landing, table)]), columns)
         return cls(Models(db, project, origins), keys, dict.fromkeys(origins, TableLineage((raw_path(columns),))))
 
     @property

@@ -52,7 +52,7 @@ def parse(sql: str, dialect: str) -> exp.Query:
 def resolve(tree: exp.Query, db: Session, columns: Columns) -> exp.Query:
     """Spells out `*` and USING from the warehouse's columns. Changes `tree`."""
     if named := [table for table in tree.find_all(exp.Table) if table.catalog]:
-        own = str(db.value("select current_database()")).lower()
+        own = db.own_database()
         for table in named:
             table.meta["other_database"] = "" if table.catalog.lower() == own else table.catalog.lower()
     schema: dict[str, dict[str, dict[str, str]]] = {}

@@ -15,7 +15,7 @@ def run_checks(project: Project) -> Iterator[CheckResult]:
     yield CheckResult("rowcall.yml", [], f"target {project.target}")
     warehouse = run_check("warehouse", lambda: (open_warehouse(project).check(), project.warehouse.type))
     yield warehouse
-    for name, source in open_sources(project).items():
+    for name, source in (sources := open_sources(project)).items():
         if source.settings.is_on:
             yield from source.check(has_warehouse=not warehouse.problems)
         else:
@@ -26,6 +26,10 @@ def run_checks(project: Project) -> Iterator[CheckResult]:
         from rowcall.lakehouse.update import check_lakehouse
 
         yield run_check("lakehouse", lambda: check_lakehouse(project))
+    elif project.warehouse.reads_the_lakehouse and (project.enrichments or any(s.flow for s in sources.values())):
+        from rowcall.lakehouse.landing import NO_LAKEHOUSE
+
+        yield CheckResult("lakehouse", [NO_LAKEHOUSE])
     if project.enrichments:
         yield run_check("language model", lambda: (check_llm(project), "" if has_model(project) else "none is set up"))
 

@@ -102,7 +102,7 @@ def _find(db: Session, project: Project, name: str) -> Leftovers:
         table: state.source
         for table, state in read_tables(db).items()
         if (table.name not in project.enrichments if table.schema == ENRICHED else state.source not in sources)
-        or (state.source in sources and not sources[state.source].still_loads(db, table))
+        or (state.source in sources and not sources[state.source].still_loads(db.landing, table))
     }
     addresses = [entry for entry in left if wanted in (entry.pipeline, entry.address)]
     tables = {t: source for t, source in unwanted.items() if wanted in (source, f"{source}.{t.name}", str(t))}
@@ -111,7 +111,7 @@ def _find(db: Session, project: Project, name: str) -> Leftovers:
         tables = {table: source for table, source in unwanted.items() if table.name == wanted}
         if len(named := [*(entry.address for entry in addresses), *map(str, tables)]) > 1:
             raise SettingsError(f"{name} names {counted(len(named), 'table')}. Name one of {', '.join(named)}.")
-    tables |= {history: source for table, source in tables.items() if (history := stored_history(db, table))}
+    tables |= {history: source for table, source in tables.items() if (history := stored_history(db.landing, table))}
     if not (addresses or tables):
         others = sorted({*(entry.address for entry in left), *map(str, unwanted)})
         raise SettingsError(

@@ -15,7 +15,7 @@ from rowcall.raw.erased import is_erased_sql
 from rowcall.sources.kinds import AnySource
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Session
 from rowcall.warehouse.merge import DELETED_IN_FILE
 from rowcall.warehouse.spool import Spool
 
@@ -68,8 +68,9 @@ def _data_columns(columns: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
     }
 
 
-def _compare(db: Session, source: str, key: tuple[str, ...], other: Relation, found: TableVerification) -> None:
-    all_theirs = db.columns(other)
+def _compare(session: Session, source: str, key: tuple[str, ...], other: Relation, found: TableVerification) -> None:
+    db, copy = session.landing, session.fetch(other)
+    all_theirs = db.columns(copy)
     ours, theirs = _data_columns(db.columns(found.table)), _data_columns(all_theirs)
     if not ours:
         raise RowcallError(f"It has not been loaded yet. Run `rowcall load {source}`.")
@@ -80,10 +81,10 @@ def _compare(db: Session, source: str, key: tuple[str, ...], other: Relation, fo
     for table, only in ((found.table, ours.keys() - names.keys()), (other, theirs.keys() - {*names.values()})):
         if only:
             found.not_compared.append(f"{listed(sorted(only))}, which only {table} has")
-    is_live = [f"not coalesce({db.column(other, DELETED)}, false)"] if DELETED in all_theirs else []
-    is_live += [db.column(other, ACTIVE)] if ACTIVE in all_theirs else []
-    renamed = ", ".join(f"{db.column(other, match)} as {db.quote(name)}" for name, match in names.items())
-    their_rows = f"(select {renamed} from {db.name(other)} where {' and '.join(is_live) or 'true'})"
+    is_live = [f"not coalesce({db.column(copy, DELETED)}, false)"] if DELETED in all_theirs else []
+    is_live += [db.column(copy, ACTIVE)] if ACTIVE in all_theirs else []
+    renamed = ", ".join(f"{db.column(copy, match)} as {db.quote(name)}" for name, match in names.items())
+    their_rows = f"(select {renamed} from {db.name(copy)} where {' and '.join(is_live) or 'true'})"
     types = {name: theirs[match] for name, match in names.items()}
     erased = is_erased_sql(db, found.table, types) or "false"
     pairs = {name: _comparable(db, db.quote(name), ours[name], types[name]) for name in names}
@@ -98,14 +99,14 @@ def _compare(db: Session, source: str, key: tuple[str, ...], other: Relation, fo
     found.differences = Comparison(db, Change(source, found.table, types, Spool(), key), expected, stored).count()
 
 
-def _comparable(db: Session, value: str, one: ColumnType, other: ColumnType) -> tuple[str, str]:
+def _comparable(db: Loading, value: str, one: ColumnType, other: ColumnType) -> tuple[str, str]:
     """SQL for a column of each side, such that both have one type and neither loses a digit."""
     if db.same_type(one, other):
         return value, value
     return _as_text(db, value, one, other), _as_text(db, value, other, one)
 
 
-def _as_text(db: Session, value: str, kind: ColumnType, other: ColumnType) -> str:
+def _as_text(db: Loading, value: str, kind: ColumnType, other: ColumnType) -> str:
     """Spelled so that equal values of the two types are equal texts."""
     if {kind, other} <= {"date", "timestamp", "timestamptz"}:
         return db.exact_text(db.with_zone(value, kind), "timestamptz")

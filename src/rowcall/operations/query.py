@@ -8,6 +8,7 @@ from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
+from rowcall.lakehouse.landing import land_now
 from rowcall.ledger.checksums import forget_change_tokens
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
@@ -21,9 +22,15 @@ def run_query(project: Project, sql: str, *, may_write: bool = False) -> pa.Tabl
     if not may_write:
         if not warehouse.only_reads(sql):
             raise SettingsError("That SQL can change the warehouse or a file, so nothing was run. `--write` allows it.")
+        land_now(project)
         return warehouse.query(sql)
     with warehouse.write_by_hand() as db:
         named = sorted(relation for relation in db.relations() if _is_named(relation, sql))
+        if db.capabilities.separate_landing and (landed := sorted(db.landing.relations().intersection(named))):
+            raise SettingsError(
+                f"That SQL names {listed(list(map(str, landed)))}, which the next load would write anew, so nothing "
+                "was run. To take rows out, use `rowcall unload` or `rowcall erase`."
+            )
         with db.transaction():
             for table in read_tables(db).keys() & named:
                 mark_changed(db, table, tick(db))

@@ -5,10 +5,10 @@ from rowcall.core.names import snake_case
 from rowcall.core.relation import Relation
 from rowcall.ledger.tables import read_tables
 from rowcall.sources.kinds import AnySource
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 
-def tables_of(db: Session, source: AnySource) -> set[Relation]:
+def tables_of(db: Sql, source: AnySource) -> set[Relation]:
     """Gives those that the source has loaded, and those that its settings name."""
     return {table for table, state in read_tables(db).items() if state.source == source.name} | source.declared_tables
 

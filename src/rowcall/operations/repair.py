@@ -11,9 +11,8 @@ from rowcall.core.wording import counted, listed
 from rowcall.ledger import recovery
 from rowcall.ledger.audit import ModelEntry, read_models
 from rowcall.ledger.commands import last_run_of, record_command
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing, open_warehouse
 from rowcall.ledger.files import FileEntry, add_entries
-from rowcall.ledger.format import open_ledger
 from rowcall.ledger.postgres import forget_position
 from rowcall.ledger.publications import Address
 from rowcall.ledger.state import tick
@@ -68,7 +67,6 @@ def repair(project: Project) -> RepairReport | None:
     report = RepairReport()
 
     def reconcile(db: Session, found: Salvage) -> None:
-        open_ledger(db)
         models = {model.table: model for model in read_models(db).values() if model.kind != "source"}
         _Reconciliation(db, project, found, report, State.of(db), models).run()
         record_command(db, _COMMAND, "\n".join([*report.done, *report.doubts]))
@@ -84,7 +82,7 @@ def last_repair(project: Project) -> tuple[datetime, str] | None:
 
 def shortfalls(project: Project, report: RepairReport) -> Iterator[str]:
     """Call it after the run that reads the raw tables again."""
-    with open_warehouse(project).read() as db:
+    with open_landing(project).read() as db:
         for table, had in report.raw_rows.items():
             has = db.value(f"select count(*) from {db.name(table)}") if db.columns(table) else 0
             if has < had:
@@ -104,7 +102,8 @@ class _Reconciliation:
     plan: Plan = field(default_factory=Plan)
 
     def __post_init__(self) -> None:
-        self.tables = {table for table in self.state.catalog if not table.database} | self.found.lost.keys()
+        own = (table for table in self.state.catalog if not table.database)
+        self.tables = {*own, *self.db.landing.relations(), *self.found.lost}
         self.loaded_sources = {name: source for name, source in open_sources(self.project).items() if source.flow}
         self.touched = self.found.lost.keys() | self.found.unverified
 
@@ -224,7 +223,7 @@ class _Reconciliation:
         owners = {Relation(ENRICHED, name): f"enrichment {name}" for name in self.project.enrichments}
         for name, source in self.loaded_sources.items():
             for table in self.tables:
-                has_shape = table in self.found.lost or SYNCED in self.db.columns(table)
+                has_shape = table in self.found.lost or SYNCED in self.db.landing.columns(table)
                 if source.may_own(table) and has_shape:
                     owners[table] = name
         for table in owners.keys() & self.tables:
@@ -235,7 +234,7 @@ class _Reconciliation:
 
     def _enter_files(self) -> None:
         """Each file that has rows, as an unknown version. Or loading it again would add its rows a second time."""
-        db = self.db
+        db = self.db.landing
         recovery.empty_quarantine(db)  # The files bring their bad rows again.
         for table, state in read_tables(db).items():
             if state.source in self.loaded_sources and db.columns(table).keys() >= {FILE, DELETED}:

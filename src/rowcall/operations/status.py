@@ -135,7 +135,7 @@ def read_status(db: Session, project: Project) -> Status:
 def read_alerts(db: Session, project: Project) -> list[Attention]:
     """Gives what goes wrong by nothing happening."""
     overdue = [_overdue(str(table)) for table in overdue_tables(db, project)]
-    of_sources = [item for kind in KINDS.values() for item in kind.alerts(db, project)]
+    of_sources = [item for kind in KINDS.values() for item in kind.alerts(db.landing, project)]
     items = (*overdue, *stale_sources(check_freshness(db)), *of_sources)
     return [item for item in (*items, *waits_for_answers(db, project)) if item.alert]
 
@@ -208,11 +208,13 @@ def _tables(db: Session, project: Project, pipelines: list[PipelineState], sourc
 
 
 def _live_rows(db: Session, table: Relation) -> int:
-    columns = db.columns(table)
-    live = f" where not coalesce({db.column(table, DELETED)}, false)" if DELETED in columns else ""
+    is_external = bool(get_state(db, external_key(table)))
+    holder = db if is_external else db.landing
+    columns = holder.columns(table)
+    live = f" where not coalesce({holder.column(table, DELETED)}, false)" if DELETED in columns else ""
     try:
-        return int(db.value(f"select count(*) from {db.name(table)}{live}")) if columns else 0
+        return int(holder.value(f"select count(*) from {holder.name(table)}{live}")) if columns else 0
     except WarehouseError:
-        if get_state(db, external_key(table)):  # Another tool's, which is listed as needing attention.
+        if is_external:  # It is listed as needing attention.
             return 0
         raise

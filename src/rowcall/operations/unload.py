@@ -66,7 +66,7 @@ def unload(
                 table.fetch(stack)
             for _ in range(2):
                 with _locked(project, plan) as (db, state, models):
-                    if not all(table.is_current(db) for table in plan.tables):
+                    if not all(table.is_current(db.landing) for table in plan.tables):
                         break
                     report = _report(plan, models)
                     is_agreed = bool(agreed and (agreed.losses, agreed.failures) == (report.losses, report.failures))
@@ -114,7 +114,7 @@ def _report(plan: Unload, models: Sequence[Forgetting]) -> UnloadReport:
 def _write(db: Session, source: str, plan: Unload, state: State, models: Sequence[Forgetting]) -> None:
     report = _report(plan, models)
     with ExitStack() as stack:
-        writes = [stack.enter_context(table.prepare(db)) for table in plan.tables]
+        writes = [stack.enter_context(table.prepare(db.landing)) for table in plan.tables]
 
         def take_rows_out() -> None:
             for write in writes:

@@ -135,6 +135,9 @@ class _Applier:
     def write_tables(self) -> None:
         db, state, plan, errors = self.db, self.state, self.plan, self.outcome.errors
         done = self._edit()
+        if db.capabilities.separate_landing:
+            for table in sorted(db.landing.relations() & {*plan.drop, *plan.drop_copies}):
+                db.landing.ddl(f"drop table {db.landing.name(table)}")
         if dropped := [table for table in plan.drop if table in state.catalog]:
             db.publish([], dropped, together=False)
         self._restore([table for table in plan.restore if table not in plan.edit], plan.drop_copies)

@@ -8,7 +8,7 @@ from rowcall.core.digest import digest
 from rowcall.core.names import VERSION_SCHEMA
 from rowcall.core.relation import Relation
 from rowcall.ledger.checksums import RecordedChecksum, read_checksums
-from rowcall.warehouse.interface import CatalogEntry, Session
+from rowcall.warehouse.interface import CatalogEntry, Sql
 
 Measurement = tuple[int | None, str]
 """A relation's row count, which is None for a view, and its checksum."""
@@ -28,15 +28,15 @@ class Checksums:
     """Each relation is read at most once between two writes."""
 
     @classmethod
-    def of(cls, db: Session, databases: Collection[str] = ()) -> "Checksums":
+    def of(cls, db: Sql, databases: Collection[str] = ()) -> "Checksums":
         """`databases` are those beside the target's own in which to look."""
         records = {Relation.parse(name): record for name, record in read_checksums(db, "own").items()}
         databases = {*databases, *(relation.database for relation in records)} - {""}
-        return cls(db.catalog(databases), records, partial(_read, db), databases, dict(records))
+        return cls(db.catalog(databases, records), records, partial(_read, db), databases, dict(records))
 
-    def refresh(self, db: Session) -> None:
+    def refresh(self, db: Sql) -> None:
         """Reads the catalog again, after something was written."""
-        self.catalog, self.measured = db.catalog(self.databases), {}
+        self.catalog, self.measured = db.catalog(self.databases, self.records), {}
 
     def measure(self, relation: Relation) -> Measurement:
         if relation not in self.measured:
@@ -63,7 +63,7 @@ class Checksums:
         return relation in self.records and self.records[relation].is_open
 
 
-def _read(db: Session, relation: Relation, entry: CatalogEntry) -> Measurement:
+def _read(db: Sql, relation: Relation, entry: CatalogEntry) -> Measurement:
     """A view is known by its definition, unless it is a version."""
     if entry.is_view and relation.schema != VERSION_SCHEMA:
         return None, digest(db.describe(relation))

@@ -8,11 +8,11 @@ from rowcall.core.errors import RowcallError, contained
 from rowcall.core.relation import Relation
 from rowcall.ledger.publications import Address, PublicationLedger, inputs_first
 from rowcall.publishing.versions import placement
-from rowcall.warehouse.interface import Publishing
+from rowcall.warehouse.interface import Session
 
 
 def promote(
-    db: Publishing,
+    db: Session,
     ledger: PublicationLedger,
     outdated: Mapping[Relation, str | None],
     dropped: Sequence[Relation],
@@ -39,7 +39,7 @@ def promote(
 
 @dataclass
 class _Promoter:
-    db: Publishing
+    db: Session
     ledger: PublicationLedger
     checksums: Mapping[Relation, str | None]
     inputs: Mapping[Address, list[Address]]

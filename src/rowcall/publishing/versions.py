@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from rowcall.core import progress
-from rowcall.core.names import VERSION_SCHEMA
+from rowcall.core.names import VERSION_SCHEMA, folded_name
 from rowcall.core.relation import Relation
 from rowcall.ledger.publications import Version
 from rowcall.ledger.state import utc_now
@@ -30,7 +30,7 @@ def create_version(db: Session, state: State, new: NewVersion, schemas: Mapping[
         if (last.origin, last.code, last.checksum) == (new.origin, new.code, checksum):
             return last
         if last.rows and new.grows_by is not None and not is_view:
-            key = {column.strip('"').lower() for column in new.grows_by}
+            key = {folded_name(column) for column in new.grows_by}
             base = DeltaBase(last.rows, last.checksum, checksum, rows or 0, key)
     id, copy = _next_place(db, state, relation)
     if has_rows := new.as_table or not is_view:

@@ -19,7 +19,7 @@ from rowcall.raw.erased import without_erased
 from rowcall.raw.history.table import Dating
 from rowcall.raw.write import prepare_write
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.local import local_session
 from rowcall.warehouse.spool import Spool
 from rowcall.warehouse.table_diff import TableDiff
@@ -48,11 +48,11 @@ class Differences:
         return f"{counted(self.missing, 'row')} missing, {self.extra:,} extra and {self.different:,} different{where}"
 
 
-def same_key(db: Session, key: Iterable[str], one: str = "t", other: str = "s") -> str:
+def same_key(db: Loading, key: Iterable[str], one: str = "t", other: str = "s") -> str:
     return " and ".join(f"{one}.{column} = {other}.{column}" for column in map(db.quote, key))
 
 
-def unfit_columns(db: Session, change: Change) -> set[str]:
+def unfit_columns(db: Loading, change: Change) -> set[str]:
     """The change's columns that its table lacks, or has with another type."""
     stored = db.columns(change.table)
     unfit = {name for name, kind in change.columns.items() if not db.same_type(stored.get(name, ""), kind)}
@@ -61,7 +61,7 @@ def unfit_columns(db: Session, change: Change) -> set[str]:
     return unfit
 
 
-def stored_rows(db: Session, change: Change, where: str | None = None) -> str:
+def stored_rows(db: Loading, change: Change, where: str | None = None) -> str:
     """SQL for the table's rows, by default the live ones, with the change's columns. An unfit column is NULL."""
     unfit = unfit_columns(db, change)
     values = ", ".join(
@@ -74,7 +74,7 @@ def stored_rows(db: Session, change: Change, where: str | None = None) -> str:
 
 
 @contextmanager
-def expected_rows(db: Session, change: Change) -> Iterator[str]:
+def expected_rows(db: Loading, change: Change) -> Iterator[str]:
     """Numbers the change's rows, and gives SQL for those that were not erased. Runs DDL."""
     with Spool() as numbered:
         for batch in change.rows.batches():
@@ -93,7 +93,7 @@ class Comparison:
     expected rows have distinct keys, and a `PLACE`.
     """
 
-    def __init__(self, db: Session, change: Change, expected: str, stored: str, unfit: Collection[str] = ()) -> None:
+    def __init__(self, db: Loading, change: Change, expected: str, stored: str, unfit: Collection[str] = ()) -> None:
         self._db, self._change, self._expected, self._stored, self._unfit = db, change, expected, stored, unfit
         self._compared = [name for name in change.columns if name not in change.key and name not in SYSTEM_COLUMNS]
         key, columns = list(map(db.quote, change.key)), list(map(db.quote, self._compared))

@@ -18,7 +18,7 @@ from rowcall.core.names import MODIFIED, data_columns, snake_case
 from rowcall.core.relation import Relation
 from rowcall.ledger.erasures import Rule, erased_columns, hashes_sql, read_erasures, read_secret
 from rowcall.ledger.masks import read_mask
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Sql
 from rowcall.warehouse.spool import Spool
 
 WORD_START, WORD_END = r"(?<![\w.@+-])", r"(?![.@+-]?\w)"
@@ -34,13 +34,13 @@ def is_folded(value: str) -> bool:
     return bool(_FOLDED.search(value))
 
 
-def without_erased(db: Session, table: Relation, rows: str, columns: Mapping[str, ColumnType]) -> str:
+def without_erased(db: Loading, table: Relation, rows: str, columns: Mapping[str, ColumnType]) -> str:
     """`rows` is SQL that can follow FROM, with these columns. Gives the same, less the table's erased rows."""
     condition = is_erased_sql(db, table, columns)
     return f"(select * from {rows} as given where not ({condition}))" if condition else rows
 
 
-def is_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType]) -> str | None:
+def is_erased_sql(db: Loading, table: Relation, columns: Mapping[str, ColumnType]) -> str | None:
     """A condition on rows with these columns, which is never NULL. None if no such row can be an erased one."""
     conditions = []
     for own, rule, secret in _rules(db, table, columns):
@@ -61,7 +61,7 @@ def is_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType
     return " or ".join(conditions) or None
 
 
-def is_like_erased_sql(db: Session, table: Relation, columns: Mapping[str, ColumnType]) -> str | None:
+def is_like_erased_sql(db: Loading, table: Relation, columns: Mapping[str, ColumnType]) -> str | None:
     """As `is_erased_sql`, for rows that may be the person's or somebody else's. They load, and the user is told."""
     conditions = [
         db.is_among({hash_sql(db, secret, own, fold=rule == "case"): "text"}, hashes_sql(table, list(own), rule))
@@ -72,7 +72,7 @@ def is_like_erased_sql(db: Session, table: Relation, columns: Mapping[str, Colum
 
 
 def _rules(
-    db: Session, table: Relation, columns: Mapping[str, ColumnType]
+    db: Loading, table: Relation, columns: Mapping[str, ColumnType]
 ) -> list[tuple[dict[str, ColumnType], Rule, str]]:
     """Those that can be applied to rows with these columns, each with its own columns and the secret."""
     known = [(names, rule) for names, rule in erased_columns(db, table) if columns.keys() >= set(names)]
@@ -80,26 +80,26 @@ def _rules(
     return [({name: columns[name] for name in names}, rule, secret) for names, rule in known]
 
 
-def hash_sql(db: Session, secret: str, columns: Mapping[str, ColumnType], *, fold: bool = False) -> str:
+def hash_sql(db: Loading, secret: str, columns: Mapping[str, ColumnType], *, fold: bool = False) -> str:
     """The keyed hash of these columns, with `fold` in lower case. It is stored, so the recipe must stay."""
     texts = (f"coalesce({text_sql(db, db.quote(name), kind)}, '')" for name, kind in columns.items())
     text = " || chr(31) || ".join(texts)
     return db.sha256(f"'{secret}' || {f'lower({text})' if fold else text}")
 
 
-def text_sql(db: Session, value: str, kind: ColumnType) -> str:
+def text_sql(db: Sql, value: str, kind: ColumnType) -> str:
     """A value as text, in a form that stays the same when its column's type widens."""
     text = f"trim({db.as_text(value, kind)})"
     if kind == "integer" or not is_number(kind):
         return text
     has_fraction = f"contains({text}, '.') and not contains({text}, 'e')"
-    return f"case when {has_fraction} then rtrim(rtrim({text}, '0'), '.') else {text} end"
+    return f"case when {has_fraction} then {db.without_ending(db.without_ending(text, '0'), '.')} else {text} end"
 
 
 class ErasedRecords:
     """Tells the bad rows that were erased. All that is kept of a bad row is its text. False if there can be none."""
 
-    def __init__(self, db: Session, table: Relation, columns: Sequence[str]) -> None:
+    def __init__(self, db: Loading, table: Relation, columns: Sequence[str]) -> None:
         """`columns` are those of the table's files, in their order."""
         erasures = [erasure for erasure in read_erasures(db, table) if erasure.rule == "value"]
         self._secret = read_secret(db) if erasures else ""

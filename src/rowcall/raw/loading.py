@@ -6,14 +6,14 @@ from rowcall.core.names import LOADING_SUFFIX, ROW_ID
 from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 def loading_table(table: Relation) -> Relation:
     return replace(table, name=table.name + LOADING_SUFFIX)
 
 
-def finish_loading(db: Session, table: Relation) -> None:
+def finish_loading(db: Loading, table: Relation) -> None:
     """It is safe to interrupt and to repeat. Runs DDL."""
     loading = loading_table(table)
     if ROW_ID in (columns := db.columns(loading)):
@@ -22,7 +22,7 @@ def finish_loading(db: Session, table: Relation) -> None:
     db.move(loading, table)
 
 
-def _number_equal_rows(db: Session, table: Relation, columns: list[str]) -> None:
+def _number_equal_rows(db: Loading, table: Relation, columns: list[str]) -> None:
     """Each commit has counted its own from 1."""
     name, row_id = db.name(table), db.quote(ROW_ID)
     if db.value(f"select 1 from {name} group by {row_id} having count(*) > 1 limit 1"):

@@ -12,11 +12,11 @@ from rowcall.core.names import FILE, MODIFIED
 from rowcall.core.relation import Relation
 from rowcall.ledger import tables as ledger
 from rowcall.ledger.state import tick
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.spool import Spool
 
 
-def move_tables(db: Session, source: str, moves: Mapping[Relation, Relation]) -> list[str]:
+def move_tables(db: Loading, source: str, moves: Mapping[Relation, Relation]) -> list[str]:
     """Moves the tables, whose rows may exist nowhere else, and gives a note for each. Runs DDL.
 
     It moves none if a place is taken, and is safe to interrupt and to repeat.
@@ -42,7 +42,7 @@ def move_tables(db: Session, source: str, moves: Mapping[Relation, Relation]) ->
 
 @contextmanager
 def prepare_relabel(
-    db: Session, table: Relation, files: Mapping[str, tuple[str, datetime]]
+    db: Loading, table: Relation, files: Mapping[str, tuple[str, datetime]]
 ) -> Iterator[Callable[[], object]]:
     """Gives a way, for a transaction, to give each file's rows a new path and a latest time. Runs DDL.
 

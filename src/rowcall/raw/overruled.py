@@ -11,7 +11,7 @@ from rowcall.core.digest import digest
 from rowcall.core.names import DELETED, OVERRULED
 from rowcall.core.relation import Relation
 from rowcall.raw.shape import reshape
-from rowcall.warehouse.interface import Parameters, Session
+from rowcall.warehouse.interface import Loading, Parameters
 from rowcall.warehouse.merge import DELETED_IN_FILE
 
 OVERRULED_AT = "__overruled_at"
@@ -31,14 +31,14 @@ def overruled_table(source: str, table: str) -> Relation:
 
 @dataclass(frozen=True)
 class OverruledRows:
-    db: Session
+    db: Loading
     raw: Relation
     relation: Relation
     columns: tuple[str, ...]
     """Those of the raw table."""
 
     @classmethod
-    def open(cls, db: Session, source: str, raw: Relation) -> "OverruledRows":
+    def open(cls, db: Loading, source: str, raw: Relation) -> "OverruledRows":
         """Makes the table, or gives it the columns and types that the raw table now has. Runs DDL."""
         relation, wanted = overruled_table(source, raw.name), db.columns(raw)
         if stored := db.columns(relation):
@@ -75,11 +75,11 @@ class OverruledRows:
             db.execute(f"delete from {self.name} where {at} <= ?", [last])
 
 
-def is_marked_sql(db: Session, row: str, columns: Collection[str]) -> str:
+def is_marked_sql(db: Loading, row: str, columns: Collection[str]) -> str:
     """Gives SQL for whether the row's own file marks it as deleted."""
     return f"{row}.{db.quote(DELETED_IN_FILE)} is not null" if DELETED_IN_FILE in columns else "false"
 
 
-def is_delivered(db: Session, row: str, columns: Collection[str]) -> str:
+def is_delivered(db: Loading, row: str, columns: Collection[str]) -> str:
     """Gives SQL for whether a row stands as its file gave it, and was not deleted for its absence from another."""
     return f"(not {row}.{db.quote(DELETED)} or {is_marked_sql(db, row, columns)})"

@@ -8,10 +8,10 @@ from rowcall.core.names import DELETED, SYNCED
 from rowcall.core.relation import Relation
 from rowcall.ledger import tables as ledger
 from rowcall.ledger.state import tick
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
-def shape_table(db: Session, source: str, table: Relation, columns: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
+def shape_table(db: Loading, source: str, table: Relation, columns: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
     """Gives a table these columns with these types, and returns all that it then has. Runs DDL."""
     stored = db.columns(table)
     ledger.claim(db, source, table, exists=bool(stored))
@@ -21,7 +21,7 @@ def shape_table(db: Session, source: str, table: Relation, columns: Mapping[str,
 
 
 def shape_own_table(
-    db: Session, table: Relation, stored: Mapping[str, ColumnType], columns: Mapping[str, ColumnType]
+    db: Loading, table: Relation, stored: Mapping[str, ColumnType], columns: Mapping[str, ColumnType]
 ) -> dict[str, ColumnType]:
     """As `shape_table`, for one that is claimed, and whose schema exists. `stored` are the columns that it has."""
     wanted = {**columns, SYNCED: "timestamp", DELETED: "boolean"}
@@ -37,16 +37,16 @@ def shape_own_table(
     return db.columns(table)
 
 
-def create_table(db: Session, table: Relation, columns: Mapping[str, ColumnType]) -> None:
+def create_table(db: Loading, table: Relation, columns: Mapping[str, ColumnType]) -> None:
     definitions = ", ".join(db.column_sql(name, kind) for name, kind in columns.items())
     db.ddl(f"create table {db.name(table)} ({definitions})")
 
 
-def has_columns(db: Session, stored: Mapping[str, ColumnType], wanted: Mapping[str, ColumnType]) -> bool:
+def has_columns(db: Loading, stored: Mapping[str, ColumnType], wanted: Mapping[str, ColumnType]) -> bool:
     return all(name in stored and db.same_type(stored[name], kind) for name, kind in wanted.items())
 
 
-def converted_sql(db: Session, value: str, old: ColumnType, kind: ColumnType) -> str:
+def converted_sql(db: Loading, value: str, old: ColumnType, kind: ColumnType) -> str:
     """A value in a new type, or NULL if it does not fit."""
     text = db.as_text(value, old)
     new = text if kind == "text" else db.cast(text, kind, or_null=True)
@@ -58,7 +58,7 @@ def converted_sql(db: Session, value: str, old: ColumnType, kind: ColumnType) ->
 
 
 def reshape(
-    db: Session,
+    db: Loading,
     table: Relation,
     stored: Mapping[str, ColumnType],
     wanted: Mapping[str, ColumnType],
@@ -73,7 +73,7 @@ def reshape(
 
 
 def _retype(
-    db: Session, table: Relation, stored: Mapping[str, ColumnType], retyped: Mapping[str, ColumnType], now: str
+    db: Loading, table: Relation, stored: Mapping[str, ColumnType], retyped: Mapping[str, ColumnType], now: str
 ) -> None:
     """Where a value does not fit its new type, the old column stays, as `<name>__<old type>`."""
     select = {name: db.quote(name) for name in stored}

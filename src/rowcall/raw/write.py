@@ -23,11 +23,11 @@ from rowcall.raw.history import stored_history
 from rowcall.raw.history.table import Dating, HistoryTable
 from rowcall.raw.shape import shape_own_table
 from rowcall.warehouse.change import Change, Counts
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.merge import Merge, prepare_merge
 
 
-def prepare_write(db: Session, change: Change, dating: Dating | None = None) -> AbstractContextManager["Write"]:
+def prepare_write(db: Loading, change: Change, dating: Dating | None = None) -> AbstractContextManager["Write"]:
     """As `RawWriter.prepare`, for a commit with one table."""
     return RawWriter.open(db, change.source, [change.table]).prepare(change, dating)
 
@@ -36,7 +36,7 @@ def prepare_write(db: Session, change: Change, dating: Dating | None = None) -> 
 class RawWriter:
     """Prepares a write for each of a commit's tables. It reads and writes the ledger once for all of them."""
 
-    db: Session
+    db: Loading
     _stored: Mapping[Relation, dict[str, ColumnType]]
     _claimed: set[Relation]
     _erased: set[Relation]
@@ -47,7 +47,7 @@ class RawWriter:
     _histories: list[Relation] = field(default_factory=list)
 
     @classmethod
-    def open(cls, db: Session, source: str, tables: Collection[Relation]) -> Self:
+    def open(cls, db: Loading, source: str, tables: Collection[Relation]) -> Self:
         """Enters in the ledger those of the tables that are new and nobody else's."""
         stored = db.columns_of(tables)
         existing = {table for table, columns in stored.items() if columns}
@@ -114,7 +114,7 @@ def _hidden(table: Relation, what: str) -> RowcallError:
     )
 
 
-def _leave_out_erased(db: Session, change: Change, merge: Merge) -> Counts:
+def _leave_out_erased(db: Loading, change: Change, merge: Merge) -> Counts:
     is_erased, is_alike = (sql(db, change.table, change.columns) for sql in (is_erased_sql, is_like_erased_sql))
     merge.needs_no_tombstone = is_alike  # The source may delete a row that was erased here.
     erased = merge.leave_out(is_erased) if is_erased else 0

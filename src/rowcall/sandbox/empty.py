@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rowcall.core.names import DELETED, HISTORY_SUFFIX, ROW_ID, SYNCED
+from rowcall.core.names import DELETED, ENRICHED, HISTORY_SUFFIX, ROW_ID, SYNCED
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
 from rowcall.enrich.table import create_enriched_tables
@@ -19,10 +19,11 @@ _OWN_COLUMNS = {SYNCED: "timestamp", DELETED: "boolean", ROW_ID: "text"}
 def make_empty_sources(session: DbtSession, production: Production) -> list[Node]:
     """Gives those that are read and whose columns nothing tells."""
     project, db, graph = session.project, session.db, session.graph
-    create_enriched_tables(db, project)
+    create_enriched_tables(db.landing, project)
     loaders = open_sources(project).values()
     made, wanted, unknown = db.relations(), other_tables(session, production, EMPTY), []
     declared = {t: columns for source in loaders for t, columns in source.declared_columns.items()}
+    declared |= db.landing.columns_of([Relation(ENRICHED, name) for name in project.enrichments])
     for node in graph.nodes.values():
         if node.kind != "source" or node.parents or not node.relation or node.relation in made:
             continue

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from rowcall.core import progress
-from rowcall.core.names import LEDGER
+from rowcall.core.names import LEDGER, folded_name
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Graph
 from rowcall.sandbox.production import Production
@@ -47,7 +47,7 @@ def other_tables(session: DbtSession, production: Production, how: str) -> dict[
     """Those that dbt does not know of, and that its SQL names. One that a macro or a hook writes to is left empty."""
     known, (of_models, of_hooks) = _known(session.graph), session.dbt.code()
     named = set(re.findall(r"[\w$]+", f"{of_models} {of_hooks}".lower()))
-    written = {name.strip('"').lower() for name in _WRITTEN.findall(of_hooks)}
+    written = {folded_name(name) for name in _WRITTEN.findall(of_hooks)}
     return {
         relation: (EMPTY if relation.name in written and not is_view else how, relation)
         for relation, is_view in production.relations.items()

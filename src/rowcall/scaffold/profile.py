@@ -10,15 +10,20 @@ from typing import Any
 from pydantic import ValidationError
 
 from rowcall.config.profile import Place, is_secret, map_values, variable_name
-from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings, WarehouseSettings
+from rowcall.config.warehouse import DatabricksSettings, DuckDBSettings, SnowflakeSettings, WarehouseSettings
 from rowcall.core.errors import SettingsError
 from rowcall.core.wording import listed
 from rowcall.dbt_project.files import DbtFolder, read_mapping, render
 
-_KINDS: dict[str, type[WarehouseSettings]] = {"duckdb": DuckDBSettings, "snowflake": SnowflakeSettings}
+_KINDS: dict[str, type[WarehouseSettings]] = {
+    "duckdb": DuckDBSettings,
+    "snowflake": SnowflakeSettings,
+    "databricks": DatabricksSettings,
+}
+_REQUIRED = {"snowflake": ("database", "schema"), "databricks": ("catalog", "schema")}
 _ONLY_ROWCALLS = {"credentials", "folder", "lease_timeout", "network_timeout", "profile", "schema_name"}
 _PATHS = ("path", "private_key_path")
-_PASSWORDS = ("password", "private_key_passphrase", "secret", "token")
+_PASSWORDS = ("password", "private_key_passphrase", "secret", "client_secret", "token")
 """YAML reads one that is all digits as a number."""
 _ENV_VAR = re.compile(
     r"""\{\{\s*env_var\(\s*(['"])(?P<name>\w+)\1\s*(?:,\s*(?:(['"])(?P<text>[^'"}\\]*)\3|(?P<number>\d+))\s*)?\)"""
@@ -79,7 +84,11 @@ def _option(name: str) -> str | None:
 def _shared_databases(targets: dict[str, dict[str, Any]]) -> list[str]:
     users = defaultdict(list)
     for name, target in targets.items():
-        users[tuple(str(target["warehouse"].get(key)).lower() for key in ("path", "account", "database"))].append(name)
+        users[
+            tuple(
+                str(target["warehouse"].get(key)).lower() for key in ("path", "account", "database", "host", "catalog")
+            )
+        ].append(name)
     return [
         f"The targets {listed(names)} have the same database, which holds one ledger. Rowcall builds one of them "
         "there: run it on production only, or give each a database of its own."
@@ -97,11 +106,13 @@ class _Converter:
     def warehouse(self, output: Any) -> dict[str, Any]:
         kind = str(render(output.get("type"), {})) if isinstance(output, dict) else None
         if kind not in _KINDS:
-            raise SettingsError(f"its type is {kind}, and Rowcall works with DuckDB and Snowflake.")
+            raise SettingsError(f"its type is {kind}, and Rowcall works with DuckDB, Snowflake and Databricks.")
         given = {"threads": 1} | {str(key): value for key, value in output.items() if value not in (None, "")}
         if kind == "duckdb":
             given = self._on_a_file({"schema": "main"} | given)
-        if missing := [name for name in ("database", "schema") if kind == "snowflake" and name not in given]:
+        if kind == "databricks" and "database" in given:  # It is another name for the catalog.
+            given["catalog"] = given.pop("database")
+        if missing := [name for name in _REQUIRED.get(kind, ()) if name not in given]:
             raise SettingsError(f"it has no {missing[0]}.")
         own = [name for name in ("schema", *_KINDS[kind].model_fields) if name in given and name not in _ONLY_ROWCALLS]
         settings = {"type": kind} | {name: self._value((name,), given[name], True) for name in own if name != "type"}

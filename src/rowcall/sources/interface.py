@@ -21,7 +21,7 @@ from rowcall.sources.rereading import Rereader
 from rowcall.sources.unloading import Unload
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Session
 
 S = TypeVar("S", bound=AnySourceSettings)
 _SET_IS_FOR_FILES = "`--set` is for sources of files. Write this source's settings into rowcall.yml."
@@ -215,7 +215,7 @@ class Source(ABC, Generic[S]):
         """It is also called for a project that has no such source, since an earlier one may have left something."""
 
     @classmethod
-    def alerts(cls, db: Session, project: Project) -> list[Attention]:
+    def alerts(cls, db: Loading, project: Project) -> list[Attention]:
         """That part of the status which a sweep announces."""
         return []
 
@@ -233,7 +233,7 @@ class Source(ABC, Generic[S]):
         """Whether, by its name, a table could be one that it has not yet loaded."""
         return source_by_prefix(self.project, table.schema) == self.name
 
-    def still_loads(self, db: Session, table: Relation) -> bool:
+    def still_loads(self, db: Loading, table: Relation) -> bool:
         """Whether its settings still ask for a table that it has loaded."""
         return True
 

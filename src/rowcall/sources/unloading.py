@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ class TableUnload(ABC):
         """Downloads what it needs, to last as long as the stack. Call it outside the warehouse's lock."""
 
     @abstractmethod
-    def is_current(self, db: Session) -> bool:
+    def is_current(self, db: Loading) -> bool:
         """False if a load has changed the table's files since this was planned."""
 
     @abstractmethod
-    def prepare(self, db: Session) -> AbstractContextManager[Callable[[], None]]:
+    def prepare(self, db: Loading) -> AbstractContextManager[Callable[[], None]]:
         """Gives a way to write it, for a transaction. Runs DDL."""
 
 

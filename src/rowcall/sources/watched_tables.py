@@ -23,7 +23,8 @@ def take_checksums(
     """
     if not tables:
         return {}
-    known, catalog = read_checksums(db, kind), db.catalog({table.database for table in tables.values() if table} - {""})
+    known, named = read_checksums(db, kind), set(filter(None, tables.values()))
+    catalog = db.catalog({table.database for table in named} - {""}, named)
     reached, checksums = {"", *(relation.database for relation in catalog)}, {}
     missing = {table for table in tables.values() if table and table not in catalog and table.database in reached}
     missing -= db.unlisted({table.database for table in missing} - {""}) if missing else set()

@@ -13,6 +13,7 @@ from rowcall.dbt_project.project import DbtProject
 from rowcall.dbt_project.reading import selected
 from rowcall.dbt_project.run_hooks import as_one_run
 from rowcall.enrich.table import create_enriched_tables
+from rowcall.lakehouse.landing import land
 from rowcall.ledger.builds import read_nodes, read_pipelines
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
@@ -81,6 +82,7 @@ def _run_passes(first: "Build", code: str) -> tuple[BuildReport, "Schedule", boo
     """
     db, project = first.session.db, first.session.project
     run = replace(first, answers=update_answers(db, project, {*enriched_sources(project, first.graph).values()}))
+    land(db, project)
     report, schedule = run.run(code)
     leaves_work, expected = run.leaves_work, {wait.enrichment: wait for wait in schedule.unanswered.values()}
     for _ in range(2 * len(expected)):
@@ -89,6 +91,7 @@ def _run_passes(first: "Build", code: str) -> tuple[BuildReport, "Schedule", boo
             waits = update_answers(db, project, expected)
         if waits == expected:
             break
+        land(db, project)
         run = first.next_pass(waits, run.graph.downstream(schedule.unanswered))
         later, schedule = run.run(code)
         report, leaves_work = report.followed_by(later), leaves_work or run.leaves_work
@@ -149,7 +152,8 @@ def _prepare(db: Session, project: Project, own_code: Code, *, take_over: bool) 
         explain_change(db, None, A_TAKEOVER)
         record_command(db, "build --take-over", "Took the tables as they stood.")
     require_own_ledger(db, project)
-    create_enriched_tables(db, project)
+    create_enriched_tables(db.landing, project)
+    land(db, project)
     return warnings
 
 

@@ -32,6 +32,11 @@ def parse(
     return parse_graph(project, dbt, warehouse.dbt_profile(), warehouse.database, undeclared or {})
 
 
+def sql_names(warehouse: Warehouse) -> SqlNames:
+    able = warehouse.capabilities
+    return SqlNames(warehouse.dialect, warehouse.database, able.functions_beside_views, able.star_replace)
+
+
 @dataclass(frozen=True)
 class DbtSession:
     project: Project
@@ -51,8 +56,7 @@ class DbtSession:
 
     @cached_property
     def relocation(self) -> Relocation:
-        names = SqlNames(self.db.dialect, self.warehouse.database, self.db.capabilities.functions_beside_views)
-        return Relocation.of(self.dbt, self.graph, names)
+        return Relocation.of(self.dbt, self.graph, sql_names(self.warehouse))
 
     @cached_property
     def observer(self) -> Observer:

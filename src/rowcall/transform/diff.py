@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rowcall.audit.names import may_be_quantity
+from rowcall.core.names import folded_name
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Node
@@ -82,7 +83,7 @@ def keys_of(node: Node, declared: Declared) -> list[list[str]]:
     if node.kind == "snapshot":
         return [["dbt_scd_id"]]
     keys = [*(key.columns for key in declared.keys), node.unique_key]
-    return [[column.strip('"').lower() for column in key] for key in keys if key]
+    return [[folded_name(column) for column in key] for key in keys if key]
 
 
 def compare(db: Session, old: Relation | None, new: Relation, keys: Sequence[Sequence[str]] = ()) -> Diff:

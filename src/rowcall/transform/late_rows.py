@@ -8,7 +8,7 @@ from datetime import datetime
 
 from sqlglot import exp
 
-from rowcall.core.names import DELETED, SYNCED
+from rowcall.core.names import DELETED, SYNCED, folded_name
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.graph import Node
 from rowcall.ledger.audit import DRIFT_REQUEST
@@ -44,7 +44,7 @@ def find_late_batches(
 
 def _batches(session: DbtSession, node: Node, parent: Node, table: Relation, since: datetime) -> set[datetime] | None:
     """Works out the parent's event time on the raw rows that are new. None if it is no function of one raw row."""
-    db, column = session.db, str(parent.event_time).strip('"').lower()
+    db, column = session.db, folded_name(str(parent.event_time))
     forward = ForwardLineage.of(db, session.project, table, followed_columns(db.columns(table)))
     lineage = forward.at(parent.relation) if parent.relation else None
     if not (lineage and lineage.paths and all(column in path.values for path in lineage.paths)):

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from rowcall.config.project import Project
 from rowcall.dbt_project.command_line import run_command_line
 from rowcall.dbt_project.project import DbtProject
-from rowcall.dbt_project.sql_names import SqlNames
+from rowcall.lakehouse.landing import land
 from rowcall.ledger.checksums import forget_change_tokens
 from rowcall.ledger.connect import open_warehouse
+from rowcall.transform.dbt_session import sql_names
 
 
 def run_dbt(project: Project, arguments: Sequence[str]) -> int:
@@ -20,8 +21,8 @@ def run_dbt(project: Project, arguments: Sequence[str]) -> int:
     if list(arguments[:2]) == ["docs", "serve"]:  # It stays up, and needs no warehouse.
         return run_command_line(project, dbt, arguments, None)
     with warehouse.write_by_hand() as db:
+        land(db, project)
         forget_change_tokens(db)
-        beside_views = db.capabilities.functions_beside_views
-        names = None if project.sandbox else SqlNames(db.dialect, warehouse.database, beside_views)
+        names = None if project.sandbox else sql_names(warehouse)
         with warehouse.lend_to_dbt(db):
             return run_command_line(project, dbt, arguments, names)

@@ -10,6 +10,7 @@ from rowcall.anomalies.run import AnomalyCheck
 from rowcall.audit.status import AUDITED_CODE
 from rowcall.core.attention import Attention
 from rowcall.core.errors import Message, RowcallError, contained
+from rowcall.core.names import folded_name
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.dbt_project.artifacts import manifest_text, run_results_text, write_artifacts
@@ -185,7 +186,7 @@ class Build:
         for node in (node for node in self._nodes(work.due) if node.is_stateful):
             if copy := node.relation:
                 goes_on = self.state.is_table(copy) and not (node.id in work.refreshed and node.can_be_refreshed)
-                key = {column.strip('"').lower() for column in node.unique_key}
+                key = {folded_name(column) for column in node.unique_key}
                 self.session.db.track_changes(copy, self.state.checksums.recorded(copy) if goes_on else None, key)
 
     def _read_ahead(self, work: Work) -> None:

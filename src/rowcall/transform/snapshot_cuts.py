@@ -69,14 +69,14 @@ class SnapshotRows:
         )
         its = f"t.{id} = n.found and t.{start} = n.s"
         bounds = f"select {id} as found, {start} as s, {new_end} as new_end from {copy}"
-        db.execute(f"update {copy} as t set {end} = n.new_end from ({bounds}) as n where {its} and t.{end} = {run}")
+        db.execute(db.update_from(copy, f"{end} = n.new_end", bounds, f"{its} and t.{end} = {run}"))
         db.execute(f"delete from {copy} where {start} = {run}")
         is_alike = " and ".join(f"({column} is not distinct from {following(column)})" for column in self._compared)
         pairs = (
             f"select {id} as found, {start} as s, {following(end)} as new_end from {copy}"
             f" qualify {start} < {run} and {end} > {run} and {end} = {following(start)} and {is_alike}"
         )
-        db.execute(f"update {copy} as t set {end} = n.new_end from ({pairs}) as n where {its}")
+        db.execute(db.update_from(copy, f"{end} = n.new_end", pairs, its))
         covered = (
             f"select {id} as found, {start} as s from {copy} qualify {start} > {run}"
             f" and lag({start}) over (partition by {key} order by {start}) is not null"

@@ -17,3 +17,8 @@ def make_warehouse(project: Project, ledger: LedgerHooks) -> Warehouse:
             from rowcall.warehouse.snowflake import SnowflakeWarehouse
 
             return SnowflakeWarehouse(project, project.warehouse, ledger)
+        case "databricks":
+            require_extra(f"The target {project.target}", "databricks", "databricks", "databricks.sql")
+            from rowcall.warehouse.databricks import DatabricksWarehouse
+
+            return DatabricksWarehouse(project, project.warehouse, ledger)

@@ -21,6 +21,11 @@ Columns = Mapping[str, str]
 class Dialect(ABC):
     dialect: ClassVar[str]
     """sqlglot's name for this warehouse's SQL."""
+    quote_mark: ClassVar[str] = '"'
+
+    def identifier(self, name: str) -> str:
+        """SQL for a name, spelled just as it is."""
+        return quoted(name, self.quote_mark)
 
     @abstractmethod
     def quote(self, name: str) -> str:
@@ -61,6 +66,14 @@ class Dialect(ABC):
         """SQL for `(values) in (query)` that may also stand under OR or outside WHERE. The query is not correlated."""
         return f"(({', '.join(values)}) in ({query}))"
 
+    def without_ending(self, text: str, character: str) -> str:
+        """SQL for a text without all of this character at its end."""
+        return f"rtrim({text}, {self.literal(character)})"
+
+    def update_from(self, table: str, assignment: str, rows: str, condition: str) -> str:
+        """A statement that sets a column in those rows of a table, as `t`, that match one of a query's, as `n`."""
+        return f"update {table} as t set {assignment} from ({rows}) as n where {condition}"
+
     def timestamp(self, time: datetime) -> str:
         """SQL for a time in UTC."""
         return self.cast(f"'{time}'", "timestamp")
@@ -76,6 +89,17 @@ class Dialect(ABC):
     @abstractmethod
     def add_microseconds(self, time: str, count: str) -> str:
         """SQL for a later timestamp."""
+
+    @abstractmethod
+    def row_digest(self, columns: Columns, *, ignores_nulls: bool = False) -> str:
+        """SQL for a row's digest, as an integer. The module `row_digest` has the recipe.
+
+        With `ignores_nulls`, a column that is added at the end changes no row's digest until the row has a value in it.
+        """
+
+
+class LoadingDialect(Dialect):
+    """What only loading, verifying, enriching and exporting need."""
 
     @abstractmethod
     def epoch_seconds(self, time: str) -> str:
@@ -108,13 +132,6 @@ class Dialect(ABC):
     @abstractmethod
     def hash_in_order(self, text: str, order: str) -> str:
         """SQL for an aggregate: the MD5 of all the texts, one after the other."""
-
-    @abstractmethod
-    def row_digest(self, columns: Columns, *, ignores_nulls: bool = False) -> str:
-        """SQL for a row's digest, as an integer. The module `row_digest` has the recipe.
-
-        With `ignores_nulls`, a column that is added at the end changes no row's digest until the row has a value in it.
-        """
 
     def exact_text(self, value: str, kind: ColumnType) -> str:
         """SQL for a value as Postgres spells it, so that both can compute one checksum. Only NULL gives NULL.
@@ -161,6 +178,7 @@ def with_schemas(sql: str, schemas: Mapping[str, str], unquoted: Callable[[str],
     """
 
     def rename(match: re.Match[str]) -> str:
-        return (quoted if match[1] else unquoted)(schemas[match[2].lower()])
+        schema = schemas[match[2].lower()]
+        return quoted(schema, match[1]) if match[1] else unquoted(schema)
 
-    return re.sub(rf'("?)\b({"|".join(schemas)})\1(?=\.)', rename, sql, flags=re.IGNORECASE) if schemas else sql
+    return re.sub(rf'(["`]?)\b({"|".join(schemas)})\1(?=\.)', rename, sql, flags=re.IGNORECASE) if schemas else sql

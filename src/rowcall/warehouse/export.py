@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import ExportColumn, Sql
+from rowcall.warehouse.interface import ExportColumn, Loading
 
 UNFIT_FOR_A_NAME = re.compile(r"[\s,;{}()=]+")
 """Delta takes these in a column's name only with column mapping, which many readers lack."""
 
 
-def export_columns(db: Sql, table: Relation) -> list[ExportColumn]:
+def export_columns(db: Loading, table: Relation) -> list[ExportColumn]:
     """It reads the table, if the type of a column depends on its values."""
     columns = db.export_columns(table)
     if unsure := [column for column in columns if column.misfit]:
@@ -22,7 +22,7 @@ def export_columns(db: Sql, table: Relation) -> list[ExportColumn]:
     return columns
 
 
-def row_bytes(db: Sql, columns: Sequence[ExportColumn]) -> list[str]:
+def row_bytes(db: Loading, columns: Sequence[ExportColumn]) -> list[str]:
     """Gives SQL for the length of each column whose values vary in it."""
     return [
         db.length(_flat(db, column), is_binary=column.type == pa.binary())
@@ -31,5 +31,5 @@ def row_bytes(db: Sql, columns: Sequence[ExportColumn]) -> list[str]:
     ]
 
 
-def _flat(db: Sql, column: ExportColumn) -> str:
+def _flat(db: Loading, column: ExportColumn) -> str:
     return db.cast(column.sql, "text") if pa.types.is_nested(column.type) else column.sql

@@ -1,7 +1,8 @@
 """What a warehouse must do, by role. Everything else sends it SQL that every warehouse accepts.
 
-`Sql` runs statements in a `Dialect`. `Loading` adds what raw tables and the ledger need, and `Publishing` what a build
-needs. A `Session` has all of them, and a `Warehouse` hands out sessions.
+`Sql` runs statements in a `Dialect`. `Loading` adds what raw tables and the ledger need, and `Session` what a build
+needs. The two may be different databases: a `Warehouse` hands out sessions where dbt builds, and its `landing` those
+that load. A session's own `landing` is the way from the one to the other.
 
 DDL commits an open transaction on Snowflake, so methods that run DDL refuse to be called inside
 one, on every warehouse.
@@ -12,17 +13,17 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
-from rowcall.core.names import VERSION_SCHEMA
+from rowcall.core.names import VERSION_SCHEMA, folded_name
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.profile import DbtProfile
 from rowcall.warehouse.damage import Salvage
-from rowcall.warehouse.dialect import Dialect
+from rowcall.warehouse.dialect import Dialect, LoadingDialect
 from rowcall.warehouse.external_stage import CopiedLines
 from rowcall.warehouse.sandbox import Sandboxes
 from rowcall.warehouse.scratch import Scratch
@@ -51,8 +52,13 @@ class Capabilities:
     """The warehouse has the functions of Snowflake Cortex, which ask a language model."""
     functions_beside_views: bool = False
     """A view looks in its own schema for a function whose name has none."""
+    star_replace: bool = True
+    """A query can say `* REPLACE`, and not only `* EXCEPT`."""
     is_remote: bool = False
     """Each statement is a round trip, so fewer and larger commits pay."""
+    separate_landing: bool = False
+    """Another database holds the ledger and the raw and enriched tables. Those reach this one as Delta tables, which
+    it only reads, and a transaction covers that other database alone."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +78,9 @@ class Placement:
     target: Relation
     rows: Relation | None
     """The table or view whose rows it gets, as a table: a working copy, which lies in the target's database, or what
-    `Publishing.create_version` made in the warehouse's own. None makes the view that `definition` describes."""
+    `Session.create_version` made in the warehouse's own. None makes the view that `definition` describes."""
     definition: str | None = None
-    """What `Publishing.describe` gave, or None for a plain table."""
+    """What `Session.describe` gave, or None for a plain table."""
     checksum: str | None = None
     """The checksum of `rows`."""
     target_checksum: str | None = None
@@ -101,7 +107,7 @@ class Published:
 
     address: Relation
     rows: Relation | None
-    """What `Publishing.create_version` made. None for a view, and for whatever else is known only at its address."""
+    """What `Session.create_version` made. None for a view, and for whatever else is known only at its address."""
     definition: str | None
     checksum: str
     """The checksum of `rows`. Without them, any word that changes when its rows may have."""
@@ -156,28 +162,26 @@ class Sql(Dialect):
     def arrow(self, sql: str, parameters: Parameters = ()) -> pa.Table:
         """A query's result, with lower-case column names."""
 
-    @abstractmethod
-    def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
-        """A query's result of any length, with these types and up to `size` rows at a time.
-
-        Where the warehouse `is_remote`, the query has run on return, and its rows can be taken after the session.
-        """
-
     def value(self, sql: str, parameters: Parameters = ()) -> Any:
         """The first value of the first row, or None when there is no row."""
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None
 
+    @property
     @abstractmethod
-    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
-        """Adds plain rows with equal keys, such as ledger entries. Works inside a transaction."""
+    def landing(self) -> "Loading":
+        """The session, under the same lock, in which the ledger is read and raw and enriched tables are written."""
 
-    def cached(self, table: str) -> "Sql":
+    def cached(self, table: str) -> "Loading":
         """Gives the quickest place for a statement that names only this table of the ledger.
 
         A remote warehouse may keep the table in memory. The statement is part of this session's transaction either way.
         """
-        return self
+        return self.landing
+
+    def fetch(self, table: Relation, columns: Collection[str] = ()) -> Relation:
+        """Gives a table of the `landing` with this one's rows. If `columns` are named, it may lack the others."""
+        return table
 
     def computing_as(self, compute: str | None) -> AbstractContextManager[None]:
         """Runs the block's statements on the compute that a model names, such as a Snowflake warehouse."""
@@ -192,8 +196,19 @@ class Sql(Dialect):
         """Makes a table of this session's own for the length of the block. `definition` follows its name. Runs DDL."""
 
     @abstractmethod
+    def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
+        """Makes rows readable by SQL for the length of the block, and gives what can follow FROM.
+
+        The relation has exactly `columns`, with those types. Runs DDL.
+        """
+
+    @abstractmethod
     def name(self, relation: Relation) -> str:
         """SQL for a table or view."""
+
+    def own_database(self) -> str:
+        """The name of the target's database, in lower case."""
+        return str(self.value("select current_database()")).lower()
 
     def schema_name(self, relation: Relation) -> str:
         """SQL for the schema that it is in."""
@@ -208,8 +223,13 @@ class Sql(Dialect):
         """Every table and view in the database."""
 
     @abstractmethod
-    def catalog(self, databases: Collection[str] = ()) -> dict[Relation, CatalogEntry]:
-        """Every table and view in the target's database, and in those of `databases` that can be reached."""
+    def catalog(
+        self, databases: Collection[str] = (), watched: Collection[Relation] = ()
+    ) -> dict[Relation, CatalogEntry]:
+        """Every table and view in the target's database, and in those of `databases` that can be reached.
+
+        A warehouse that must ask each table for its change token and its size asks only the `watched`.
+        """
 
     def last_write(self, rows: str) -> str | None:
         """A token that changes with each write to a table, or to any that a view reads. None if there is none."""
@@ -249,12 +269,19 @@ class Sql(Dialect):
         """Those of these functions, in lower case, that may be a user's own and so may read a table."""
 
     @abstractmethod
-    def export_columns(self, table: Relation) -> list[ExportColumn]:
-        """How to export each column, as far as its type tells. It reads no row."""
-
-    @abstractmethod
     def checksum(self, rows: str) -> tuple[int, str]:
         """The number of rows in what follows FROM, and a checksum of its columns and its rows, in whatever order."""
+
+    @abstractmethod
+    def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
+        """All of a table or view but its rows and its place, as text that only this adapter reads, also years later.
+
+        It has what dbt or a hook may have set, unless that is copied with the rows: a view's query,
+        constraints, indexes, comments, grants, and the letter case of its name. Equal relations give equal texts.
+        `schemas` renames schemas in a view's query, in any database. Its keys are plain words that stand for nothing
+        else. Give it, if only empty, for what Rowcall built: the grants of anything else are not a model's own.
+        `as_table` describes a table that stands for a view.
+        """
 
     def enter_dbt_schema(self) -> None:
         """Gives names without a schema the meaning that they have for dbt. Call it before a user's own SQL."""
@@ -289,15 +316,27 @@ class Sql(Dialect):
             self.in_transaction = False
 
 
-class Loading(Sql):
+class Loading(Sql, LoadingDialect):
     """Loads raw tables, and holds the ledger."""
 
-    @abstractmethod
-    def temp_table(self, rows: Spool, columns: Mapping[str, ColumnType]) -> AbstractContextManager[str]:
-        """Makes rows readable by SQL for the length of the block, and gives what can follow FROM.
+    @property
+    def landing(self) -> "Loading":
+        return self
 
-        The relation has exactly `columns`, with those types. Runs DDL.
+    @abstractmethod
+    def insert(self, table: Relation, rows: Sequence[Mapping[str, object]]) -> None:
+        """Adds plain rows with equal keys, such as ledger entries. Works inside a transaction."""
+
+    @abstractmethod
+    def batches(self, sql: str, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+        """A query's result of any length, with these types and up to `size` rows at a time.
+
+        Where the warehouse `is_remote`, the query has run on return, and its rows can be taken after the session.
         """
+
+    @abstractmethod
+    def export_columns(self, table: Relation) -> list[ExportColumn]:
+        """How to export each column, as far as its type tells. It reads no row."""
 
     def column_sql(self, name: str, column_type: ColumnType) -> str:
         """SQL that defines a column of a raw table."""
@@ -331,19 +370,8 @@ class Loading(Sql):
         raise NotImplementedError
 
 
-class Publishing(Sql):
-    """Keeps versions of what dbt has built, and publishes them."""
-
-    @abstractmethod
-    def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
-        """All of a table or view but its rows and its place, as text that only this adapter reads, also years later.
-
-        It has what dbt or a hook may have set, unless that is copied with the rows: a view's query,
-        constraints, indexes, comments, grants, and the letter case of its name. Equal relations give equal texts.
-        `schemas` renames schemas in a view's query, in any database. Its keys are plain words that stand for nothing
-        else. Give it, if only empty, for what Rowcall built: the grants of anything else are not a model's own.
-        `as_table` describes a table that stands for a view.
-        """
+class Session(Sql):
+    """Works where dbt builds: it keeps versions of what was built, and publishes them."""
 
     def track_changes(self, table: Relation, checksum: str | None, key: Collection[str]) -> None:
         """Says that dbt is about to change in place a table with this checksum, so that it need not be read again."""
@@ -412,6 +440,13 @@ class Publishing(Sql):
         """
         raise NotImplementedError
 
+    def register(self, tables: Mapping[Relation, str]) -> None:
+        """With a `separate_landing`: makes these Delta tables readable, each given with its address. Runs DDL.
+
+        Those that it has registered before, and that are not among them, are dropped. Their files stay.
+        """
+        raise NotImplementedError
+
     def transient_tables(self) -> set[Relation]:
         """Those that the warehouse could not bring back after a disaster, and that `make_permanent` can change."""
         return set()
@@ -421,8 +456,8 @@ class Publishing(Sql):
         raise NotImplementedError
 
 
-class Session(Loading, Publishing):
-    """A connection to a warehouse that has every role."""
+class WholeSession(Loading, Session):
+    """A session on a database that has both roles."""
 
 
 @dataclass(frozen=True)
@@ -441,7 +476,7 @@ class CachedTable:
 class LedgerHooks:
     """All that an adapter knows of the ledger."""
 
-    open: Callable[[Session], None]
+    open: Callable[[WholeSession], None]
     """Creates or migrates it. Call it under the write lock."""
     is_current: Callable[[Sql, set[Relation]], bool]
     """Given the relations that exist, whether `open` would have nothing to write."""
@@ -453,6 +488,16 @@ class LedgerHooks:
     cached: Mapping[str, CachedTable]
 
 
+class Landing(Protocol):
+    """Hands out the sessions that load. They share their lock with those of the `Warehouse`."""
+
+    capabilities: ClassVar[Capabilities]
+
+    def read(self) -> AbstractContextManager[Loading]: ...
+
+    def write(self) -> AbstractContextManager[Loading]: ...
+
+
 class Warehouse(ABC):
     """Hands out sessions, and looks after what lies beyond one: dbt's profile, sandboxes and the storage."""
 
@@ -462,7 +507,11 @@ class Warehouse(ABC):
     @property
     def database(self) -> str:
         """The name that dbt gives the target's own database, in lower case."""
-        return str(self.dbt_profile().output["database"]).strip('"').lower()
+        return folded_name(str(self.dbt_profile().output["database"]))
+
+    @property
+    @abstractmethod
+    def landing(self) -> Landing: ...
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Session]:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
+from rowcall.config.warehouse import AnyWarehouseSettings
 
 
 @dataclass(frozen=True)
 class Scratch:
-    settings: DuckDBSettings | SnowflakeSettings
+    settings: AnyWarehouseSettings
     """For a project in a folder of its own."""
     version: str
     """The warehouse's name and release."""

@@ -88,7 +88,21 @@ combinations as (
 versions as (
     select
         {{ surrogate_key(['track_id', 'start_timestamp']) }} as track_key,
-        * exclude (end_timestamp),
+        track_id,
+        track_name,
+        composer,
+        milliseconds,
+        bytes,
+        unit_price,
+        album_id,
+        album_title,
+        artist_id,
+        artist_name,
+        genre_id,
+        genre_name,
+        media_type_id,
+        media_type_name,
+        start_timestamp,
         nullif(combinations.end_timestamp, {{ end_of_time() }}) as end_timestamp,
         combinations.end_timestamp = {{ end_of_time() }} as is_current
     from combinations

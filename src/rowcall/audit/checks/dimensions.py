@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rowcall.audit.names import KEY_ENDING, singular
 from rowcall.audit.wording import how_to_allow
+from rowcall.core.names import folded_name
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.declared import Declared
 from rowcall.dbt_project.graph import Graph, Node
@@ -55,7 +56,7 @@ class Stars:
     def _keys(self, dimension: Node) -> list[str]:
         """A dimension with history has a key for the version and one for the member. A fact may use either."""
         columns, entity = self._columns(dimension), singular(_DIMENSION.sub("", dimension.name))
-        tested = [part.strip('"').lower() for key in self.declared[dimension.id].keys for part in key.columns]
+        tested = [folded_name(part) for key in self.declared[dimension.id].keys for part in key.columns]
         own = [c for c in columns if KEY_ENDING.search(c) and singular(KEY_ENDING.sub("", c)) in ("", entity)]
         days = [c for c, kind in columns.items() if kind == "date" and entity in ("date", "day", "calendar", "time")]
         return [column for column in dict.fromkeys([*tested, *own, *days]) if column in columns] or list(columns)[:1]

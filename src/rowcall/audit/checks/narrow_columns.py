@@ -7,7 +7,6 @@ to 10, or cuts a time off a date, without a word.
 from collections.abc import Iterator
 
 from rowcall.audit.probe import Probe
-from rowcall.core.names import quoted
 from rowcall.core.wording import counted
 from rowcall.ledger.findings import Finding
 
@@ -22,7 +21,7 @@ def check(probe: Probe, sql: str) -> Iterator[Finding]:
     for name, kind in db.query_types(whole).items():
         if stored.get(name.lower(), kind) == kind:
             continue
-        column, narrow = quoted(name), stored[name.lower()]
+        column, narrow = db.identifier(name), stored[name.lower()]
         # A value that the cast refuses is not stored either: dbt fails on it, or its increments pass it by.
         is_changed = f"{db.cast_leniently(db.cast_leniently(column, narrow), kind)} <> {column}"
         [(changed, total)] = db.rows(f"select count(case when {is_changed} then 1 end), count(*) from {whole}")

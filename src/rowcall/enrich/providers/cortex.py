@@ -23,8 +23,8 @@ from rowcall.enrich.providers.interface import (
     Usage,
 )
 from rowcall.enrich.task import Task
-from rowcall.ledger.connect import open_warehouse
-from rowcall.warehouse.interface import Sql, WarehouseError
+from rowcall.ledger.connect import open_landing, open_warehouse
+from rowcall.warehouse.interface import Loading, Sql, WarehouseError
 
 _NOT_SNOWFLAKE = "The provider cortex runs inside Snowflake. Give this target another provider: openai or local."
 _ACCESS = (
@@ -48,10 +48,10 @@ class CortexProvider(Provider):
         """By task: the session, and its temporary table of inputs."""
 
     @contextmanager
-    def holding(self, task: Task, db: Sql, query: str) -> Iterator[tuple[Sql, str]]:
+    def holding(self, task: Task, db: Loading, query: str) -> Iterator[tuple[Loading, str]]:
         if not db.capabilities.cortex:
             raise RowcallError(_NOT_SNOWFLAKE)
-        with open_warehouse(self.project).read() as own, own.scratch_table(f"as {query}") as table:
+        with open_landing(self.project).read() as own, own.scratch_table(f"as {query}") as table:
             self._held[task.id] = own, table
             yield own, f"select input_key, null, size, failures from {table} order by coalesce(failures, 0), input_key"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from rowcall.enrich.task import Task
-from rowcall.warehouse.interface import Sql
+from rowcall.warehouse.interface import Loading
 
 Fault = Literal["reply", "rejected", "transient", "busy", "unusable"]
 """
@@ -91,7 +91,7 @@ class Provider(ABC):
     """That of the first batch."""
     reads_in_warehouse: ClassVar[bool] = False
 
-    def holding(self, task: Task, db: Sql, query: str) -> AbstractContextManager[tuple[Sql, str]]:
+    def holding(self, task: Task, db: Loading, query: str) -> AbstractContextManager[tuple[Loading, str]]:
         """Takes the query of the inputs to ask about, and gives where and how to read them.
 
         A model in the warehouse keeps the texts there for the length of the block, and gives NULL in their place.

@@ -8,7 +8,7 @@ never changes.
 from collections.abc import Callable
 
 from rowcall.ledger.migrations import format_11, format_12
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import WholeSession
 
-MIGRATIONS: dict[int, Callable[[Session], None]] = {11: format_11.migrate, 12: format_12.migrate}
+MIGRATIONS: dict[int, Callable[[WholeSession], None]] = {11: format_11.migrate, 12: format_12.migrate}
 """By the format that each leads to."""

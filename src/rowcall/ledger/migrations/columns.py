@@ -3,10 +3,10 @@
 from rowcall.core.column_types import ColumnType
 from rowcall.core.names import LEDGER
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import WholeSession
 
 
-def add_columns(db: Session, table: str, **columns: ColumnType) -> None:
+def add_columns(db: WholeSession, table: str, **columns: ColumnType) -> None:
     relation = Relation(LEDGER, table)
     stored = db.columns(relation)
     for name, kind in columns.items():
@@ -14,7 +14,7 @@ def add_columns(db: Session, table: str, **columns: ColumnType) -> None:
             db.ddl(f"alter table {db.name(relation)} add column {db.quote(name)} {db.type_sql(kind)}")
 
 
-def drop_columns(db: Session, table: str, *names: str) -> None:
+def drop_columns(db: WholeSession, table: str, *names: str) -> None:
     relation = Relation(LEDGER, table)
     for name in db.columns(relation).keys() & names:
         db.ddl(f"alter table {db.name(relation)} drop column {db.quote(name)}")

@@ -3,10 +3,10 @@
 from rowcall.core.names import LEDGER
 from rowcall.core.relation import Relation
 from rowcall.ledger.migrations.columns import add_columns
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import WholeSession
 
 
-def migrate(db: Session) -> None:
+def migrate(db: WholeSession) -> None:
     _add_columns(db)
     db.execute("update rowcall.files set first_seen = recorded_at, rows_overruled = 0 where rows_overruled is null")
     db.execute("update rowcall.enrichments set settled = null")  # The next run removes the thoughts from the answers.
@@ -15,7 +15,7 @@ def migrate(db: Session) -> None:
     _turn_published_into_addresses(db)
 
 
-def _add_columns(db: Session) -> None:
+def _add_columns(db: WholeSession) -> None:
     """The next load fills in a position's origin and a file's checksum."""
     add_columns(db, "postgres_positions", origin="text", marker="text", problems="text", clock="timestamp")
     add_columns(db, "files", checksum="text", first_modified="timestamp", first_seen="timestamp", gone_at="timestamp")
@@ -25,7 +25,7 @@ def _add_columns(db: Session) -> None:
     add_columns(db, "models", compared="text")
 
 
-def _redact_messages(db: Session) -> None:
+def _redact_messages(db: WholeSession) -> None:
     """Those of 0.1.0 could quote a row. What failed is still due, so the next run shows its error again."""
     db.execute(
         "update rowcall.nodes set message = ? where message is not null"
@@ -46,7 +46,7 @@ def _redact_messages(db: Session) -> None:
     )
 
 
-def _turn_published_into_addresses(db: Session) -> None:
+def _turn_published_into_addresses(db: WholeSession) -> None:
     """The next build keeps each of these tables as a first publication."""
     if not db.columns(Relation(LEDGER, "published")):
         return

@@ -10,10 +10,10 @@ from rowcall.ledger.migrations.columns import add_columns, drop_columns
 from rowcall.ledger.migrations.format_12_rows import check_by_value
 from rowcall.ledger.publications import LAST_NUMBER, PublicationLedger
 from rowcall.ledger.state import delete_state, get_state, set_state, states_with_prefix
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import WholeSession
 
 
-def migrate(db: Session) -> None:
+def migrate(db: WholeSession) -> None:
     """In one transaction, since it replaces the checksums that it goes by."""
     add_columns(db, "erasures", rule="text", newest_file="timestamp")
     add_columns(db, "files", left_out="text")
@@ -41,13 +41,13 @@ def migrate(db: Session) -> None:
         set_state(db, "format", "12")
 
 
-def _note_commit(db: Session, ledger: PublicationLedger) -> None:
+def _note_commit(db: WholeSession, ledger: PublicationLedger) -> None:
     commits = [commit for each in ledger.publications if (commit := json.loads(each.cause).get("commit"))]
     if commits:
         write_built_code(db, BuiltCode(commit=commits[-1], ancestors=[c for c in commits if c != commits[-1]]))
 
 
-def _forget_numbers_used_twice(db: Session, ledger: PublicationLedger) -> None:
+def _forget_numbers_used_twice(db: WholeSession, ledger: PublicationLedger) -> None:
     """Where a version was lost, its number may now be that of a later one, also of another table."""
     named = (id for each in ledger.publications for id in each.version_ids.values())
     in_use = {
@@ -71,13 +71,13 @@ def _forget_numbers_used_twice(db: Session, ledger: PublicationLedger) -> None:
             ledger.addresses[address] = replace(entry, version_id=None)
 
 
-def _complete_findings(db: Session) -> None:
+def _complete_findings(db: WholeSession) -> None:
     """A finding of 0.1.0 has no joins and no counts, also after 0.2.0, until its model is audited again."""
     db.execute("update rowcall.findings set join_names = '[]', row_count = 0, total_rows = 0 where join_names is null")
     db.execute("update rowcall.findings set advice = coalesce(advice, ''), samples = coalesce(samples, '')")
 
 
-def _migrate_erasures(db: Session) -> None:
+def _migrate_erasures(db: WholeSession) -> None:
     """What no command named as its column is a key. It keeps out the rows of files from before the erasure."""
     commands = [text for (text,) in db.rows("select command from rowcall.commands where command like 'erase %'")]
     for table, names in db.rows("select distinct table_name, column_names from rowcall.erasures where rule is null"):
@@ -90,7 +90,7 @@ def _migrate_erasures(db: Session) -> None:
         )
 
 
-def _note_unfinished_erasures(db: Session) -> None:
+def _note_unfinished_erasures(db: WholeSession) -> None:
     """Format 11 knew only the table, and not the value."""
     sources = dict(db.rows("select schema_name || '.' || table_name, source from rowcall.source_tables"))
     for name, since in states_with_prefix(db, "erasing:").items():

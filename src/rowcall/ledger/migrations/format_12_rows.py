@@ -20,7 +20,7 @@ from rowcall.ledger.notices import MAY_LACK_ROWS, UPGRADE, set_notice
 from rowcall.ledger.publications import PublicationLedger, Version
 from rowcall.ledger.state import set_state, utc_now
 from rowcall.warehouse.dialect import Columns
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.interface import WarehouseError, WholeSession
 
 _LARGE = 100_000
 """From so many rows on, versions were logs."""
@@ -30,7 +30,7 @@ _PLAIN = re.compile(
 )
 
 
-def check_by_value(db: Session, ledger: PublicationLedger) -> None:
+def check_by_value(db: WholeSession, ledger: PublicationLedger) -> None:
     """Call it in a transaction. The readers' file and the Delta tables then differ, and so are written anew."""
     check = _Check(db, ledger)
     if db.capabilities.exact_copies:
@@ -48,7 +48,7 @@ def check_by_value(db: Session, ledger: PublicationLedger) -> None:
 
 
 class _Check:
-    def __init__(self, db: Session, ledger: PublicationLedger) -> None:
+    def __init__(self, db: WholeSession, ledger: PublicationLedger) -> None:
         self._db, self._ledger = db, ledger
         self.checksums = {Relation.parse(name): checksum for name, checksum in read_checksums(db, "own").items()}
         self._catalog = db.catalog({relation.database for relation in self.checksums} - {""})
@@ -64,7 +64,7 @@ class _Check:
         self._damaged: set[int] = set()
         self._repaired: list[str] = []
 
-    def repair_versions(self, db: Session) -> None:
+    def repair_versions(self, db: WholeSession) -> None:
         shared = {id: v.rows for id, v in self._old.items() if v.rows and v.rows in self._parts}
         as_read = {id: db.checksum(db.name(rows)) for id, rows in shared.items()}
         db.redefine_versions()
@@ -221,7 +221,7 @@ class _Check:
         return digest(list(columns.items()), count, total)
 
 
-def _old_hash(db: Session, columns: Columns) -> str:
+def _old_hash(db: WholeSession, columns: Columns) -> str:
     return f"hash(hash({', '.join(_hashed_then(db.quote(name), kind) for name, kind in columns.items())}))"
 
 

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from sqlglot import exp
 
-from rowcall.core.names import quoted
 from rowcall.core.relation import Relation
 from rowcall.lineage.reading import Unreadable
 from rowcall.lineage.trace.block import UNGROUPED, Block, filters, members
@@ -20,7 +19,7 @@ from rowcall.lineage.trace.stored import still_given
 from rowcall.lineage.trace.tracer import Tracer
 from rowcall.lineage.tree import relation_of, sources
 
-_PRESENT, _WANTED = (quoted(OWN_PREFIX + name) for name in ("present", "wanted"))
+_PRESENT, _WANTED = (OWN_PREFIX + name for name in ("present", "wanted"))
 _DIFFERS = "its SQL does not give the same rows each time that it runs"
 Cutoffs = Mapping[int, int | None]
 """By the id of a window that a later filter reads: how many of its first rows that keeps, if it is such a filter."""
@@ -121,8 +120,8 @@ class _Model:
         """Follows each source's part of the joined rows that were found."""
         for place, (alias, source) in enumerate(block.sources.items()):
             own = [(at, column) for at, column in enumerate(carried) if column.text("table") == alias]
-            renamed = [f"{found.columns[f'value_{at}'].sql} as {quoted(column.name)}" for at, column in own]
-            present = quoted(f"{OWN_PREFIX}present_{place}")
+            renamed = [f"{found.columns[f'value_{at}'].sql} as {block.identifier(column.name)}" for at, column in own]
+            present = f"{OWN_PREFIX}present_{place}"
             select = f"select distinct {', '.join([*renamed, present])} from {found.sql} where {present} = 1"
             sums = self.tracer.sums(((column.name.lower(), column) for _, column in own), block.select)
             self._source(source, self.scratch.store(select, sums), cutoffs)
@@ -139,13 +138,13 @@ class _Model:
         is_last: bool = True,
     ) -> RowSet:
         """Keeps the `carried` values of the rows whose `outputs` are wanted. The last run tells their sources too."""
-        more = {quoted(f"{OWN_PREFIX}{place}"): block.text(value) for place, value in enumerate(carried)}
+        more = {f"{OWN_PREFIX}{place}": block.text(value) for place, value in enumerate(carried)}
         kept_as = [f"r.{name} as value_{place}" for place, name in enumerate(more)]
-        marks = {quoted(f"{OWN_PREFIX}tie_{place}"): tie for place, tie in enumerate(ties)}
+        marks = {f"{OWN_PREFIX}tie_{place}": tie for place, tie in enumerate(ties)}
         rows = {}
         for place, (alias, source) in enumerate(block.sources.items()) if is_last else ():
             rows[alias] = f"(select *, 1 as {_PRESENT} from {self.tracer.blocks.sql(source)} as r)"
-            marks[quoted(f"{OWN_PREFIX}present_{place}")] = f"{quoted(alias)}.{_PRESENT}"
+            marks[f"{OWN_PREFIX}present_{place}"] = f"{block.identifier(alias)}.{_PRESENT}"
         values = {name: block.text(value) for name, value in outputs.items()} | more | marks | {_PRESENT: "1"}
         probe = block.query([f"{value} as {name}" for name, value in values.items()], rows, kept=kept)
         columns = ", ".join([f"w.{ID} as {_WANTED}", *kept_as, *(f"r.{name}" for name in marks)])
@@ -155,7 +154,7 @@ class _Model:
 
     def _judge_ties(self, windows: Sequence[exp.Window], found: RowSet) -> None:
         for place, window in enumerate(windows):
-            worst = self.scratch.count(found.sql, f"max({quoted(f'{OWN_PREFIX}tie_{place}')})")
+            worst = self.scratch.count(found.sql, f"max({OWN_PREFIX}tie_{place})")
             if worst == TIE:
                 raise self.tracer.tie(window, self.table)
             if worst == IDENTICAL_TIE:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from rowcall.core.names import quoted
 from rowcall.core.relation import Relation
 from rowcall.lineage.reading import Unreadable
 from rowcall.lineage.trace.graph import Graph
@@ -39,7 +38,7 @@ class Blocks:
     """Writes the SQL of each part of a model once."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.dialect = graph, graph.models.db.dialect
+        self.graph, self.dialect, self.identifier = graph, graph.models.db.dialect, graph.models.db.identifier
         self._known: dict[int, Block] = {}
 
     def of(self, select: exp.Select) -> "Block":
@@ -59,7 +58,7 @@ class Blocks:
 
 class Block:
     def __init__(self, blocks: Blocks, select: exp.Select) -> None:
-        self._blocks, self.select, self.text = blocks, select, blocks.text
+        self._blocks, self.select, self.text, self.identifier = blocks, select, blocks.text, blocks.identifier
         self.joins: list[exp.Join] = select.args.get("joins") or []
         self.sources = {alias: source for alias, source in sources(select).items() if not self._obstacle(source)}
         """Those whose rows become a part of its rows, and that lead to a table."""
@@ -147,7 +146,9 @@ class Block:
         return self.query(self.named_outputs(), is_distinct=bool(self.select.args.get("distinct")))
 
     def named_outputs(self, names: Iterable[str] | None = None) -> list[str]:
-        return [f"{self.text(self.outputs[n])} as {quoted(n)}" for n in (self.outputs if names is None else names)]
+        return [
+            f"{self.text(self.outputs[n])} as {self.identifier(n)}" for n in (self.outputs if names is None else names)
+        ]
 
     def query(
         self,
@@ -178,7 +179,7 @@ class Block:
     def _reading(self, clause: exp.Expr, rows: Mapping[str, str]) -> str:
         if (alias := clause.this.alias_or_name) not in self.sources:
             return self.text(clause)
-        given = exp.Var(this=f"{rows.get(alias) or self._blocks.sql(clause.this)} as {quoted(alias)}")
+        given = exp.Var(this=f"{rows.get(alias) or self._blocks.sql(clause.this)} as {self.identifier(alias)}")
         rest = {key: v.copy() if isinstance(v, exp.Expr) else v for key, v in clause.args.items() if key != "this"}
         return self.text(type(clause)(this=given, **rest))
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from rowcall.core.names import quoted
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.lineage.reading import Unreadable
@@ -116,7 +115,7 @@ class _Model:
             return parts[0] if parts else None
         every, traced = [], []  # Each has all branches, which together settle the union's types.
         for block, part in zip(map(self.tracer.blocks.of, selects), parts, strict=True):
-            columns = ", ".join(map(quoted, block.outputs))
+            columns = ", ".join(map(block.identifier, block.outputs))
             unmarked = f"(select *, 0 as {MARK} from ({block.sql}) as r)"
             every.append(f"select {columns}, {MARK} from {part.everything if part else unmarked} as r")
             traced.append(f"select {columns} from " + (part.traced.sql if part else f"{unmarked} as r where false"))

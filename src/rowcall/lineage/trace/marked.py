@@ -6,14 +6,13 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from rowcall.core.names import quoted
 from rowcall.lineage.reading import Unreadable
 from rowcall.lineage.trace.block import UNGROUPED, Block, filters, own_nodes
 from rowcall.lineage.trace.chance import TIE, Cause, peer_keys, tie_sql
 from rowcall.lineage.trace.row_sets import ID, OWN_PREFIX, RowSet
 from rowcall.lineage.trace.tracer import Tracer
 
-MARK = quoted(f"{OWN_PREFIX}mark")
+MARK = f"{OWN_PREFIX}mark"
 """1 for a traced row, and 0 for any other."""
 
 
@@ -30,7 +29,7 @@ class MarkedBlock:
         self._tracer, self._scratch, self.block, self._inputs = tracer, tracer.scratch, block, inputs
         self._everything = {alias: marked.everything for alias, marked in inputs.items()}
         self._is_distinct = bool(block.select.args.get("distinct"))
-        marks = [f"coalesce({quoted(alias)}.{MARK}, 0)" for alias in inputs] or ["1"]
+        marks = [f"coalesce({self.block.identifier(alias)}.{MARK}, 0)" for alias in inputs] or ["1"]
         self._mark = f"greatest({', '.join(marks)})" if marks[1:] else marks[0]
         if block.keys is not None or self._is_distinct:
             self._mark = f"coalesce(max({self._mark}), 0)"
@@ -39,7 +38,7 @@ class MarkedBlock:
 
     def run(self) -> Marked:
         block, outputs = self.block, self.block.named_outputs()
-        columns = ", ".join(map(quoted, block.outputs))
+        columns = ", ".join(map(self.block.identifier, block.outputs))
         if block.keys is None and not self._is_distinct and not block.windows(block.parts):
             traced = " union all ".join(self._of_traced(outputs))
         else:
@@ -56,7 +55,10 @@ class MarkedBlock:
         """Gives queries for the joined rows that have a traced part. Each reads only the traced rows of one source."""
         earlier: dict[str, str] = {}
         for alias, marked in self._inputs.items():
-            tests = [f"{quoted(alias)}.{ID} is not null", *(f"coalesce({quoted(a)}.{MARK}, 0) = 0" for a in earlier)]
+            tests = [
+                f"{self.block.identifier(alias)}.{ID} is not null",
+                *(f"coalesce({self.block.identifier(a)}.{MARK}, 0) = 0" for a in earlier),
+            ]
             rows = earlier | {alias: marked.traced.sql}
             yield self.block.query(outputs, rows, narrowing=" and ".join(tests), kept=UNGROUPED)
             earlier[alias] = marked.everything
@@ -90,7 +92,7 @@ class MarkedBlock:
             stages = [(join, {"joins": count, "where": 0}) for count, join in enumerate(block.joins, 1)]
             stages = stages[next((at for at, j in enumerate(block.joins) if j.this.alias_or_name == alias), 0) :]
             stages += [(each, {"where": count}) for count, each in enumerate(filters(block.select, "where"), 1)]
-            survivors, rows = [f"count(distinct {quoted(alias)}.{ID})"], {alias: marked.traced.sql}
+            survivors, rows = [f"count(distinct {self.block.identifier(alias)}.{ID})"], {alias: marked.traced.sql}
             counts = [(clause, block.query(survivors, rows, kept=UNGROUPED | kept)) for clause, kept in stages]
             yield from ((clause, count, alias) for clause, count in self._drops(marked.traced.count, counts))
         having, qualify = (filters(block.select, clause) for clause in ("having", "qualify"))

@@ -6,11 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from rowcall.core.column_types import ColumnType
-from rowcall.core.names import quoted
 from rowcall.lineage.reading import Unreadable
 from rowcall.warehouse.interface import Session
 
-ID, COPIES = quoted("rowcall__id"), quoted("rowcall__copies")
+ID, COPIES = "rowcall__id", "rowcall__copies"
 """Of a row of a RowSet: its number; and, where equal rows are kept once, how many there were."""
 OWN_PREFIX = "rowcall__"
 """Starts the name of each column that a trace adds."""
@@ -22,7 +21,7 @@ _KINDS = {
     "integer": r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|NUMBER\(\d+,0\)",
     "decimal": r"(DECIMAL|NUMBER)\(\d+,\d+\)",
     "float": "FLOAT|DOUBLE",
-    "text": r"VARCHAR(\(\d+\))?",
+    "text": r"VARCHAR(\(\d+\))?|STRING",
     "timestamp": "TIMESTAMP(_NTZ)?",
     "timestamptz": "TIMESTAMP(_L?TZ| WITH TIME ZONE)",
     "json": "JSON|VARIANT|OBJECT|ARRAY",
@@ -140,8 +139,8 @@ class Scratch:
         types = self.db.query_types(f"{sql} as described")
         if len({name.lower() for name in types}) < len(types):
             raise Unreadable("two of its columns differ only in letter case")
-        own = {name: kind for name, kind in types.items() if not name.startswith(OWN_PREFIX)}
-        return Rows(sql, {name.lower(): Column(quoted(name), kind) for name, kind in own.items()})
+        own = {name: kind for name, kind in types.items() if not name.lower().startswith(OWN_PREFIX)}
+        return Rows(sql, {name.lower(): Column(self.db.identifier(name), kind) for name, kind in own.items()})
 
     def count(self, rows: str, what: str = "count(*)") -> int:
         return int(self.db.value(f"select {what} from {rows} as counted") or 0)

@@ -5,14 +5,13 @@ This is the check on every step: a trace goes on only with rows on which the two
 
 from collections.abc import Sequence
 
-from rowcall.core.names import quoted
 from rowcall.core.relation import Relation
 from rowcall.lineage.reading import Unreadable
 from rowcall.lineage.trace.marked import MARK, Marked
 from rowcall.lineage.trace.row_sets import COPIES, ID, OWN_PREFIX, Rows, RowSet
 from rowcall.lineage.trace.tracer import Tracer
 
-_GIVEN = quoted(f"{OWN_PREFIX}given")
+_GIVEN = f"{OWN_PREFIX}given"
 
 
 def still_given(tracer: Tracer, table: Relation, rows: Rows) -> tuple[RowSet, str | None]:

@@ -17,7 +17,7 @@ from rowcall.ledger.state import tick
 from rowcall.ledger.tables import mark_changed
 from rowcall.operations.erase.copies import Copies
 from rowcall.operations.erase.texts import fingerprint
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Session
 
 
 def prune_answers(db: Session, project: Project, copies: Copies) -> int:
@@ -29,17 +29,17 @@ def prune_answers(db: Session, project: Project, copies: Copies) -> int:
     if not reached:
         return 0
     unsound = {node.relation for node in read_nodes(db).values() if not node.is_sound}
-    needed: list[str] = []
+    landing, needed = db.landing, list[str]()
     for name in project.enrichments:
         table, stored = Relation(ENRICHED, name), stored_shape(db, project, name)
         shapes = {stored, Version.of(project, EnrichmentState(name)).shape}
         for relation in copies.lineage.models.inputs(table):
             needed += [rows.sql for shape in shapes if (rows := _readable(db, shape, relation))]
-            is_cleared = table in reached and str(relation) not in unsound and db.columns(table)
+            is_cleared = table in reached and str(relation) not in unsound and landing.columns(table)
             if is_cleared and (rows := _readable(db, stored, relation)):
-                _keep_only(db, table, rows)
-        if "_input_key" in db.columns(table):
-            needed.append(f"select {db.quote('_input_key')} as input_key from {db.name(table)}")
+                _keep_only(landing, table, rows)
+        if "_input_key" in landing.columns(table):
+            needed.append(f"select {landing.quote('_input_key')} as input_key from {landing.name(table)}")
         elif rows := _readable(db, stored, table):
             needed.append(rows.sql)
     return sum(forget_answers(db, table.name, needed) for table in reached)
@@ -47,13 +47,13 @@ def prune_answers(db: Session, project: Project, copies: Copies) -> int:
 
 def _readable(db: Session, shape: Shape, relation: Relation) -> InputRows | None:
     with suppress(RowcallError):
-        rows = InputRows(Source(db, InputTable(str(relation), relation, None)), shape)
-        db.rows(f"{rows.sql} limit 0")
+        rows = InputRows(Source(db, InputTable(str(relation), relation, None), shape), shape)
+        db.landing.rows(f"{rows.sql} limit 0")
         return rows
     return None
 
 
-def _keep_only(db: Session, table: Relation, rows: InputRows) -> None:
+def _keep_only(db: Loading, table: Relation, rows: InputRows) -> None:
     """Its other rows are of values that the input once had, and those may have been the erased rows'."""
     stored, shape = Source(db, InputTable(str(table), table, None)), rows.shape
     if not stored.columns.keys() >= set(shape.identity):  # Nothing tells whose rows these are.

@@ -48,9 +48,13 @@ class Clearing:
 
     @classmethod
     def find(cls, db: Session, stack: ExitStack, project: Project, request: Request) -> "Clearing":
-        subject = Subject.find(db, stack, request)
+        subject = Subject.find(db.landing, stack, request)
         copies = read_copies(db, project, subject)
-        matcher = Matcher.match(db, stack, subject, copies)
+        if db.capabilities.separate_landing:  # A model's expressions must be worked out where it is built.
+            matcher = Matcher.match(db, stack, Subject.find(db, stack, request), copies, copies.families)
+            matcher.is_key_theirs &= Matcher.match(db.landing, stack, subject, copies, ()).is_key_theirs
+        else:
+            matcher = Matcher.match(db, stack, subject, copies, copies.families)
         unsure = list(matcher.unsure())
         cleanings = {table: matcher.cleaning(family, table) for family in copies.families for table in family.tables}
         to_clear = copies.to_clear(cleanings)
@@ -74,7 +78,7 @@ class Clearing:
 
     def clear(self, done: list[str], left: list[str]) -> tuple[str, Unfinished]:
         """Gives the erasure as the ledger has it, with its id."""
-        db, subject, table = self._db, self.subject, self._request.table
+        db, subject, table = self._db.landing, self.subject, self._request.table
         remember = subject.prepare_memory(by_key=self._is_key_theirs)
         with db.transaction():
             id = remember()
@@ -87,7 +91,7 @@ class Clearing:
         if not erasure.since:
             return id, erasure
         self.copies.clear(self.cleanings, left)
-        clear_samples(db, read_models(db, with_tests=True), self.copies, left)
+        clear_samples(self._db, read_models(db, with_tests=True), self.copies, left)
         with db.transaction():
             for store in reversed(subject.stores):
                 db.execute(f"delete from {db.name(store)} where {subject.is_theirs(store, by_key=self._by_key(store))}")
@@ -100,7 +104,7 @@ class Clearing:
 
     def _begin(self, earlier: Unfinished | None) -> Unfinished:
         """Clears the quarantine, and notes what only the raw rows can tell, before they go."""
-        db, subject, request = self._db, self.subject, self._request
+        db, subject, request = self._db.landing, self.subject, self._request
         earlier = earlier or Unfinished("")
         unverifiable, table = dict(earlier.unverifiable), request.table
         columns = subject.columns or open_source(self._project, request.source).declared_columns.get(table, {})

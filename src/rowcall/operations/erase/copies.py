@@ -138,13 +138,19 @@ class Copies:
     def clear(self, cleanings: Mapping[Relation, Cleaning], left: list[str]) -> None:
         db, state = self.db, self.state
 
+        enriched = [table for table in cleanings if table.schema == ENRICHED]
+        emptied = enriched if db.capabilities.separate_landing else []  # The next build fills them from the cache.
+
         def mark_answers_changed() -> None:
-            for table in (table for table in cleanings if table.schema == ENRICHED):
+            for table in emptied:
+                db.landing.execute(f"delete from {db.landing.name(table)}")
+            for table in enriched:
                 mark_changed(db, table, tick(db))
 
         apply(db, state, Plan(prune=True))  # What a kill has left may have the rows too.
         state.checksums.refresh(db)
-        plan = plan_clearing(state, {table: partial(cleaning.apply, db) for table, cleaning in cleanings.items()})
+        edits: dict[Relation, Edit] = {t: partial(each.apply, db) for t, each in cleanings.items() if t not in emptied}
+        plan = plan_clearing(state, edits)
         errors = apply(db, state, plan, with_intent=mark_answers_changed).errors
         left += [_NOT_CLEARED.format(table, error) for table, error in errors.items()]
 

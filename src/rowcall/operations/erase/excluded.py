@@ -44,7 +44,7 @@ def clear_excluded_columns(project: Project) -> tuple[list[str], list[str]]:
 
 def _is_masked(db: Session, table: Relation, names: list[str]) -> bool:
     hashed = read_mask(db, table).hashed
-    return all(name.partition("__")[0] in hashed for name in db.columns(table).keys() & names)
+    return all(name.partition("__")[0] in hashed for name in db.landing.columns(table).keys() & names)
 
 
 def _blank(
@@ -76,6 +76,6 @@ def _blank(
     prune_answers(db, project, copies)
     emptied = [family.name for family in copies.families if cleanings.keys() & family.tables]
     in_models = f", and what came of it is emptied in {listed(emptied)}" if emptied else ""
-    verb = "has left" if db.columns(table).keys().isdisjoint(names) else "is now masked in"
+    verb = "has left" if db.landing.columns(table).keys().isdisjoint(names) else "is now masked in"
     done.append(f"{listed(names)} {verb} {table}{in_models}.")
     return list(cleanings)

@@ -20,7 +20,7 @@ from rowcall.operations.erase.copies import Cleaning, Copies, Family, any_of
 from rowcall.operations.erase.subject import HAS_KEY, HAS_VALUE, Subject
 from rowcall.operations.erase.texts import as_rows, fingerprint, joined
 from rowcall.raw.erased import text_sql
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.interface import Sql, WarehouseError
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class _Match:
 class Matcher:
     """Its conditions hold as long as the stack, also once the raw rows are gone."""
 
-    def __init__(self, db: Session, stack: ExitStack, subject: Subject, copies: Copies) -> None:
+    def __init__(self, db: Sql, stack: ExitStack, subject: Subject, copies: Copies) -> None:
         self._db, self._subject, self._copies = db, subject, copies
         self._columns, self._rows = cache(db.columns), cache(db.rows)
         self._as_rows = cache(lambda texts: as_rows(db, stack, texts))
@@ -53,11 +53,13 @@ class Matcher:
         """Whether the raw table no longer tells under which keys their rows are, as after an `unload`."""
 
     @classmethod
-    def match(cls, db: Session, stack: ExitStack, subject: Subject, copies: Copies) -> "Matcher":
-        """Works out the conditions for every table that the raw table has reached."""
+    def match(
+        cls, db: Sql, stack: ExitStack, subject: Subject, copies: Copies, families: Collection[Family]
+    ) -> "Matcher":
+        """Works out the conditions for the subject's stores, and for the tables of these families."""
         matcher, raw = cls(db, stack, subject, copies), raw_path(followed_columns(subject.columns))
         matcher._matches = {store: matcher._match_all(store, [raw]) for store in subject.stores}
-        for family in copies.families if subject.stores else ():
+        for family in families if subject.stores else ():
             matcher._matches |= {table: matcher._match_all(table, family.lineage.paths) for table in family.tables}
         if subject.key:
             every = [match for matches in matcher._matches.values() for match in matches]

@@ -12,7 +12,7 @@ from rowcall.operations.raw_tables import one_table, tables_of
 from rowcall.raw.history import stored_history
 from rowcall.raw.masking.masker import Masker
 from rowcall.sources.kinds import open_source
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Request:
         return f"erase {self.name} --where {self.column}=..."
 
 
-def read_table(project: Project, db: Session, name: str) -> tuple[str, Relation]:
+def read_table(project: Project, db: Loading, name: str) -> tuple[str, Relation]:
     """The source and the raw table that SOURCE.TABLE names."""
     source_name, _, table_name = name.partition(".")
     source = open_source(project, source_name)
@@ -46,7 +46,7 @@ def read_table(project: Project, db: Session, name: str) -> tuple[str, Relation]
     return source_name, one_table(source_name, table_name, own)
 
 
-def read_request(project: Project, db: Session, name: str, where: str) -> Request:
+def read_request(project: Project, db: Loading, name: str, where: str) -> Request:
     """No error quotes `where`, since a mistyped one may be all value."""
     column, has_value, value = where.partition("=")
     if not (has_value and column.strip() and value.strip()):
@@ -63,7 +63,7 @@ def read_request(project: Project, db: Session, name: str, where: str) -> Reques
     return Request(source_name, table, (), column, _as_stored(db, table, column, value.strip(" ")))
 
 
-def _as_stored(db: Session, table: Relation, column: str, value: str) -> str:
+def _as_stored(db: Loading, table: Relation, column: str, value: str) -> str:
     """In a hashed column, rows are named by the value or by its hash."""
     if column not in (mask := read_mask(db, table)).hashed:
         return value

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 
 from rowcall.core import progress
 from rowcall.core.names import ENRICHED, LEDGER, VERSION_SCHEMA
@@ -20,7 +20,7 @@ from rowcall.operations.erase.texts import as_rows, fingerprint, mentioning
 from rowcall.publishing.versions import unshare_versions
 from rowcall.raw.erased import text_sql
 from rowcall.raw.overruled import overruled_table
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.interface import Session, Sql, WarehouseError
 from rowcall.warehouse.table_diff import TableDiff
 
 _SNAPSHOT_COLUMNS = "dbt_"
@@ -148,14 +148,15 @@ class Review:
         """The tables that have any of the texts, with the columns."""
         db, copies = self._db, self._copies
         found: dict[Relation, Sequence[str]] = {}
+        tables: dict[Relation, Sql] = {table: db for table, entry in copies.state.catalog.items() if not entry.is_view}
+        tables |= dict.fromkeys(db.landing.relations() if db.capabilities.separate_landing else (), db.landing)
         with ExitStack() as stack:
-            wanted = as_rows(db, stack, texts) if texts else None
-            for table, entry in sorted(copies.state.catalog.items()) if wanted else ():
-                is_skipped = entry.is_view or table in but or table in self._dealt_with
-                if wanted and not is_skipped and (table.schema != LEDGER or table in HOLD_VALUES):
+            wanted = cache(lambda holder: as_rows(holder, stack, texts))
+            for table in sorted(tables.keys() - {*but, *self._dealt_with}) if texts else ():
+                if table.schema != LEDGER or table in HOLD_VALUES:
                     progress.say(f"Searching {table}")
                     with noting_failure(self._left, table):
-                        found[table] = mentioning(db, table, wanted)
+                        found[table] = mentioning(tables[table], table, wanted(tables[table]))
         found = {table: columns for table, columns in found.items() if columns}
         # Storage that versions share does not tell which of them has the text.
         return self._mentioning(texts, but) if unshare_versions(db, copies.state, found) else found

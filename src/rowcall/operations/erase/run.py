@@ -12,6 +12,7 @@ from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError, contained
 from rowcall.core.wording import counted, listed
 from rowcall.enrich.run import enrichment_lock
+from rowcall.lakehouse.landing import land, land_now
 from rowcall.ledger import erasures
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.connect import open_warehouse
@@ -56,7 +57,7 @@ class Record:
 def prepare(project: Project, name: str, where: str) -> Request:
     """Checks what the user has typed, and asks the source for the table's key, unless it is switched off."""
     with open_warehouse(project).read() as db:
-        request = read_request(project, db, name, where)
+        request = read_request(project, db.landing, name, where)
     source = open_source(project, request.source)
     try:
         return replace(request, key=source.keys().get(request.table, ()))
@@ -67,6 +68,7 @@ def prepare(project: Project, name: str, where: str) -> Request:
 
 
 def preview(project: Project, request: Request) -> Preview:
+    land_now(project)
     warehouse = open_warehouse(project)
     with warehouse.read() as db, ExitStack() as stack:
         found = Clearing.find(db, stack, project, request)
@@ -92,6 +94,7 @@ def erase(project: Project, request: Request) -> Record:
 def _erase(project: Project, request: Request) -> Record:
     warehouse, record = open_warehouse(project), Record(*clear_excluded_columns(project))
     with warehouse.write() as db, ExitStack() as stack:
+        land(db, project)
         found = Clearing.find(db, stack, project, request)
         texts = found.subject.texts()
         id, erasure = found.clear(record.done, record.left)
@@ -103,6 +106,7 @@ def _erase(project: Project, request: Request) -> Record:
     with warehouse.write() as db:
         copies = read_copies(db, project, found.subject)
         answers += prune_answers(db, project, copies) if erasure.since else 0
+        land(db, project)
         review = Review(db, copies, request, record.done, record.left)
         review.compare_with_new_builds(erasure.since, erasure.unsure)
         tables = set(map(str, copies.state.catalog))
@@ -140,14 +144,14 @@ def _build(project: Project, record: Record, ids: list[str]) -> None:
 def unfinished(project: Project, name: str) -> dict[str, str]:
     """What `rowcall status` says of each of a table's unfinished erasures, by its id."""
     with open_warehouse(project).read() as db:
-        _, table = read_table(project, db, name)
+        _, table = read_table(project, db.landing, name)
         return {id: erasure.message for id, erasure in erasures.read_unfinished(db, table).items()}
 
 
 def accept(project: Project, name: str, messages: Mapping[str, str]) -> None:
     """Ends these `unfinished` erasures on the user's word."""
     with open_warehouse(project).write() as db, db.transaction():
-        _, table = read_table(project, db, name)
+        _, table = read_table(project, db.landing, name)
         for id in messages:
             erasures.set_unfinished(db, table, id, None)
         record_command(db, f"erase {name} --accept", "\n".join(f"Accepted: {text}" for text in messages.values()))

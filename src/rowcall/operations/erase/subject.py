@@ -16,7 +16,7 @@ from rowcall.raw.erased import hash_sql, is_folded, text_sql
 from rowcall.raw.history import stored_history
 from rowcall.raw.loading import loading_table
 from rowcall.raw.overruled import overruled_table
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 
 HAS_VALUE, HAS_KEY = "rowcall__has_value", "rowcall__has_key"
 """Of a row of a store: it has the value; it has the key of a row in the raw table that has the value."""
@@ -24,11 +24,14 @@ _MOST_TEXTS = 50
 
 
 class Subject:
-    """Good as long as the stack. Its `stores` are the raw table and the tables beside it that have its rows."""
+    """Good as long as the stack. Its `stores` are the raw table and the tables beside it that have its rows.
+
+    Only one that was found in the landing has them all, and can be remembered.
+    """
 
     def __init__(
         self,
-        db: Session,
+        db: Sql,
         stack: ExitStack,
         request: Request,
         history: Relation | None,
@@ -50,9 +53,9 @@ class Subject:
         """The rows of each store that have the value or the key."""
 
     @classmethod
-    def find(cls, db: Session, stack: ExitStack, request: Request) -> "Subject":
+    def find(cls, db: Sql, stack: ExitStack, request: Request) -> "Subject":
         """Checks the value, and copies their rows to scratch tables, which outlast the deletion."""
-        table, history = request.table, stored_history(db, request.table)
+        table, history = request.table, stored_history(db.landing, request.table)
         stores = (table, overruled_table(request.source, table.name), history, loading_table(table))
         subject = cls(db, stack, request, history, {s: columns for s in stores if s and (columns := db.columns(s))})
         column, kind = request.column, subject._kind
@@ -162,7 +165,7 @@ class Subject:
 
     def _hashes(self, names: Sequence[str], rows: str, *, fold: bool = False, time: str = "null") -> str:
         """A query for `erasures.remember`."""
-        db, kinds = self._db, {name: self.columns.get(name, "text") for name in names}
+        db, kinds = self._db.landing, {name: self.columns.get(name, "text") for name in names}
         hashed = hash_sql(db, erasures.make_secret(db), kinds, fold=fold)
         return f"select {hashed} as keyed_hash, {db.cast(time, 'timestamp')} as newest_file from {rows}"
 

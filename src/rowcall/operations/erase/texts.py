@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Sql
 from rowcall.warehouse.spool import Spool
 
 _SHORTEST_TELLING = 8
@@ -24,7 +24,7 @@ def text_columns(columns: Mapping[str, ColumnType]) -> list[str]:
     return [name for name, kind in columns.items() if kind in ("text", "json", "uuid") or {*kind} & {*"[ "}]
 
 
-def as_rows(db: Session, stack: ExitStack, texts: Iterable[str]) -> str:
+def as_rows(db: Sql, stack: ExitStack, texts: Iterable[str]) -> str:
     """A table with the column `v`, which lasts as long as the stack. Runs DDL."""
     rows = stack.enter_context(Spool(pa.table({"v": pa.array(sorted(set(texts)), pa.string())})))
     return stack.enter_context(db.temp_table(rows, {"v": "text"}))
@@ -41,7 +41,7 @@ def fingerprint(texts: Sequence[str]) -> str:
     return texts[0] if len(texts) == 1 else f"case when coalesce({', '.join(texts)}) is not null then {every} end"
 
 
-def mentioning(db: Session, table: Relation, texts: str) -> Sequence[str]:
+def mentioning(db: Sql, table: Relation, texts: str) -> Sequence[str]:
     """The columns in which any of the texts stands."""
     if not (names := text_columns(stored := db.columns(table))):
         return []

@@ -22,7 +22,7 @@ from rowcall.raw.history import stored_history
 from rowcall.raw.overruled import overruled_table
 from rowcall.sources.kinds import AnySource
 from rowcall.sources.rereading import Rereader
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.local import local_session
 
 _MOST_FILES = 20
@@ -31,7 +31,7 @@ _MOST_FILES = 20
 
 @dataclass
 class KeptOut:
-    db: Session
+    db: Loading
     source: AnySource
     table: Relation
     values: Sequence[tuple[str, str]] = field(repr=False)
@@ -66,7 +66,7 @@ class KeptOut:
     def _entries(self) -> set[FileEntry]:
         return read_entries(self.db, self.source.name, self.table.name) if self._files else set()
 
-    def _condition(self, db: Session, columns: Mapping[str, ColumnType]) -> str:
+    def _condition(self, db: Loading, columns: Mapping[str, ColumnType]) -> str:
         """Gives SQL for the asked rows among some that have these columns."""
         with suppress(SettingsError, KeyError):
             typed = ((name, text, columns[name]) for name, text in self.values)

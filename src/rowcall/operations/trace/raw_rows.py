@@ -61,7 +61,7 @@ def _of_loads(tracer: Tracer, table: Relation, rows: Rows, count: int) -> Iterat
 
 def _of_commits(tracer: Tracer, table: Relation, rows: Rows, count: int) -> Iterator[Step]:
     """Only a history has each commit's time. Without one, a row is known by the sync that brought it."""
-    db, history = tracer.db, stored_history(tracer.db, table)
+    db, history = tracer.db, stored_history(tracer.db.landing, table)
     source, committed, note = f"{rows.sql} as r", "null", None
     deleted, synced = _value(rows, DELETED), _value(rows, SYNCED)
     if INFERRED in rows.columns:

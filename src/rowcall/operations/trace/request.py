@@ -18,7 +18,7 @@ from rowcall.lineage.trace.row_sets import Column
 from rowcall.lineage.trace.search import VALUE, Condition
 from rowcall.operations.raw_tables import one_table, tables_of
 from rowcall.sources.kinds import open_source
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.interface import Sql, WarehouseError
 
 Values = Sequence[tuple[str, str]]
 """Each column as the user spelled it, with its value as text. An empty text stands for NULL too."""
@@ -69,7 +69,7 @@ def column_named(given: str, table: str, columns: Collection[str]) -> str:
     raise SettingsError(f"{table} has no column {given}. {hint}")
 
 
-def condition(db: Session, name: str, text: str, column: Column) -> Condition:
+def condition(db: Sql, name: str, text: str, column: Column) -> Condition:
     """Reads the text as a value of the column's type. It raises InvalidValue if it is none."""
     if (kind := column.kind).startswith(_MANY_SPELLINGS) or kind.endswith("]"):
         raise SettingsError(f"{name} is {kind}, which has many spellings. Name the rows by another column.")
@@ -79,10 +79,12 @@ def condition(db: Session, name: str, text: str, column: Column) -> Condition:
         test = f"{VALUE} is null" + (f" or {VALUE} = ''" if kind == "text" else "")
     else:
         test = f"{VALUE} = {db.literal(text) if kind == 'text' else _typed(db, name, text, column)}"
-    return Condition(name, text, test, exp.column(column.sql[1:-1].replace('""', '"'), quoted=True))
+    return Condition(
+        name, text, test, exp.column(column.sql[1:-1].replace(column.sql[0] * 2, column.sql[0]), quoted=True)
+    )
 
 
-def _typed(db: Session, name: str, text: str, column: Column) -> str:
+def _typed(db: Sql, name: str, text: str, column: Column) -> str:
     literal, kind = db.literal(text.strip()), column.kind
     value = db.cast(literal, kind, or_null=True) if kind in _READ_FROM_TEXT else db.cast_leniently(literal, column.type)
     with suppress(WarehouseError, InvalidOperation):

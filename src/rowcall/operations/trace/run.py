@@ -98,7 +98,7 @@ class _Run:
 
     def _versions(self, table: Relation, asked: str, values: Values) -> Iterator[tuple[Relation, Rows, int]]:
         """Gives a raw table's history, its asked rows and their number, if it has any and a model reads it."""
-        history = stored_history(self.db, table)
+        history = stored_history(self.db.landing, table)
         if history and history in self.graph.upstream(self.graph.entries):
             versions = self.tracer.rows_of(history).where(asked)
             if all(name in versions.columns for name, _ in values) and (
@@ -160,7 +160,7 @@ class _Run:
     def _kept_out(self, table: Relation, values: Values, *, is_in_table: bool) -> list[Step]:
         if not (source := self._source_of(table)):
             return []
-        return KeptOut(self.db, source, table, values, self.notes).steps(is_in_table=is_in_table)
+        return KeptOut(self.db.landing, source, table, values, self.notes).steps(is_in_table=is_in_table)
 
     def _missing_in(self, table: Relation, values: Values) -> list[Step]:
         note = "Rowcall knows of no such row. `rowcall plan` says what is not loaded yet."

@@ -49,7 +49,8 @@ from {{ source('trial', 'orders') }} where not _fivetran_deleted
 """
 _ORDERS = """\
 {{ config(materialized='incremental', unique_key='id') }}
-select id, email, amount, md5(cast(placed_at as varchar)) as time_key, synced_at from {{ ref('stg_orders') }}
+select id, email, amount, md5(cast(placed_at as {{ dbt.type_string() }})) as time_key, synced_at
+from {{ ref('stg_orders') }}
 {% if is_incremental() %} where synced_at > (select max(synced_at) from {{ this }}) {% endif %}
 """
 _TOTALS = """\

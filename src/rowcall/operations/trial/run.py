@@ -4,17 +4,22 @@ import platform
 import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 from rowcall import __version__
+from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.config.project import Project
 from rowcall.core import progress
 from rowcall.core.checks import CheckResult
-from rowcall.core.errors import RowcallError
+from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.wording import counted
+from rowcall.lakehouse.landing import NO_LAKEHOUSE
+from rowcall.lakehouse.stores import open_store
 from rowcall.ledger.connect import open_warehouse
 from rowcall.operations.trial.steps import Trial
 
@@ -29,7 +34,7 @@ def run_trial(project: Project) -> Iterator[CheckResult]:
         private[platform.node()] = "<machine>"
         releases = f"Python {platform.python_version()}, dbt {version('dbt-core')}, {scratch.version}"
         yield CheckResult(f"Rowcall {__version__}", [], releases)
-        steps = Trial.create(Path(folder), scratch.settings).steps()
+        steps = Trial.create(Path(folder), scratch.settings, stack.enter_context(_lakehouse(project))).steps()
         for done, (subject, step) in enumerate(steps.items(), 1):
             result = _attempt(subject, step, private)
             if result.problems:
@@ -37,6 +42,23 @@ def run_trial(project: Project) -> Iterator[CheckResult]:
                 break
             yield result
         yield _attempt("clean up", stack.close, private)
+
+
+@contextmanager
+def _lakehouse(project: Project) -> Iterator[LakehouseSettings | None]:
+    """A warehouse that reads the lakehouse gets a folder of it for the trial's own tables, which is emptied again."""
+    if not project.warehouse.reads_the_lakehouse:
+        yield None
+        return
+    if not (own := project.lakehouse):
+        raise SettingsError(NO_LAKEHOUSE)
+    url = str(project.root / str(own.url)) if own.kind == "folder" else own.url
+    settings = own.model_copy(update={"url": f"{url}/_rowcall-trial-{uuid4().hex}"})
+    (store := open_store(replace(project, lakehouse=settings))).connect()
+    try:
+        yield settings
+    finally:
+        store.delete([file.path for file in store.list()])
 
 
 def _attempt(subject: str, step: Callable[[], object], private: Mapping[str, str]) -> CheckResult:

@@ -9,10 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
+from rowcall.config.lakehouse import LakehouseSettings
 from rowcall.config.project import Project
 from rowcall.config.read import read_project
-from rowcall.config.warehouse import DuckDBSettings, SnowflakeSettings
+from rowcall.config.warehouse import AnyWarehouseSettings
 from rowcall.core.errors import RowcallError, unredacted
+from rowcall.lakehouse.landing import land_now
 from rowcall.lakehouse.update import update_lakehouse
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.quarantine import count_bad_rows
@@ -35,9 +37,11 @@ class Trial:
     project: Project
 
     @classmethod
-    def create(cls, folder: Path, warehouse: DuckDBSettings | SnowflakeSettings) -> Self:
+    def create(cls, folder: Path, warehouse: AnyWarehouseSettings, lakehouse: LakehouseSettings | None) -> Self:
+        """Without `lakehouse`, its Delta tables lie in the folder."""
         _write(folder, files.PROJECT)
-        return cls(replace(read_project("trial", folder), warehouse=warehouse))
+        project = read_project("trial", folder)
+        return cls(replace(project, warehouse=warehouse, lakehouse=lakehouse or project.lakehouse))
 
     def steps(self) -> dict[str, Callable[[], object]]:
         steps: dict[str, Callable[[], object]] = {
@@ -53,7 +57,8 @@ class Trial:
             "read the status and a diff, and roll back": self._roll_back,
             "erase a person": self._erase,
         }
-        return steps | ({"write Delta tables": self._write_delta} if find_spec("deltalake") else {})
+        has_export = find_spec("deltalake") and not self.project.warehouse.reads_the_lakehouse
+        return steps | ({"write Delta tables": self._write_delta} if has_export else {})
 
     def _load_first(self) -> None:
         self._load(files.FIRST_FILES)
@@ -109,7 +114,7 @@ class Trial:
         set_pause(self.project, "pipeline:trial", is_paused=False)
 
     def _erase(self) -> None:
-        project = replace(self.project, lakehouse=None)
+        project = self.project if self.project.warehouse.reads_the_lakehouse else replace(self.project, lakehouse=None)
         _require_none(erase(project, prepare(project, "trial.orders", "email=kim@example.com")).left)
         self._expect("select count(*) from raw_trial.orders__history where id = 4", (0,))
         self._expect_total("35.50")
@@ -141,6 +146,7 @@ class Trial:
         self._expect(tables, (Decimal(total), Decimal(total)))
 
     def _expect(self, query: str, *rows: tuple[object, ...]) -> None:
+        land_now(self.project)
         with self._warehouse.read() as db:
             if (found := db.rows(query)) != list(rows):
                 raise RowcallError(f"`{query}` gives {found}, and should give {list(rows)}.")

@@ -10,7 +10,7 @@ from rowcall.core.names import INFERRED, ROW_ID, START
 from rowcall.core.relation import Relation
 from rowcall.ledger.state import tick
 from rowcall.ledger.tables import history_table, mark_changed, read_table, read_tables
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 __all__ = ["history_key", "history_table", "lacking_history", "mark_history_edited", "stored_history"]
 
@@ -20,7 +20,7 @@ def history_key(key: tuple[str, ...]) -> tuple[str, ...]:
     return (*(key or (ROW_ID,)), START)
 
 
-def stored_history(db: Session, table: Relation) -> Relation | None:
+def stored_history(db: Loading, table: Relation) -> Relation | None:
     """The table's history if it has one, also one that is switched off. Another table may have that name."""
     history = history_table(table)
     if not (state := read_table(db, history)) or INFERRED not in db.columns(history):
@@ -28,7 +28,7 @@ def stored_history(db: Session, table: Relation) -> Relation | None:
     return history if (own := read_table(db, table)) and own.source == state.source else None
 
 
-def lacking_history(db: Session, tables: Iterable[Relation], existing: Collection[Relation]) -> set[Relation]:
+def lacking_history(db: Loading, tables: Iterable[Relation], existing: Collection[Relation]) -> set[Relation]:
     """Those of these raw tables that exist, and whose history does not, or is behind."""
     wanted = [table for table in tables if table in existing]
     changes = {table: state.changed_at for table, state in read_tables(db).items()} if wanted else {}
@@ -41,7 +41,7 @@ def lacking_history(db: Session, tables: Iterable[Relation], existing: Collectio
     }
 
 
-def mark_history_edited(db: Session, table: Relation) -> None:
+def mark_history_edited(db: Loading, table: Relation) -> None:
     """Makes the models of a table and of its history due, after a change that was no write. The history is behind."""
     with db.joined_transaction():
         mark_changed(db, history_table(table), tick(db))

@@ -17,7 +17,7 @@ from rowcall.ledger import tables as ledger
 from rowcall.raw.history import history_table, mark_history_edited
 from rowcall.raw.shape import create_table, has_columns, reshape
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.merge import DELETED_IN_FILE, Merge
 
 END_OF_TIME = datetime(9999, 12, 31, 23, 59, 59, 999_000)
@@ -27,7 +27,7 @@ _PROVENANCE = (FILE, LINE, MODIFIED)
 
 @dataclass(frozen=True)
 class HistoryTable:
-    db: Session
+    db: Loading
     raw: Relation
     key: tuple[str, ...]
     columns: Mapping[str, ColumnType]
@@ -36,7 +36,7 @@ class HistoryTable:
     frozen_flag: str | None = None
 
     @classmethod
-    def open(cls, db: Session, change: Change, more: Mapping[str, ColumnType]) -> "HistoryTable":
+    def open(cls, db: Loading, change: Change, more: Mapping[str, ColumnType]) -> "HistoryTable":
         """Makes the table, or gives it the change's columns and `more`. Runs DDL."""
         raw, relation = change.table, history_table(change.table)
         columns = {name: kind for name, kind in change.columns.items() if name != DELETED_IN_FILE}

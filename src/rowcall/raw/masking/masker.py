@@ -19,7 +19,7 @@ from rowcall.config.masking import MaskSettings
 from rowcall.core.relation import Relation
 from rowcall.ledger.masks import Mask, require_hash_key
 from rowcall.raw.erased import ErasedRecords
-from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.interface import Landing, Loading
 
 HASH_LENGTH, KEY_ID_LENGTH = 64, 8
 
@@ -36,13 +36,13 @@ class Masker:
     """A value that was erased before its column was hashed becomes the hash by which the write path leaves it out."""
 
     @classmethod
-    def of(cls, db: Session, table: Relation, mask: Mask) -> Self:
+    def of(cls, db: Loading, table: Relation, mask: Mask) -> Self:
         if not mask.hashed:
             return cls(mask, b"")
         return cls(mask, require_hash_key(db), ErasedRecords(db, table, ()))
 
     @classmethod
-    def open(cls, warehouse: Warehouse, table: Relation, mask: Mask) -> Self:
+    def open(cls, warehouse: Landing, table: Relation, mask: Mask) -> Self:
         """As `of`, outside a session. It opens one only for a table with hashed columns."""
         if not mask.hashed:
             return cls(mask, b"")

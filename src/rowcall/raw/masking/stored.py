@@ -16,13 +16,13 @@ from rowcall.raw.history import mark_history_edited, stored_history
 from rowcall.raw.masking.masker import HASH_LENGTH, KEY_ID_LENGTH, Masker
 from rowcall.raw.overruled import overruled_table
 from rowcall.warehouse.arrow_types import arrow_type
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.spool import Spool
 
 _VALUES_AT_ONCE = 100_000
 
 
-def mask_stored(db: Session, source: str, table: Relation, mask: Mask, key: Collection[str] = ()) -> None:
+def mask_stored(db: Loading, source: str, table: Relation, mask: Mask, key: Collection[str] = ()) -> None:
     """Brings the table, its history and its overruled and bad rows to this mask. Runs DDL.
 
     It is safe to interrupt and to repeat. What models have made of the values is noted, for the load to clear.
@@ -41,7 +41,7 @@ def mask_stored(db: Session, source: str, table: Relation, mask: Mask, key: Coll
         write_mask(db, table, mask)
 
 
-def _check_change(db: Session, table: Relation, before: Mask, mask: Mask, key: Collection[str]) -> None:
+def _check_change(db: Loading, table: Relation, before: Mask, mask: Mask, key: Collection[str]) -> None:
     stored = db.columns(table).keys()
     erased_by = {names[0] for names, rule in erased_columns(db, table) if rule == "value" and len(names) == 1}
     if names := sorted(erased_by & mask.excluded & stored):
@@ -56,7 +56,7 @@ def _check_change(db: Session, table: Relation, before: Mask, mask: Mask, key: C
         )
 
 
-def _mask_table(db: Session, raw: Relation, store: Relation, masker: Masker) -> None:
+def _mask_table(db: Loading, raw: Relation, store: Relation, masker: Masker) -> None:
     """A column goes with the `<name>__<type>` that keeps its values of an earlier type."""
     stored = db.columns(store)
     dropped = [name for name in stored if name.partition("__")[0] in masker.mask.excluded]
@@ -80,7 +80,7 @@ def _mask_table(db: Session, raw: Relation, store: Relation, masker: Masker) -> 
         db.rebuild(store, f"select {values} from {db.name(store)} as t {' '.join(joins)}")
 
 
-def _has_plain_values(db: Session, store: Relation, name: str, masker: Masker) -> bool:
+def _has_plain_values(db: Loading, store: Relation, name: str, masker: Masker) -> bool:
     column, ending = db.quote(name), f"right({db.quote(name)}, {KEY_ID_LENGTH})"
     is_long = f"length({column}) = {HASH_LENGTH}"
     [(values, long, endings, lowest, highest)] = db.rows(
@@ -96,7 +96,7 @@ def _has_plain_values(db: Session, store: Relation, name: str, masker: Masker) -
     return bool(values) and not (are_hashes and masker.is_hash(lowest))
 
 
-def _pairs(db: Session, store: Relation, name: str, stored: Mapping[str, ColumnType], masker: Masker) -> Spool:
+def _pairs(db: Loading, store: Relation, name: str, stored: Mapping[str, ColumnType], masker: Masker) -> Spool:
     """Gives the text of each distinct value with its hash. They are hashed here, so no statement holds the key."""
     column, kind = db.quote(name), stored[name]
     text = db.as_text(column, kind)

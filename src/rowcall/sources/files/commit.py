@@ -18,14 +18,14 @@ from rowcall.sources.files.modes import change_of, check_identity, dating_of, st
 from rowcall.sources.files.periods import mark_outdated, release_outdated
 from rowcall.sources.files.plan import Table
 from rowcall.warehouse.change import Counts
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 class ConcurrentLoad(Exception):
     """Another run has dealt with these files since the plan was made."""
 
 
-def check_no_concurrent_load(db: Session, batch: Batch, expected: set[ledger.FileEntry]) -> None:
+def check_no_concurrent_load(db: Loading, batch: Batch, expected: set[ledger.FileEntry]) -> None:
     """`expected` is the table's ledger as this run knows it. Downloads happen outside the lock, so it can be old."""
     table = batch.plan.table
     paths = {*(entry.file for entry in batch.entries), *batch.withdrawn}
@@ -39,7 +39,7 @@ def check_no_concurrent_load(db: Session, batch: Batch, expected: set[ledger.Fil
         raise ConcurrentLoad
 
 
-def commit(db: Session, batch: Batch) -> TableLoad:
+def commit(db: Loading, batch: Batch) -> TableLoad:
     table = batch.plan.table
     loaded, refused = batch.having("loaded"), batch.having("refused")
     with ExitStack() as stack:
@@ -100,13 +100,13 @@ def commit(db: Session, batch: Batch) -> TableLoad:
     return load
 
 
-def catch_up_history(db: Session, table: Table) -> TableLoad:
+def catch_up_history(db: Loading, table: Table) -> TableLoad:
     """Makes the history of a table that exists, or brings it up to that table."""
     with prepare_write(db, stored_change(db, table), ByReading(None)) as write, db.transaction():
         return TableLoad(table.relation, counts=write.apply(tick(db)))
 
 
-def _leave_out_erased_bad_rows(db: Session, batch: Batch) -> int:
+def _leave_out_erased_bad_rows(db: Loading, batch: Batch) -> int:
     """Gives how many were of loaded files."""
     if not any(rows.row_count for rows in batch.bad.values()):
         return 0
@@ -118,7 +118,7 @@ def _leave_out_erased_bad_rows(db: Session, batch: Batch) -> int:
     return erased.leave_out(batch.bad["loaded"])
 
 
-def _note_what_gives_way(db: Session, batch: Batch, now: datetime) -> None:
+def _note_what_gives_way(db: Loading, batch: Batch, now: datetime) -> None:
     source, name, taken = batch.plan.table.source, batch.plan.table.name, batch.plan.taken
     overwritten = {entry.file for entry in batch.overwritten}
     leaving = overwritten | {entry.file for entry in batch.having("removed")}

@@ -31,7 +31,7 @@ from rowcall.sources.files.formats.later_headers import further_header_rows
 from rowcall.sources.files.plan import Plan, Table, entry_of
 from rowcall.sources.files.stores.interface import REQUESTS_AT_ONCE, FileUnreadable, Store, StoredFile, split_url
 from rowcall.warehouse.external_stage import Copied, CopiedLines, LineFormat, Member
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.interface import Loading, WarehouseError
 
 _FILES_AT_ONCE = 1000  # The most that one COPY INTO may name.
 _DELIMITERS = ",;\t|"
@@ -63,7 +63,7 @@ class DirectReader:
         hopeful = [file for file in files if may_be_clean(self._table, file) and not file.problem]
         return [hopeful[start : start + _FILES_AT_ONCE] for start in range(0, len(hopeful), _FILES_AT_ONCE)]
 
-    def read(self, db: Session, files: Sequence[StoredFile]) -> Generator[Batch, None, None]:
+    def read(self, db: Loading, files: Sequence[StoredFile]) -> Generator[Batch, None, None]:
         """A batch for each header, of the files that prove clean. Each is good until the next is asked for."""
         progress.say(f"Copying {counted(len(files), 'file')} from the stage {self._stage}")
         try:

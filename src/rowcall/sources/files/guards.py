@@ -13,7 +13,7 @@ from rowcall.sources.files.batch import PROVENANCE, Batch
 from rowcall.sources.files.modes import column_types
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.read import ReadFile
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.local import local_session
 from rowcall.warehouse.merge import as_table
 from rowcall.warehouse.spool import Spool
@@ -21,7 +21,7 @@ from rowcall.warehouse.spool import Spool
 _MOST_COLUMNS_LOST = 1 / 3
 
 
-def unfit_to_replace(db: Session, batch: Batch) -> str | None:
+def unfit_to_replace(db: Loading, batch: Batch) -> str | None:
     """Why a `replace` delivery must be refused, if it must. Without a key, what counts is how far the table shrinks."""
     table = batch.plan.table
     settings, stored = table.settings, db.columns(table.relation)
@@ -41,7 +41,7 @@ def unfit_to_replace(db: Session, batch: Batch) -> str | None:
     return f"it would delete {_share(deleted, live)}. If it is a whole extract, {_allowing(deleted, live)}{in_parts}"
 
 
-def _too_much_changed(db: Session, batch: Batch, stored: Collection[str]) -> str | None:
+def _too_much_changed(db: Loading, batch: Batch, stored: Collection[str]) -> str | None:
     """Without a key, only the rows that an extract repeats show that it is the whole table again."""
     table, limit = batch.plan.table, batch.plan.table.settings.max_changed_rows
     if limit == 1 or ROW_ID not in stored or all(map(batch.plan.was_loaded, batch.having("loaded"))):
@@ -61,7 +61,7 @@ def _too_much_changed(db: Session, batch: Batch, stored: Collection[str]) -> str
     )
 
 
-def _lost_columns(db: Session, batch: Batch, stored: Collection[str]) -> str | None:
+def _lost_columns(db: Loading, batch: Batch, stored: Collection[str]) -> str | None:
     """Where none is declared, nothing else tells an extract from another file that the glob happens to take."""
     table = batch.plan.table
     own = [name for name in data_columns(stored) if name not in table.pattern.columns and not name.startswith("_file")]
@@ -81,7 +81,7 @@ def _lost_columns(db: Session, batch: Batch, stored: Collection[str]) -> str | N
     )
 
 
-def shrinking_overwrites(db: Session, batch: Batch) -> dict[str, str]:
+def shrinking_overwrites(db: Loading, batch: Batch) -> dict[str, str]:
     """In `append` and `partitions`: why files that take the place of much longer ones must be refused, by path."""
     plan, table = batch.plan, batch.plan.table
     losses = {}
@@ -96,7 +96,7 @@ def shrinking_overwrites(db: Session, batch: Batch) -> dict[str, str]:
     return {path: reason + _allowing(lost, live) for path, loss in losses.items() if loss > 0}
 
 
-def too_much_removed(db: Session, batch: Batch, gone: Collection[FileEntry], grown: int) -> str | None:
+def too_much_removed(db: Loading, batch: Batch, gone: Collection[FileEntry], grown: int) -> str | None:
     """Why the rows of files that have gone must stay. `grown` is what this load has added to the table so far."""
     table = batch.plan.table
     if not (live := _limited_rows(db, table)) or (table.settings.mode == "replace" and batch.having("loaded")):
@@ -128,17 +128,17 @@ def _rows(entries: Collection[FileEntry]) -> int:
     return sum(entry.rows_loaded for entry in entries if entry.status == "loaded")
 
 
-def _live(db: Session, table: Table) -> str:
+def _live(db: Loading, table: Table) -> str:
     return f"from {db.name(table.relation)} as t where not t.{db.quote(DELETED)}"
 
 
-def _limited_rows(db: Session, table: Table) -> int:
+def _limited_rows(db: Loading, table: Table) -> int:
     """The live rows, or 0 where there is no limit to hold."""
     has_limit = table.settings.max_deleted_rows < 1 and DELETED in db.columns(table.relation)
     return int(db.value(f"select count(*) {_live(db, table)}")) if has_limit else 0
 
 
-def _absent_keys(db: Session, batch: Batch, condition: str, names: Collection[str] = ()) -> int | None:
+def _absent_keys(db: Loading, batch: Batch, condition: str, names: Collection[str] = ()) -> int | None:
     """How many of those live rows have a key that the batch lacks. None if keys cannot be compared."""
     table = batch.plan.table
     stored = db.columns(table.relation)
@@ -161,7 +161,7 @@ def _allowing(deleted: int, live: int) -> str:
     return f"set `max_deleted_rows: {min(ceil(deleted / live * 100) / 100, 1):g}`."
 
 
-def repeated_keys(batch: Batch, warehouse: Session | None = None) -> dict[str, str]:
+def repeated_keys(batch: Batch, warehouse: Loading | None = None) -> dict[str, str]:
     """Why files of the batch must be refused, by path. It also notes in the batch whether any key repeats at all.
 
     Stored rows need the `warehouse` that holds them. A file that is loaded already was accepted as it is.
@@ -203,7 +203,7 @@ def complement_each_other(batch: Batch, other: ReadFile) -> bool:
         return not db.rows(f"select * from {one} intersect select * from {two} limit 1")
 
 
-def _clashes(db: Session, batch: Batch, rows: str) -> str:
+def _clashes(db: Loading, batch: Batch, rows: str) -> str:
     """SQL for one such key in each delivery, and their number. Only the rows of repeated keys are compared in full."""
     settings, file, line = batch.plan.table.settings, db.quote(FILE), db.quote(LINE)
     scope = [*([] if settings.parts else [file]), *map(db.quote, settings.key)]

@@ -12,7 +12,7 @@ from rowcall.ledger.files import FileEntry
 from rowcall.raw.overruled import OVERWRITTEN_AT, OverruledRows
 from rowcall.sources.files.batch import Batch
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.merge import Merge
 from rowcall.warehouse.spool import Spool
 
@@ -21,7 +21,7 @@ _COLUMNS = {"file": "text", "old_time": "timestamp", "fate": "text"}
 
 @contextmanager
 def prepare_keeping(
-    db: Session, batch: Batch, change: Change, merge: Merge, *, is_new: bool
+    db: Loading, batch: Batch, change: Change, merge: Merge, *, is_new: bool
 ) -> Iterator["Keeper | None"]:
     """Call it once the raw table has its new shape. `is_new` says that it did not exist before. Runs DDL."""
     if not change.key or (is_new and not change.latest_by):
@@ -55,7 +55,7 @@ def _fate(old: FileEntry, new: FileEntry) -> str | None:
 class Keeper:
     """Its methods run in the commit's transaction, one on each side of the merge."""
 
-    db: Session
+    db: Loading
     kept: OverruledRows
     change: Change
     merge: Merge

@@ -16,7 +16,7 @@ from rowcall.raw.overruled import overruled_table
 from rowcall.sources.files.commit import ConcurrentLoad
 from rowcall.sources.files.plan import Table, by_path
 from rowcall.sources.files.stores.interface import StoredFile
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 class NeedsListing(Exception):
@@ -73,7 +73,7 @@ class Known:
             self._originals[updated] = self._originals.pop(entry, entry)
         return updated
 
-    def save(self, db: Session) -> None:
+    def save(self, db: Loading) -> None:
         """Raises ConcurrentLoad if another run has changed these entries. Runs DDL."""
         source, name = self.table.source, self.table.name
         updates = {old: new for new, old in self._originals.items()}
@@ -92,7 +92,7 @@ class Known:
 
 
 def prepare_changes(
-    db: Session, stack: ExitStack, source: str, table: Relation, updates: Mapping[FileEntry, FileEntry]
+    db: Loading, stack: ExitStack, source: str, table: Relation, updates: Mapping[FileEntry, FileEntry]
 ) -> Callable[[], None]:
     """Gives a way, for a transaction, to change entries and with them the provenance of their rows. Runs DDL."""
     relabelled = {

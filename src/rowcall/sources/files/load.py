@@ -42,7 +42,7 @@ from rowcall.sources.files.stores.interface import Store
 from rowcall.sources.files.table_load import TableLoader
 from rowcall.sources.files.untaken import untaken_parts
 from rowcall.sources.interface import DueLoad, due_moves, with_histories
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 _ATTEMPTS = 3
 
@@ -280,5 +280,5 @@ class _SourceLoad:
         )
 
 
-def _has_files(db: Session, table: Table) -> bool:
+def _has_files(db: Loading, table: Table) -> bool:
     return any(entry.status == "loaded" for entry in ledger.read_entries(db, table.source, table.name))

@@ -11,12 +11,12 @@ from rowcall.ledger.tables import read_tables
 from rowcall.raw.masking.masker import Masker, mask_of
 from rowcall.raw.masking.stored import mask_stored
 from rowcall.sources.files.formats.block import Refused
-from rowcall.warehouse.interface import Warehouse
+from rowcall.warehouse.interface import Landing
 from rowcall.warehouse.local import compute
 from rowcall.warehouse.spool import Spool
 
 
-def tables_to_mask(warehouse: Warehouse, name: str, source: FileSource) -> list[Relation]:
+def tables_to_mask(warehouse: Landing, name: str, source: FileSource) -> list[Relation]:
     """Gives the tables whose mask has changed, also those that have yet to move to another `schema`."""
     with warehouse.read() as db:
         tables = {table for table, state in read_tables(db).items() if state.source == name}
@@ -25,7 +25,7 @@ def tables_to_mask(warehouse: Warehouse, name: str, source: FileSource) -> list[
         return [table for table in own if read_mask(db, table) != mask_of(source.tables[table.name])]
 
 
-def mask_stored_rows(warehouse: Warehouse, name: str, source: FileSource) -> None:
+def mask_stored_rows(warehouse: Landing, name: str, source: FileSource) -> None:
     for table in tables_to_mask(warehouse, name, source):
         settings = source.tables[table.name]
         with warehouse.write() as db:

@@ -11,7 +11,7 @@ from rowcall.raw.history.table import Dating
 from rowcall.sources.files.batch import PROVENANCE, Batch
 from rowcall.sources.files.plan import Table
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.spool import Spool
 
 
@@ -51,7 +51,7 @@ def change_of(batch: Batch, stored: Mapping[str, ColumnType]) -> Change:
     return replace(change, latest_by=() if batch.has_distinct_keys else (*age, LINE), newer_file_by=age)
 
 
-def stored_change(db: Session, table: Table) -> Change:
+def stored_change(db: Loading, table: Table) -> Change:
     """One that changes nothing in a table that exists."""
     own = {name: kind for name, kind in db.columns(table.relation).items() if name in (*PROVENANCE, *table.identity)}
     return Change(table.source, table.relation, own, Spool(), table.identity, clear_absent=True)
@@ -68,7 +68,7 @@ def dating_of(batch: Batch) -> Dating | None:
     return ByExtract(max(times, default=None))
 
 
-def check_identity(db: Session, table: Table, stored: Mapping[str, ColumnType]) -> None:
+def check_identity(db: Loading, table: Table, stored: Mapping[str, ColumnType]) -> None:
     """After a change of `mode` or `key`, the stored rows must still be told apart."""
     if table.identity == (ROW_ID,):
         return

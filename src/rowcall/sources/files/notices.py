@@ -18,7 +18,7 @@ from rowcall.sources.files.place import moved_problem, place_of
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.untaken import untaken_files, untaken_parts
 from rowcall.sources.interface import SourcesStatus, UnmatchedFile
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 _STUCK_AFTER = timedelta(hours=1)
 
@@ -146,7 +146,7 @@ def _rewritten_partitions(table: Table, entries: Collection[FileEntry]) -> Itera
             )
 
 
-def add_status(db: Session, project: Project, status: SourcesStatus) -> None:
+def add_status(db: Loading, project: Project, status: SourcesStatus) -> None:
     for refused in files_with_status(db, "refused"):
         settings = project.sources.get(refused.source)
         if isinstance(settings, FileSource) and refused.table in settings.tables:  # Or nothing would ever clear it.
@@ -165,7 +165,7 @@ def add_status(db: Session, project: Project, status: SourcesStatus) -> None:
                 status.items += _table_status(db, tables, table)
 
 
-def _table_status(db: Session, tables: Sequence[Table], table: Table) -> Iterator[Attention]:
+def _table_status(db: Loading, tables: Sequence[Table], table: Table) -> Iterator[Attention]:
     entries = read_entries(db, table.source, table.name)
     yield from notices(table, entries, read_backlog(db, table.source, table.name))
     yield from untaken_parts(tables, table, entries)
@@ -179,7 +179,7 @@ def _table_status(db: Session, tables: Sequence[Table], table: Table) -> Iterato
             yield _notice(table, overruled(table, rows))
 
 
-def _count_overruled(db: Session, table: Table, loaded: Collection[FileEntry]) -> int:
+def _count_overruled(db: Loading, table: Table, loaded: Collection[FileEntry]) -> int:
     """In `merge`, a file's rows can be overruled long after it was loaded, so the table itself is asked."""
     if table.settings.mode == "replace" and loaded:
         current = table.delivery_of(max(loaded, key=table.age))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rowcall.core.names import MODIFIED
 from rowcall.sources.files.periods import delivery_sql, newest_first
 from rowcall.sources.files.plan import Table
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 IS_NEW = "__is_new"
 _SAMPLE_ROWS = 500_000
@@ -43,7 +43,7 @@ class Overlap:
         return f"it repeats {self.shared / self.earlier_rows:.0%} of the rows of {self.earlier}"
 
 
-def find_overlaps(db: Session, table: Table, rows: str, columns: Sequence[str], count: int) -> list[Overlap]:
+def find_overlaps(db: Loading, table: Table, rows: str, columns: Sequence[str], count: int) -> list[Overlap]:
     """Compares each row with the last delivery before its own that has it.
 
     `rows` is SQL for about `count` rows with these columns, `_file`, `_modified` and `IS_NEW`, which is 0 or 1.

@@ -12,10 +12,10 @@ from rowcall.ledger.records import in_lists
 from rowcall.ledger.tables import mark_changed
 from rowcall.raw.overruled import is_delivered, is_marked_sql
 from rowcall.sources.files.plan import Table
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
-def delivery_sql(db: Session, table: Table, row: str) -> str:
+def delivery_sql(db: Loading, table: Table, row: str) -> str:
     """Gives SQL for `Table.delivery_of` a row's file."""
     file = f"{row}.{db.quote(FILE)}"
     return f"regexp_replace({file}, '/?[^/]*$', '')" if table.goes_by_folder else file
@@ -26,7 +26,7 @@ def newest_first(table: Table, time: str, delivery: str) -> str:
     return f"{time} desc, {delivery} desc" if table.settings.order_by == "modified" else f"{delivery} desc"
 
 
-def ranked_sql(db: Session, table: Table, rows: str) -> str:
+def ranked_sql(db: Loading, table: Table, rows: str) -> str:
     """Gives SQL for each delivery of each period, with `__rows`, `__time` and `__place`, 1 for the newest."""
     period = ", ".join(map(db.quote, table.settings.period))
     each = (
@@ -41,17 +41,17 @@ def ranked_sql(db: Session, table: Table, rows: str) -> str:
     return f"(select c.*, {place} as __place from ({counted}) as c)"
 
 
-def same_period(db: Session, table: Table, one: str, other: str) -> str:
+def same_period(db: Loading, table: Table, one: str, other: str) -> str:
     return " and ".join(f"{one}.{column} = {other}.{column}" for column in map(db.quote, table.settings.period))
 
 
-def stands_sql(db: Session, row: str, columns: Collection[str]) -> str:
+def stands_sql(db: Loading, row: str, columns: Collection[str]) -> str:
     """Gives SQL for whether a stored row is one of its file's, be it outdated or not."""
     is_outdated = f"{row}.{db.quote(OUTDATED)} is not null" if OUTDATED in columns else "false"
     return f"({is_delivered(db, row, columns)} or {is_outdated})"
 
 
-def release_outdated(db: Session, table: Table, columns: Collection[str], paths: Collection[str]) -> None:
+def release_outdated(db: Loading, table: Table, columns: Collection[str], paths: Collection[str]) -> None:
     """Makes the outdated rows of files live before a commit replaces them, so that they give way as any others do."""
     outdated = db.quote(OUTDATED)
     for condition, some in in_lists(f"t.{db.quote(FILE)}", paths if OUTDATED in columns else ()):
@@ -62,7 +62,7 @@ def release_outdated(db: Session, table: Table, columns: Collection[str], paths:
         )
 
 
-def mark_outdated(db: Session, table: Table, columns: Collection[str], now: datetime, added: str | None = None) -> int:
+def mark_outdated(db: Loading, table: Table, columns: Collection[str], now: datetime, added: str | None = None) -> int:
     """Makes the newest delivery of each period the live one, and gives by how many rows the table has shrunk.
 
     If rows were only `added`, no outdated one can return, and only the periods of those rows are looked at.

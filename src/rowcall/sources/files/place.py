@@ -12,13 +12,13 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.ledger import files as ledger
 from rowcall.ledger.commands import record_command
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.file_sources import Place, read_place, write_place
 from rowcall.ledger.tables import external_tables, read_tables
 from rowcall.raw.move import move_tables
 from rowcall.sources.files.known import prepare_changes
 from rowcall.sources.files.stores.interface import split_url
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 def place_of(project: Project, source: FileSource) -> Place:
@@ -30,7 +30,7 @@ def place_of(project: Project, source: FileSource) -> Place:
     return Place(str(folder), os.path.relpath(folder, project.root.resolve()))
 
 
-def moved_problem(db: Session, name: str, place: Place) -> str | None:
+def moved_problem(db: Loading, name: str, place: Place) -> str | None:
     stored = read_place(db, name)
     if not stored or stored.url == place.url or stored.from_project == place.from_project:
         return None
@@ -42,14 +42,14 @@ def moved_problem(db: Session, name: str, place: Place) -> str | None:
     )
 
 
-def misplaced_tables(db: Session, name: str, source: FileSource) -> dict[Relation, Relation]:
+def misplaced_tables(db: Loading, name: str, source: FileSource) -> dict[Relation, Relation]:
     """The raw tables that are not where `schema` puts them, each with that place."""
     schema = source.raw_schema(name)
     old = {table for table, state in read_tables(db).items() if state.source == name and table.schema != schema}
     return {table: replace(table, schema=schema) for table in sorted(old - external_tables(db) if old else ())}
 
 
-def require_in_place(db: Session, project: Project, name: str, subject: str) -> None:
+def require_in_place(db: Loading, project: Project, name: str, subject: str) -> None:
     """Raises if the source's url or `schema` has changed since its last load. `subject` is the setting, in words."""
     source = project.source_of(name, FileSource)
     if problem := moved_problem(db, name, place_of(project, source)):
@@ -64,7 +64,7 @@ def accept_move(project: Project, name: str) -> str:
     Says what it did. The next load finds the files that have moved along, by their bytes.
     """
     place = place_of(project, source := project.source_of(name, FileSource))
-    with open_warehouse(project).write() as db, ExitStack() as stack:
+    with open_landing(project).write() as db, ExitStack() as stack:
         if not ((old := read_place(db, name)) and moved_problem(db, name, place)):
             return f"{name} has not moved: its url names the place that was loaded."
 

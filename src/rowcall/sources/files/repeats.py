@@ -12,7 +12,7 @@ from rowcall.sources.files.batch import PROVENANCE, Batch
 from rowcall.sources.files.overlaps import IS_NEW, Overlap, find_overlaps
 from rowcall.sources.files.periods import ranked_sql, same_period
 from rowcall.sources.files.plan import Table, is_version
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.merge import as_table
 
 _MOST_FILES = 500
@@ -22,7 +22,7 @@ _ROWS_FOR_EACH_NEW = 4
 _ONE_EXPORT = timedelta(minutes=10)
 
 
-def repeated_rows(db: Session, batch: Batch, notes: list[str]) -> dict[str, str]:
+def repeated_rows(db: Loading, batch: Batch, notes: list[str]) -> dict[str, str]:
     """Gives why files of the batch must be refused, by path, and notes the few rows that others share. Runs DDL."""
     plan, table = batch.plan, batch.plan.table
     loaded = table.deliveries(entry for entry in batch.having("loaded") if entry.rows_loaded)
@@ -59,7 +59,7 @@ def _leaving(batch: Batch) -> set[str]:
     }
 
 
-def _earlier_files(db: Session, batch: Batch) -> list[FileEntry]:
+def _earlier_files(db: Loading, batch: Batch) -> list[FileEntry]:
     """The files that a new one would repeat: any with as many rows as it has, and the latest."""
     table, sizes = batch.plan.table, {entry.rows_loaded for entry in batch.having("loaded")}
     due, leaving = {file.path: file for file in batch.plan.due}, _leaving(batch)
@@ -76,7 +76,7 @@ def _earlier_files(db: Session, batch: Batch) -> list[FileEntry]:
 class _Rows:
     """SQL for the batch's rows together with live stored ones."""
 
-    def __init__(self, db: Session, batch: Batch, rows: str, stored: dict[str, ColumnType]) -> None:
+    def __init__(self, db: Loading, batch: Batch, rows: str, stored: dict[str, ColumnType]) -> None:
         self._db, self._batch, self._rows, self._stored, self._table = db, batch, rows, stored, batch.plan.table
 
     def overlaps(self, earlier: Sequence[FileEntry]) -> list[Overlap]:
@@ -176,7 +176,7 @@ def advice(table: Table) -> str:
 
 
 def _doubtful_successions(
-    db: Session, table: Table, rows: str, overlaps: Sequence[Overlap], new: set[str]
+    db: Loading, table: Table, rows: str, overlaps: Sequence[Overlap], new: set[str]
 ) -> dict[str, str]:
     """By delivery: why it must not take the place of the one before it. It is much shorter, or another part."""
     order = f"over (partition by {', '.join(map(db.quote, table.settings.period))} order by __place)"

@@ -13,7 +13,7 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
 from rowcall.core.wording import listed
 from rowcall.ledger import files as ledger
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.file_sources import Backlog, read_backlog, read_place, write_place
 from rowcall.ledger.state import utc_now
 from rowcall.ledger.unloaded import UnloadedFile, add_unloaded, read_unloaded
@@ -25,7 +25,7 @@ from rowcall.sources.files.recognise import incomplete_folders, pass_over_unload
 from rowcall.sources.files.settling import LONGEST_PAUSE, Markers, Settling, Wait, unfinished_below
 from rowcall.sources.files.stores.interface import FileUnreadable, MissingFolder, Store, StoredFile, stat_all
 from rowcall.sources.files.untaken import not_ignored
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 _UNLOADED_PART = Wait("one of its parts was unloaded, and has not been delivered anew.")
 
@@ -61,7 +61,7 @@ class Scan:
     tables: list[TableScan] = field(default_factory=list)
     moves: Mapping[Relation, Relation] = field(default_factory=dict)
     """Raw tables that are not where `schema` puts them. Nothing is planned until they have moved."""
-    updates: list[Callable[[Session], None]] = field(default_factory=list)
+    updates: list[Callable[[Loading], None]] = field(default_factory=list)
     """What the ledger must learn before the plans are carried out, such as that a file was renamed."""
     notes: list[str] = field(default_factory=list)
 
@@ -71,7 +71,7 @@ class Scanner:
 
     def __init__(self, project: Project, name: str, store: Store, again: Collection[str] = ()) -> None:
         self.name, self.source, self._again = name, project.source_of(name, FileSource), again
-        self.tables, self.warehouse = Table.all_of(name, self.source), open_warehouse(project)
+        self.tables, self.warehouse = Table.all_of(name, self.source), open_landing(project)
         self.contents, self._settling = Contents(store), Settling(self.source, store)
         self._place = place_of(project, self.source)
         self.changed: set[str] = set()
@@ -201,7 +201,7 @@ class Scanner:
             and not is_marker(path)
         }
 
-        def record(db: Session) -> None:
+        def record(db: Loading) -> None:
             with db.transaction():
                 ledger.forget(db, self.name, ledger.NO_TABLE, {entry.file for entry in found ^ known})
                 ledger.add_entries(db, self.name, ledger.NO_TABLE, list(found - known), utc_now())

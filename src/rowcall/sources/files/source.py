@@ -17,7 +17,7 @@ from rowcall.core.column_types import ColumnType
 from rowcall.core.names import HISTORY_SUFFIX
 from rowcall.core.relation import Relation
 from rowcall.core.wording import counted
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.tables import TableState
 from rowcall.raw.history import history_key, history_table
@@ -36,7 +36,7 @@ from rowcall.sources.rereading import Rereader
 from rowcall.sources.unloading import Unload
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Session
 
 _LISTED = 10_000
 _FETCHED_BYTES = 64 << 20
@@ -115,7 +115,7 @@ class Files(Source[FileSource]):
     def _check_place(self, has_warehouse: bool) -> ProblemsAndNote | None:
         if not has_warehouse:
             return None
-        with open_warehouse(self.project).read() as db:
+        with open_landing(self.project).read() as db:
             problem = moved_problem(db, self.name, place_of(self.project, self.settings))
         return ([problem], "") if problem else None
 
@@ -156,7 +156,7 @@ class Files(Source[FileSource]):
 
     @classmethod
     def add_status(cls, db: Session, project: Project, status: SourcesStatus) -> None:
-        add_status(db, project, status)
+        add_status(db.landing, project, status)
 
     @property
     def declared_tables(self) -> set[Relation]:
@@ -177,7 +177,7 @@ class Files(Source[FileSource]):
     def may_own(self, table: Relation) -> bool:
         return table.schema == self.settings.raw_schema(self.name) and table.name in self._tables
 
-    def still_loads(self, db: Session, table: Relation) -> bool:
+    def still_loads(self, db: Loading, table: Relation) -> bool:
         return self.may_own(table)
 
     def origin(self, table: Relation, state: TableState | None) -> TableOrigin | None:

@@ -31,11 +31,11 @@ from rowcall.sources.files.read import ReadFile
 from rowcall.sources.files.repeats import repeated_rows
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.warehouse.external_stage import StoredRows
-from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.interface import Landing, Loading
 
 
 class TableLoader:
-    def __init__(self, warehouse: Warehouse, plan: Plan, fetcher: Fetcher, direct: DirectReader | None = None) -> None:
+    def __init__(self, warehouse: Landing, plan: Plan, fetcher: Fetcher, direct: DirectReader | None = None) -> None:
         self._warehouse, self._plan, self._fetcher = warehouse, plan, fetcher
         self._table = plan.table
         self._direct = None if plan.table.goes_by_folder else direct  # It cannot promise a folder's files together.
@@ -195,10 +195,10 @@ class TableLoader:
             "`parts: true` if a folder's files are the table together, or `parts: false` if each is the whole table."
         )
 
-    def _shrinking(self, db: Session, batch: Batch) -> dict[str, str]:
+    def _shrinking(self, db: Loading, batch: Batch) -> dict[str, str]:
         return {} if self._table.keeps_newest else shrinking_overwrites(db, batch)
 
-    def _removals(self, db: Session, batch: Batch) -> list[FileEntry]:
+    def _removals(self, db: Loading, batch: Batch) -> list[FileEntry]:
         """They wait for a missed file, whose rows may have to take the place of theirs."""
         if self._fetcher.missed and self._table.settings.mode != "append":
             return []
@@ -221,7 +221,7 @@ class TableLoader:
                 batch.refuse(repeated_rows(db, batch, self.notes))
                 self._commit_in(db, batch, is_last=is_last)
 
-    def _commit_in(self, db: Session, batch: Batch, *, is_last: bool = False) -> None:
+    def _commit_in(self, db: Loading, batch: Batch, *, is_last: bool = False) -> None:
         with closing(batch):
             gone = [*batch.replaced, *(self._removals(db, batch) if is_last and self._plan.removed else ())]
             self._grown += growth(batch)
@@ -236,7 +236,7 @@ class TableLoader:
         self.ledger.update(batch.entries)
 
 
-def _leave_out(db: Session, batch: Batch, paths: Iterable[str]) -> None:
+def _leave_out(db: Loading, batch: Batch, paths: Iterable[str]) -> None:
     """Takes files out of a batch of the direct path. The worker then reads them, and says what is wrong."""
     if batch.stored_rows and (unwanted := set(paths)):
         batch.entries = [entry for entry in batch.entries if entry.file not in unwanted]

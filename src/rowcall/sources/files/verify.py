@@ -16,7 +16,7 @@ from rowcall.core import progress
 from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, ROW_ID, data_columns
 from rowcall.core.wording import counted, listed
 from rowcall.ledger import files as ledger
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.files import FileEntry
 from rowcall.ledger.unloaded import UnloadedFile, read_unloaded
 from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows, unfit_columns
@@ -34,7 +34,7 @@ from rowcall.sources.files.stores.interface import StoredFile, list_files
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.arrow_types import arrow_type
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.interface import Landing, Loading
 from rowcall.warehouse.merge import DELETED_IN_FILE, is_newer
 from rowcall.warehouse.spool import Spool
 
@@ -44,7 +44,7 @@ _CHANGED = "changed since the last load"
 
 
 def verify_files(project: Project, name: str, *, repair: bool = False) -> VerifyReport:
-    source, warehouse = project.source_of(name, FileSource), open_warehouse(project)
+    source, warehouse = project.source_of(name, FileSource), open_landing(project)
     with warehouse.read() as db:
         require_in_place(db, project, name, "Its `schema`")
         has_loaded = any(owner == name for owner, _ in ledger.count_loaded(db))
@@ -62,7 +62,7 @@ class _TableCheck:
         self._left_out: defaultdict[str, list[str]] = defaultdict(list)
         """Paths, by the reason."""
 
-    def run(self, warehouse: Warehouse, contents: Contents, repair: bool) -> TableVerification:
+    def run(self, warehouse: Landing, contents: Contents, repair: bool) -> TableVerification:
         found, table = self._found, self._table
         with found.alone():
             with warehouse.read() as db:
@@ -79,7 +79,7 @@ class _TableCheck:
             found.not_compared.append(f"{counted(len(paths), 'file')} {why}: {listed(sorted(paths))}")
         return found
 
-    def _held(self, db: Session, entries: Collection[FileEntry]) -> dict[str, FileEntry]:
+    def _held(self, db: Loading, entries: Collection[FileEntry]) -> dict[str, FileEntry]:
         """The files whose rows may be live, by path."""
         table = self._table
         loaded = [entry for entry in entries if entry.status == "loaded"]
@@ -123,7 +123,7 @@ class _TableCheck:
             self._left_out[_CHANGED if path in fetcher.changed else "that could not be read"].append(path)
         return {held[entry.file] for entry in batch.entries}
 
-    def _compare(self, db: Session, batch: Batch, read: set[FileEntry], repair: bool) -> None:
+    def _compare(self, db: Loading, batch: Batch, read: set[FileEntry], repair: bool) -> None:
         table, found = self._table, self._found
         held = self._held(db, ledger.read_entries(db, table.source, table.name))
         for entry in held.values():
@@ -157,7 +157,7 @@ class _TableCheck:
                 comparison.repair(found.differences, ByReading(None) if table.keeps_history else None)
                 found.is_repaired = True
 
-    def _change(self, db: Session, batch: Batch) -> Change:
+    def _change(self, db: Loading, batch: Batch) -> Change:
         """A stored column that the files lack must be NULL."""
         table, stored = self._table, db.columns(self._table.relation)
         batch.add_row_ids()
@@ -165,7 +165,7 @@ class _TableCheck:
         columns = absent | column_types(table, batch.columns, stored)
         return Change(table.source, table.relation, columns, batch.rows, table.identity)
 
-    def _files(self, db: Session, held: Mapping[str, FileEntry], read: Collection[FileEntry]) -> Spool:
+    def _files(self, db: Loading, held: Mapping[str, FileEntry], read: Collection[FileEntry]) -> Spool:
         """Under `merge`, a path keeps rows of its earlier contents. Their time tells them, if those were older."""
         table, untold = self._table, set()
         if table.settings.mode == "merge":
@@ -182,7 +182,7 @@ class _TableCheck:
         ]
         return Spool(pa.Table.from_pylist(rows, pa.schema([(n, arrow_type(kind)) for n, kind in _FILES.items()])))
 
-    def _latest(self, db: Session, change: Change, rows: str, files: str) -> str:
+    def _latest(self, db: Loading, change: Change, rows: str, files: str) -> str:
         """SQL for the row that wins each key."""
         query = f"select * from {rows} as s where s.{db.quote(FILE)} in (select path from {files} where is_read)"
         if self._table.keeps_newest and self._table.settings.key:
@@ -205,7 +205,7 @@ class _TableCheck:
             query = f"select s.* from ({query}) as s inner join {ranked_sql(db, table, every)} as n on {is_newest}"
         return f"({query})"
 
-    def _beyond_files(self, db: Session, change: Change, latest: str, files: str) -> str:
+    def _beyond_files(self, db: Loading, change: Change, latest: str, files: str) -> str:
         """SQL for the keys of stored rows that come from what was not read, and that no row that was read overrules."""
         file, modified = db.quote(FILE), db.quote(MODIFIED)
         counts = f"not {db.quote(DELETED)}"

@@ -21,7 +21,7 @@ from rowcall.raw.masking.masker import Masker
 from rowcall.sources.postgres import catalog_queries as queries
 from rowcall.sources.postgres.connection import Connection, connect
 from rowcall.sources.postgres.values import Column, scalar_type
-from rowcall.warehouse.interface import Warehouse
+from rowcall.warehouse.interface import Landing
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class SourceTable:
         excluded = frozenset(map(snake_case, self.excluded)) - self.column_types.keys()
         return Mask(excluded, frozenset(column.raw_name for column in self.columns if column.hashed_type))
 
-    def with_masker(self, warehouse: Warehouse) -> Self:
+    def with_masker(self, warehouse: Landing) -> Self:
         """Lets its hashed columns be read."""
         if not self.mask.hashed:
             return self

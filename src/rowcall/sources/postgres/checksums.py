@@ -21,7 +21,7 @@ from rowcall.sources.postgres.catalog import SourceTable
 from rowcall.sources.postgres.snapshot import Snapshot
 from rowcall.sources.postgres.values import Column
 from rowcall.warehouse.dialect import HASH_DIGITS, exact_float
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 VALUES_IN_RANGE = 20_000
 _RANGES_AT_ONCE = 256
@@ -45,7 +45,7 @@ class Suspects:
     """The number of rows that the checksums have shown to be equal."""
 
 
-def find_suspects(db: Session, snapshots: Sequence[Snapshot], table: SourceTable, copy: str) -> Suspects:
+def find_suspects(db: Loading, snapshots: Sequence[Snapshot], table: SourceTable, copy: str) -> Suspects:
     """`snapshots` are of one moment, and share the work. `copy` is SQL for the rows that the warehouse has."""
     if table.mask.hashed:  # Postgres does not get the key, so it cannot compute what the warehouse holds.
         return Suspects()
@@ -57,7 +57,7 @@ def find_suspects(db: Session, snapshots: Sequence[Snapshot], table: SourceTable
 
 
 class _Checksums:
-    def __init__(self, db: Session, snapshots: Sequence[Snapshot], table: SourceTable, copy: str) -> None:
+    def __init__(self, db: Loading, snapshots: Sequence[Snapshot], table: SourceTable, copy: str) -> None:
         self._db, self._snapshots, self._table, self._copy = db, snapshots, table, f"{copy} as copied"
         self._range_rows = max(VALUES_IN_RANGE // len(table.columns), 1)
         self._from = f"{table.identifier.as_string()} where {table.own_rows.as_string()}"

@@ -21,7 +21,7 @@ from rowcall.raw.shape import shape_table
 from rowcall.raw.write import RawWriter
 from rowcall.sources.postgres.snapshot import RestartSync
 from rowcall.warehouse.change import Change, Counts
-from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.interface import Landing, Loading
 
 SUPERSEDED = "_rowcall__superseded"
 """Marks the older rows that share a key after the key has changed. They stay deleted. Few tables ever have it."""
@@ -48,7 +48,7 @@ class NotWritten(Exception):
 
 
 def commit(
-    warehouse: Warehouse,
+    warehouse: Landing,
     source: str,
     before: ledger.SyncState,
     after: ledger.SyncState,
@@ -96,7 +96,7 @@ def commit(
         return after, loads
 
 
-def finish_first_syncs(db: Session, source: str) -> None:
+def finish_first_syncs(db: Loading, source: str) -> None:
     """Gives each table whose last piece is in its own name, and drops the pieces that were given up. Runs DDL."""
     state, existing = ledger.read_state(db, source), db.relations()
     for table, own in read_tables(db).items():
@@ -110,7 +110,7 @@ def finish_first_syncs(db: Session, source: str) -> None:
                 forget(db, table)
 
 
-def drop_if_empty(warehouse: Warehouse, source: str, table: Relation) -> bool:
+def drop_if_empty(warehouse: Landing, source: str, table: Relation) -> bool:
     """For a new raw table that has got no rows: models must not find it empty. Gives whether there is none now."""
     with warehouse.write() as db:
         for each in (history_table(table), table):
@@ -130,13 +130,13 @@ def _writing(table: Relation) -> Iterator[None]:
         raise NotWritten(table, error) from None
 
 
-def _take_new_shape(db: Session, update: TableUpdate) -> None:
+def _take_new_shape(db: Loading, update: TableUpdate) -> None:
     """Runs DDL."""
     change = update.change
     _mark_superseded(db, change, list(shape_table(db, change.source, change.table, change.columns)))
 
 
-def _mark_superseded(db: Session, change: Change, stored: list[str]) -> None:
+def _mark_superseded(db: Loading, change: Change, stored: list[str]) -> None:
     """Under a new key, or one of a new type, several stored rows can match one of the source's. Only one may live."""
     table, key = db.name(change.table), ", ".join(map(db.quote, change.key))
     has_key = " and ".join(f"{db.quote(name)} is not null" for name in change.key)
@@ -149,7 +149,7 @@ def _mark_superseded(db: Session, change: Change, stored: list[str]) -> None:
     db.rebuild(change.table, f"select {columns}, {flag} from {table}")
 
 
-def _delete_superseded(db: Session, table: Relation, synced: datetime) -> int:
+def _delete_superseded(db: Loading, table: Relation, synced: datetime) -> int:
     return db.execute(
         f"update {db.name(table)} set {db.quote(DELETED)} = true, {db.quote(SYNCED)} = ?"
         f" where {db.quote(SUPERSEDED)} and not {db.quote(DELETED)}",

@@ -7,7 +7,7 @@ from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError
 from rowcall.core.wording import counted
 from rowcall.ledger import postgres as ledger
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.raw.history import lacking_history
 from rowcall.sources.interface import DueLoad, due_moves, with_histories
 from rowcall.sources.postgres.catalog import SourceTable, describe
@@ -31,7 +31,7 @@ where tag in ('I', 'U', 'D', 'T') group by 1
 
 def due_loads(project: Project, name: str) -> list[DueLoad]:
     source = project.source_of(name, PostgresSource)
-    with open_warehouse(project).read() as db:
+    with open_landing(project).read() as db:
         slot_name, state, existing = ledger.slot_name(db, name), ledger.read_state(db, name), db.relations()
         behind = lacking_history(db, state.tables, existing)
     if moves := misplaced_tables(name, source, state):

@@ -18,7 +18,7 @@ from psycopg import sql
 
 from rowcall.config.postgres import PostgresSource
 from rowcall.config.project import Project
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.postgres import slot_name
 from rowcall.sources.interface import SlotStatus
@@ -209,14 +209,14 @@ class SlotWatcher(Watcher):
 
     @cached_property
     def _slot(self) -> SlotPoller:
-        with open_warehouse(self._project).read() as db:
+        with open_landing(self._project).read() as db:
             return SlotPoller(self.name, self._project.source_of(self.name, PostgresSource), slot_name(db, self.name))
 
     def _is_paused(self) -> bool:
         """Its news would start run after run. Where `min_interval` spaces those, the warehouse is left asleep."""
         interval = self._project.sources[self.name].min_interval or timedelta()
         if interval.total_seconds() < _PAUSE_SECONDS and time.monotonic() > self._pause_known_until:
-            with open_warehouse(self._project).read() as db:
+            with open_landing(self._project).read() as db:
                 self._was_paused = self.name in paused(db, "source")
             self._pause_known_until = time.monotonic() + _PAUSE_SECONDS
         return self._was_paused

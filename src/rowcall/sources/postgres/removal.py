@@ -7,7 +7,7 @@ from rowcall.config.project import Project
 from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.ledger import postgres as ledger
 from rowcall.ledger.commands import record_command
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.sources.postgres import prerequisites
 from rowcall.sources.postgres.connection import connect
 from rowcall.sources.postgres.continuity import moved_problem, read_origin
@@ -17,7 +17,7 @@ from rowcall.sources.postgres.slot import Slot
 
 def remove_slot(project: Project, name: str, *, only_forget: bool = False) -> str:
     """Says what it did. The raw tables stay, and a later sync reads every table again."""
-    warehouse = open_warehouse(project)
+    warehouse = open_landing(project)
     with warehouse.read() as db:
         slot_name, is_known = ledger.slot_name(db, name), name in ledger.sources_with_slots(db)
         state = ledger.read_state(db, name)
@@ -57,7 +57,7 @@ def remove_slot(project: Project, name: str, *, only_forget: bool = False) -> st
 
 def accept_move(project: Project, name: str) -> str:
     """Makes the database that the url now names the source's. Its next sync reads every table. Says what it did."""
-    source, warehouse = project.source_of(name, PostgresSource), open_warehouse(project)
+    source, warehouse = project.source_of(name, PostgresSource), open_landing(project)
     with warehouse.read() as db:
         slot_name = ledger.slot_name(db, name)
     with connect(source) as connection:

@@ -40,7 +40,7 @@ from rowcall.sources.postgres.snapshot import Altered, PartSize, Snapshot
 from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.postgres.versions import TableVersions
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Warehouse
+from rowcall.warehouse.interface import Landing
 from rowcall.warehouse.spool import Spool
 
 _TABLES_AT_ONCE = 250
@@ -59,7 +59,7 @@ class SyncResult:
 class Round:
     name: str
     source: PostgresSource
-    warehouse: Warehouse
+    warehouse: Landing
     snapshot: Snapshot
     state: SyncState
     origin: Origin

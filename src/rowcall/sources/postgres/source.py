@@ -10,7 +10,7 @@ from rowcall.core.attention import Attention
 from rowcall.core.checks import CheckResult, run_check
 from rowcall.core.names import HISTORY_SUFFIX, snake_case
 from rowcall.core.relation import Relation
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.postgres import read_state, slot_name
 from rowcall.ledger.tables import TableState
@@ -18,7 +18,7 @@ from rowcall.sources.interface import DueLoad, Source, SourcesStatus, TableOrigi
 from rowcall.sources.proposal import Proposal
 from rowcall.sources.verification import VerifyReport
 from rowcall.sources.watching import Inbox, Watcher
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading, Session
 
 
 class Postgres(Source[PostgresSource]):
@@ -85,7 +85,7 @@ class Postgres(Source[PostgresSource]):
 
         if not has_warehouse:
             return check_source(self.settings)
-        with open_warehouse(self.project).read() as db:
+        with open_landing(self.project).read() as db:
             slot, synced = slot_name(db, self.name), read_state(db, self.name)
         return check_source(self.settings, slot, self.name, synced)
 
@@ -103,14 +103,15 @@ class Postgres(Source[PostgresSource]):
     def add_status(cls, db: Session, project: Project, status: SourcesStatus) -> None:
         from rowcall.sources.postgres.status import slot_statuses
 
-        for slot in slot_statuses(db, project):
+        for slot in slot_statuses(db.landing, project):
             status.slots.append(slot)
             status.items += slot.attention
 
     @classmethod
-    def alerts(cls, db: Session, project: Project) -> list[Attention]:
-        cls.add_status(db, project, status := SourcesStatus())
-        return status.items
+    def alerts(cls, db: Loading, project: Project) -> list[Attention]:
+        from rowcall.sources.postgres.status import slot_statuses
+
+        return [item for slot in slot_statuses(db, project) for item in slot.attention]
 
     def may_own(self, table: Relation) -> bool:
         """A schema that is named may hold other tools' tables too."""
@@ -122,7 +123,7 @@ class Postgres(Source[PostgresSource]):
         schemas = {settings.raw_schema(self.name, schema) for schema in settings.all_schemas}
         return table.schema in schemas and name in names
 
-    def still_loads(self, db: Session, table: Relation) -> bool:
+    def still_loads(self, db: Loading, table: Relation) -> bool:
         """A table that Postgres has dropped is no longer asked for either."""
         state = read_state(db, self.name)
         raw = replace(table, name=table.name.removesuffix(HISTORY_SUFFIX))

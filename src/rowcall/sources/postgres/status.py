@@ -13,10 +13,10 @@ from rowcall.sources.postgres.catalog import left_out
 from rowcall.sources.postgres.connection import connect
 from rowcall.sources.postgres.continuity import moved_problem
 from rowcall.sources.postgres.slot import Slot, SlotState
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
-def slot_statuses(db: Session, project: Project) -> list[SlotStatus]:
+def slot_statuses(db: Loading, project: Project) -> list[SlotStatus]:
     """Of each Postgres source that is on, and of each slot that an earlier one has left."""
     with_slots = ledger.sources_with_slots(db)
     statuses = []

@@ -16,7 +16,7 @@ from rowcall.core.errors import RowcallError, SettingsError
 from rowcall.core.relation import Relation
 from rowcall.core.retries import attempts
 from rowcall.ledger import postgres as ledger
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.masks import make_hash_key, read_hash_key
 from rowcall.ledger.tables import external_tables, not_ours, read_table, read_tables
@@ -33,7 +33,7 @@ from rowcall.sources.postgres.pgoutput import DamagedMessage
 from rowcall.sources.postgres.round import Round, SyncResult
 from rowcall.sources.postgres.slot import Slot
 from rowcall.sources.postgres.snapshot import RestartSync, Snapshot
-from rowcall.warehouse.interface import Warehouse
+from rowcall.warehouse.interface import Landing
 
 _ATTEMPTS = 5
 _PATIENT_ATTEMPTS = 2
@@ -45,7 +45,7 @@ def sync_source(project: Project, name: str, *, resync: Collection[str] | None =
     source = project.source_of(name, PostgresSource)
     if not source.is_on:
         return LoadReport(name, notes=("Switched off: its url is empty.",))
-    warehouse = open_warehouse(project)
+    warehouse = open_landing(project)
     with warehouse.read() as db:
         slot_name, synced = ledger.slot_name(db, name), ledger.read_state(db, name)
         lacks_key = source.has_hashes and not read_hash_key(db)
@@ -81,7 +81,7 @@ def misplaced_tables(name: str, source: PostgresSource, state: ledger.SyncState)
 class _Sync:
     name: str
     source: PostgresSource
-    warehouse: Warehouse
+    warehouse: Landing
     slot: Slot
     resync: Collection[str] | None
     result: SyncResult = field(default_factory=SyncResult)

@@ -17,7 +17,7 @@ from rowcall.core.errors import RowcallError
 from rowcall.core.names import DELETED
 from rowcall.core.relation import Relation
 from rowcall.ledger import postgres as ledger
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.raw.compare import Comparison, expected_rows, same_key, stored_rows, unfit_columns
 from rowcall.raw.erased import without_erased
 from rowcall.raw.history import history_key, history_table
@@ -45,11 +45,11 @@ from rowcall.sources.postgres.sync import misplaced_tables
 from rowcall.sources.postgres.values import Unfit
 from rowcall.sources.verification import TableVerification, VerifyReport
 from rowcall.warehouse.change import Change, unchanged_flag
-from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.interface import Landing, Loading
 
 
 def verify_source(project: Project, name: str, *, repair: bool = False) -> VerifyReport:
-    source, warehouse = project.source_of(name, PostgresSource), open_warehouse(project)
+    source, warehouse = project.source_of(name, PostgresSource), open_landing(project)
     with warehouse.read() as db:
         slot_name = ledger.slot_name(db, name)
     with connect(source) as connection, connect(source) as reader, connect(source) as helper, ExitStack() as spools:
@@ -113,7 +113,7 @@ class _TableCheck:
         self.changes = TableChanges(self._table, trusts_only_keys=bool(known and known.shape != table.shape))
         spools.callback(self.changes.close)
 
-    def run(self, warehouse: Warehouse, repair: bool) -> TableVerification:
+    def run(self, warehouse: Landing, repair: bool) -> TableVerification:
         found = TableVerification(self._table.relation, problem=self._problem)
         if self._problem:
             return found
@@ -156,7 +156,7 @@ class _TableCheck:
         self._spools.enter_context(change.rows)
         return change
 
-    def _compare(self, db: Session, pending: Change, found: TableVerification, repair: bool) -> None:
+    def _compare(self, db: Loading, pending: Change, found: TableVerification, repair: bool) -> None:
         table, unfit = self._table, unfit_columns(db, pending)
         with _after(db, pending) as copy:
             suspects = Suspects() if unfit else find_suspects(db, self._snapshots, table, copy)
@@ -178,7 +178,7 @@ class _TableCheck:
 
 
 @contextmanager
-def _after(db: Session, pending: Change) -> Iterator[str]:
+def _after(db: Loading, pending: Change) -> Iterator[str]:
     """SQL for the table's live rows as the change would leave them. Runs DDL."""
     live = stored_rows(db, pending)
     if not (pending.rows.row_count or pending.is_complete):

@@ -23,7 +23,7 @@ from rowcall.sources.python.guards import check_deletes, check_new_key, check_re
 from rowcall.sources.python.table import Table
 from rowcall.sources.python.values import EXACT_IN_FLOAT
 from rowcall.warehouse.change import Change, Counts
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.local import with_row_ids
 from rowcall.warehouse.merge import Merge
 
@@ -42,7 +42,7 @@ class Update:
 
 
 def commit(
-    db: Session, source: str, before: ledger.Progress, after: ledger.Progress, updates: Sequence[Update]
+    db: Loading, source: str, before: ledger.Progress, after: ledger.Progress, updates: Sequence[Update]
 ) -> list[TableLoad]:
     if ledger.read_progress(db, source).version != before.version:
         raise Overtaken(f"Another run has loaded {source} meanwhile.")
@@ -63,7 +63,7 @@ def commit(
     return loads
 
 
-def record_failure(db: Session, source: str, problem: str, refused: Sequence[tuple[Table, Batch]] = ()) -> None:
+def record_failure(db: Loading, source: str, problem: str, refused: Sequence[tuple[Table, Batch]] = ()) -> None:
     """Notes it for `rowcall status`. The bad rows of a refused load stay in the quarantine until a load succeeds."""
     with ExitStack() as stack:
         prepared = [(table, _prepare_bad_rows(db, stack, table, batch)[0]) for table, batch in refused]
@@ -76,7 +76,7 @@ def record_failure(db: Session, source: str, problem: str, refused: Sequence[tup
             ledger.write_progress(db, source, replace(ledger.read_progress(db, source), problem=problem))
 
 
-def _prepare_bad_rows(db: Session, stack: ExitStack, table: Table, batch: Batch) -> tuple[str | None, int]:
+def _prepare_bad_rows(db: Loading, stack: ExitStack, table: Table, batch: Batch) -> tuple[str | None, int]:
     """Gives those that were not erased, if there are any, and the number of the others."""
     erased = ErasedRecords(db, table.relation, ()).leave_out(batch.bad) if batch.bad.row_count else 0
     return stack.enter_context(prepare_bad_rows(db, batch.bad)) if batch.bad.row_count else None, erased

@@ -12,7 +12,7 @@ from rowcall.raw.compare import same_key
 from rowcall.sources.python.collector import Collector
 from rowcall.sources.python.table import Table
 from rowcall.warehouse.change import Change
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 def _refused(table: Table, reason: str) -> RowcallError:
@@ -54,7 +54,7 @@ def too_many_bad_rows(rows: Collector, *, is_whole_table: bool) -> RowcallError 
     return _refused(rows.table, f"{summary}.{why} {advice} `rowcall quarantine` shows the rows.")
 
 
-def check_new_key(db: Session, table: Table, stored: Collection[str]) -> None:
+def check_new_key(db: Loading, table: Table, stored: Collection[str]) -> None:
     """Under a key that is new, the stored rows must still be told apart."""
     name, key = db.name(table.relation), ", ".join(map(db.quote, table.key))
     clash = f"select 1 from {name} limit 1"
@@ -69,7 +69,7 @@ def check_new_key(db: Session, table: Table, stored: Collection[str]) -> None:
         )
 
 
-def check_deletes(db: Session, table: Table, change: Change, batch: str) -> None:
+def check_deletes(db: Loading, table: Table, change: Change, batch: str) -> None:
     """For a change that is the whole table. Without a key, what counts is how far the table shrinks."""
     live_rows = f"from {db.name(table.relation)} as t where not t.{db.quote(DELETED)}"
     if table.settings.max_deleted_rows == 1 or not (live := int(db.value(f"select count(*) {live_rows}"))):
@@ -86,7 +86,7 @@ def check_deletes(db: Session, table: Table, change: Change, batch: str) -> None
         )
 
 
-def check_repeats(db: Session, table: Table, known: KnownTable, change: Change, batch: str, *, has_moved: bool) -> None:
+def check_repeats(db: Loading, table: Table, known: KnownTable, change: Change, batch: str, *, has_moved: bool) -> None:
     """For an `append` table. Unless the state `has_moved`, every later load would repeat the same rows again."""
     names = data_columns(change.columns)
     if table.settings.duplicate_rows == "load" or not (names and change.rows.row_count and known.last_line):

@@ -18,7 +18,7 @@ from rowcall.core.names import LINE, ROW_ID, snake_case
 from rowcall.core.relation import Relation
 from rowcall.core.retries import retried
 from rowcall.core.wording import counted
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.loads import LoadReport, TableLoad
 from rowcall.ledger.python_sources import KnownTable, Progress
 from rowcall.ledger.state import utc_now
@@ -46,7 +46,7 @@ class _Result:
 
 
 def load_python(project: Project, name: str, *, is_resync: bool = False) -> LoadReport:
-    settings, warehouse = project.source_of(name, PythonSource), open_warehouse(project)
+    settings, warehouse = project.source_of(name, PythonSource), open_landing(project)
     if not settings.is_on:
         return LoadReport(name, notes=("Switched off: its `python` is empty.",))
     result, problems = _Result(is_resync=is_resync), []
@@ -83,7 +83,7 @@ class _Attempt:
 
     def __init__(self, project: Project, name: str, result: _Result) -> None:
         self._project, self._name, self._result = project, name, result
-        self._settings, self._warehouse = project.source_of(name, PythonSource), open_warehouse(project)
+        self._settings, self._warehouse = project.source_of(name, PythonSource), open_landing(project)
         with self._warehouse.read() as db:
             self._start = Start.read(db, name, is_resync=result.is_resync)
         self._committed, self._started = self._start.progress, utc_now()

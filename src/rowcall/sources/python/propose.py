@@ -14,7 +14,7 @@ from rowcall.core.column_types import ColumnType
 from rowcall.core.names import LINE, data_columns
 from rowcall.core.relation import Relation
 from rowcall.core.wording import counted, listed
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.python_sources import KnownTable, read_progress
 from rowcall.ledger.state import utc_now
 from rowcall.raw.masking.masker import Masker, mask_of
@@ -96,7 +96,7 @@ def _time_type(batches: list[pa.RecordBatch], name: str) -> ColumnType | None:
 
 def _loaded(project: Project, name: str, settings: PythonSource) -> list[TableProposal]:
     tables = []
-    with open_warehouse(project).read() as db:
+    with open_landing(project).read() as db:
         for table, known in read_progress(db, name).tables.items():
             if stored := db.columns(relation := Relation(settings.raw_schema(name), table)):
                 columns = {column: stored[column] for column in data_columns(stored)}

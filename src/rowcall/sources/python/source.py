@@ -13,7 +13,7 @@ from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import SettingsError
 from rowcall.core.names import HISTORY_SUFFIX, LINE, data_columns
 from rowcall.core.relation import Relation
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.ledger.loads import LoadReport
 from rowcall.ledger.python_sources import read_progress
 from rowcall.ledger.tables import TableState, history_table, read_tables
@@ -82,7 +82,7 @@ class Python(Source[PythonSource]):
 
     def due_loads(self) -> list[DueLoad]:
         """Only a call can tell what is new, and it may cost money or take hours."""
-        with open_warehouse(self.project).read() as db:
+        with open_landing(self.project).read() as db:
             moves, known = misplaced_tables(db, self.name, self.settings), read_progress(db, self.name).tables
         names = sorted({*known, *self.settings.tables}) or ["*"]
         reason = f"{self.settings.python} is asked what is new"
@@ -93,7 +93,7 @@ class Python(Source[PythonSource]):
         return VerifyReport(self.name, notes=(note,))
 
     def keys(self) -> dict[Relation, tuple[str, ...]]:
-        with open_warehouse(self.project).read() as db:
+        with open_landing(self.project).read() as db:
             known, stored = read_progress(db, self.name).tables, read_tables(db)
         keys = {self._relation(name): table.key for name, table in self.settings.tables.items()}
         keys |= {self._relation(name): tuple(data_columns(table.key)) for name, table in known.items()}
@@ -118,7 +118,7 @@ class Python(Source[PythonSource]):
     @classmethod
     def add_status(cls, db: Session, project: Project, status: SourcesStatus) -> None:
         for name in project.sources_of_kind("python"):
-            if problem := read_progress(db, name).problem:
+            if problem := read_progress(db.landing, name).problem:
                 status.items.append(Attention("error", "source", name, f"The last load of {name} failed: {problem}"))
 
     @property

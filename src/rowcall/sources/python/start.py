@@ -12,17 +12,17 @@ from rowcall.raw.history import lacking_history
 from rowcall.raw.masking.masker import mask_of
 from rowcall.raw.masking.stored import mask_stored
 from rowcall.raw.move import move_tables
-from rowcall.warehouse.interface import Session, Warehouse
+from rowcall.warehouse.interface import Landing, Loading
 
 
-def misplaced_tables(db: Session, name: str, settings: PythonSource) -> dict[Relation, Relation]:
+def misplaced_tables(db: Loading, name: str, settings: PythonSource) -> dict[Relation, Relation]:
     """Gives the raw tables that are not where `schema` puts them, each with that place."""
     schema = settings.raw_schema(name)
     own = (table for table, state in read_tables(db).items() if state.source == name)
     return {table: replace(table, schema=schema) for table in own if table.schema != schema}
 
 
-def follow_settings(warehouse: Warehouse, name: str, settings: PythonSource) -> list[str]:
+def follow_settings(warehouse: Landing, name: str, settings: PythonSource) -> list[str]:
     """Moves and masks the stored tables, and gives a note for each that moved."""
     masks = {Relation(settings.raw_schema(name), table): mask_of(own) for table, own in settings.tables.items()}
     with warehouse.read() as db:
@@ -55,7 +55,7 @@ class Start:
     lacking_history: set[str]
 
     @classmethod
-    def read(cls, db: Session, name: str, *, is_resync: bool) -> "Start":
+    def read(cls, db: Loading, name: str, *, is_resync: bool) -> "Start":
         """A state that has passed the rows of a table that is gone would skip them, so it is not used."""
         progress, existing = read_progress(db, name), db.relations()
         own = {

@@ -4,14 +4,14 @@ import re
 
 from rowcall.core.column_types import ColumnType
 from rowcall.core.names import quoted
-from rowcall.warehouse.dialect import DIGEST_BITS, HASH_DIGITS, Columns, Dialect, exact_float
+from rowcall.warehouse.dialect import DIGEST_BITS, HASH_DIGITS, Columns, LoadingDialect, exact_float
 
 _SQL_TYPES = {"text": "VARCHAR", "integer": "BIGINT", "float": "DOUBLE", "binary": "BLOB"}
 _COLUMN_TYPES = {sql: ours for ours, sql in _SQL_TYPES.items()} | {"TIMESTAMP WITH TIME ZONE": "timestamptz"}
 _IN_SORT_ORDER = "'asc nulls last'"
 
 
-class DuckDBDialect(Dialect):
+class DuckDBDialect(LoadingDialect):
     dialect = "duckdb"
 
     def quote(self, name: str) -> str:

@@ -23,13 +23,13 @@ from rowcall.warehouse.duckdb.file_session import connect
 from rowcall.warehouse.duckdb.files import WarehouseFiles, wal_of
 from rowcall.warehouse.duckdb.session import DuckDBSession
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy, copy_path
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.interface import WarehouseError, WholeSession
 
 _BAD_BLOCK = re.compile(r"computed checksum (\d+) does not match stored checksum \d+ in block at location (\d+)")
 _BAD_WAL_ENTRY = re.compile(r"Corrupt WAL file: entry at byte position (\d+)")
 
 
-def salvage(warehouse: WarehouseFiles, reconcile: Callable[[Session, Salvage], None]) -> Salvage | None:
+def salvage(warehouse: WarehouseFiles, reconcile: Callable[[WholeSession, Salvage], None]) -> Salvage | None:
     """None if the file is sound. `reconcile` gets the new file before anybody else can."""
     place = warehouse.path.resolve()
     work = Path(f"{place}.repairing")

@@ -12,11 +12,11 @@ from rowcall.core.relation import Relation
 from rowcall.warehouse.duckdb import publish as publishing
 from rowcall.warehouse.duckdb import version_store
 from rowcall.warehouse.duckdb.sql import DuckDBSql
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import WholeSession
 from rowcall.warehouse.spool import Spool
 
 
-class DuckDBSession(DuckDBSql, Session):
+class DuckDBSession(DuckDBSql, WholeSession):
     describe = publishing.describe
     publish = publishing.publish
     restore = publishing.restore

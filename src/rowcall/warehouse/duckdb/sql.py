@@ -17,7 +17,7 @@ from rowcall.core.relation import Relation
 from rowcall.warehouse.damage import WarehouseDamaged
 from rowcall.warehouse.duckdb.dialect import DuckDBDialect, column_type
 from rowcall.warehouse.duckdb.export import export_column
-from rowcall.warehouse.interface import Capabilities, CatalogEntry, ExportColumn, Parameters, Sql, WarehouseError
+from rowcall.warehouse.interface import Capabilities, CatalogEntry, ExportColumn, Loading, Parameters, WarehouseError
 from rowcall.warehouse.row_digest import Summary, summarise
 
 _MB_FOR_A_COLUMN = 0.55  # An insert holds two blocks of each, which cannot spill.
@@ -27,7 +27,7 @@ _RELATIONS = (
 )
 
 
-class DuckDBSql(DuckDBDialect, Sql):
+class DuckDBSql(DuckDBDialect, Loading):
     capabilities = Capabilities(exact_copies=True)
     load_memory: ClassVar[int | None] = 500
     """In MB. Beyond it, work on a load's rows spills to disk. It is lifted where spilling is not enough."""
@@ -120,7 +120,9 @@ class DuckDBSql(DuckDBDialect, Sql):
         rows = self.rows(f"select sc, name from ({_RELATIONS}) where db = current_database()")
         return {Relation(schema.lower(), name.lower()) for schema, name in rows}
 
-    def catalog(self, databases: Collection[str] = ()) -> dict[Relation, CatalogEntry]:
+    def catalog(
+        self, databases: Collection[str] = (), watched: Collection[Relation] = ()
+    ) -> dict[Relation, CatalogEntry]:
         schemas = "select database_name, schema_name, null, null from duckdb_schemas()"
         rows = self.rows(
             "select if(db = current_database(), '', lower(db)), lower(sc), lower(name), sc, name, is_view"

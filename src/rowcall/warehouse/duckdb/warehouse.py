@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +15,7 @@ from rowcall.config.warehouse import DuckDBSettings
 from rowcall.core.errors import Message, RowcallError
 from rowcall.core.relation import Relation
 from rowcall.dbt_project.profile import DbtProfile, without_secrets
+from rowcall.warehouse.damage import Salvage
 from rowcall.warehouse.duckdb.file_locks import read_note, take_lock, thread_lock
 from rowcall.warehouse.duckdb.file_session import FileSession, connect
 from rowcall.warehouse.duckdb.files import ChangeToken, WarehouseFiles, wal_of
@@ -23,13 +24,12 @@ from rowcall.warehouse.duckdb.salvage import rewrite, salvage
 from rowcall.warehouse.duckdb.sandbox import DuckDBSandboxes
 from rowcall.warehouse.duckdb.statements import only_reads
 from rowcall.warehouse.duckdb.torn_write import MetadataCopy
-from rowcall.warehouse.interface import LedgerHooks, Purge, Session, Warehouse, WarehouseError
+from rowcall.warehouse.interface import LedgerHooks, Purge, Session, Warehouse, WarehouseError, WholeSession
 from rowcall.warehouse.scratch import Scratch
 
 
 class DuckDBWarehouse(WarehouseFiles, Warehouse):
     dialect, capabilities = FileSession.dialect, FileSession.capabilities
-    salvage = salvage
 
     def __init__(self, path: Path, ledger: LedgerHooks, project: Project | None = None) -> None:
         """Without `project`, it has the default settings."""
@@ -45,6 +45,10 @@ class DuckDBWarehouse(WarehouseFiles, Warehouse):
     def database(self) -> str:
         """The file's, even if the profile's `database` names an attached one."""
         return self.path.resolve().name.lstrip(".").split(".")[0].lower()
+
+    @property
+    def landing(self) -> "DuckDBWarehouse":
+        return self
 
     @contextmanager
     def read(self) -> Iterator[FileSession]:
@@ -123,6 +127,13 @@ class DuckDBWarehouse(WarehouseFiles, Warehouse):
         advice = "Copy it to a new file with DuckDB's COPY FROM DATABASE, and delete the old one."
         left = [f"The attached database {name} has their bytes in free blocks. {advice}" for name in attached]
         return Purge(done, left)
+
+    def salvage(self, reconcile: Callable[[Session, Salvage], None]) -> Salvage | None:
+        def with_ledger(db: WholeSession, found: Salvage) -> None:
+            self._ledger.open(db)
+            reconcile(db, found)
+
+        return salvage(self, with_ledger)
 
     def storage_files(self) -> set[Path]:
         with self.lock():

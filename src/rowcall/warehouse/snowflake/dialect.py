@@ -13,7 +13,7 @@ from rowcall.core.column_types import MAX_PRECISION, ColumnType, decimal_size
 from rowcall.core.names import quoted, snowflake_column, stored_name
 from rowcall.core.relation import Relation
 from rowcall.warehouse.arrow_types import arrow_type
-from rowcall.warehouse.dialect import DIGEST_BITS, HASH_DIGITS, Columns, Dialect, exact_float
+from rowcall.warehouse.dialect import DIGEST_BITS, HASH_DIGITS, Columns, LoadingDialect, exact_float
 from rowcall.warehouse.interface import ExportColumn
 
 MOST_BYTES = {"text": 128 << 20, "json": 128 << 20, "binary": 64 << 20}
@@ -49,7 +49,7 @@ _HAS_ZONE = ".*[0-9]:[0-9]{2}.*(Z|[-+][0-9]{2}(:?[0-9]{2})?) *"
 _EXPORTED_AS_THEY_ARE = ("text", "integer", "float", "boolean", "date", "timestamp", "timestamptz", "binary")
 
 
-class SnowflakeDialect(Dialect):
+class SnowflakeDialect(LoadingDialect):
     dialect = "snowflake"
 
     def literal(self, text: str) -> str:
@@ -224,7 +224,7 @@ def result_type(name: str, precision: int | None, scale: int | None) -> str:
     return {"REAL": "FLOAT", "TEXT": "VARCHAR"}.get(name, name)
 
 
-def export_column(db: Dialect, name: str, value: str, kind: str) -> ExportColumn:
+def export_column(db: LoadingDialect, name: str, value: str, kind: str) -> ExportColumn:
     """Reads one of Snowflake's types as one that Delta and Spark have."""
 
     def as_text(sql: str) -> ExportColumn:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from rowcall.core.column_types import ColumnType
 from rowcall.core.errors import RowcallError
 from rowcall.core.relation import Relation
-from rowcall.warehouse.interface import Session, WarehouseError
+from rowcall.warehouse.interface import WarehouseError, WholeSession
 from rowcall.warehouse.local import local_session
 from rowcall.warehouse.snowflake import csv_lines, description, protection
 from rowcall.warehouse.snowflake import publish as publishing
@@ -33,7 +33,7 @@ _PARQUET = "type = parquet use_logical_type = true binary_as_text = false null_i
 _SENT_AS_TEXT = ("json", "timestamptz")  # From Parquet, a time would get the offset of the session's zone.
 
 
-class SnowflakeSession(SnowflakeSql, Session):
+class SnowflakeSession(SnowflakeSql, WholeSession):
     copy_lines = csv_lines.copy_lines
     protected = protection.protected
     hiding_rows = protection.hiding_rows

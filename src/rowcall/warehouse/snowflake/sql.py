@@ -222,7 +222,9 @@ class SnowflakeSql(Transactions):
     def relations(self) -> set[Relation]:
         return set(self.objects.relations())
 
-    def catalog(self, databases: Collection[str] = ()) -> dict[Relation, CatalogEntry]:
+    def catalog(
+        self, databases: Collection[str] = (), watched: Collection[Relation] = ()
+    ) -> dict[Relation, CatalogEntry]:
         return {
             relation: CatalogEntry(entry.kind == VIEW, entry.change_token, entry.row_count >= LARGE_TABLE_ROWS)
             for database in {"", *databases}

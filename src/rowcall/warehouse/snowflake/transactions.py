@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from rowcall.core.errors import RowcallError, TransientError
-from rowcall.warehouse.interface import LedgerHooks, Parameters, Sql, WarehouseError
+from rowcall.warehouse.interface import LedgerHooks, Loading, Parameters, WarehouseError
 from rowcall.warehouse.snowflake.connection import Connection
 from rowcall.warehouse.snowflake.dialect import SnowflakeDialect
 from rowcall.warehouse.snowflake.lease import Lease
@@ -18,7 +18,7 @@ from rowcall.warehouse.snowflake.ledger_cache import Facts, LedgerCache
 _LONGEST_JOURNAL = 1 << 19
 
 
-class Transactions(SnowflakeDialect, Sql):
+class Transactions(SnowflakeDialect, Loading):
     def __init__(self, connection: Connection, ledger: LedgerHooks, lease: Lease | None) -> None:
         self.connection, self.ledger, self.lease = connection, ledger, lease
         self.cache: LedgerCache | None = None
@@ -52,7 +52,7 @@ class Transactions(SnowflakeDialect, Sql):
             self.cache.close()
         self.cache = None
 
-    def cached(self, table: str) -> Sql:
+    def cached(self, table: str) -> Loading:
         if not (self.cache and table in (tables := self.ledger.cached)):
             return self
         if not self.cache.has(table):

@@ -26,7 +26,7 @@ from rowcall.core.wording import counted
 from rowcall.dbt_project.profile import DbtProfile
 from rowcall.dbt_project.snowflake_adapter import before_each_statement
 from rowcall.warehouse.damage import Salvage
-from rowcall.warehouse.interface import LedgerHooks, Purge, Session, Warehouse, WarehouseError
+from rowcall.warehouse.interface import LedgerHooks, Purge, Session, Warehouse, WarehouseError, WholeSession
 from rowcall.warehouse.scratch import Scratch
 from rowcall.warehouse.snowflake.connection import Connection
 from rowcall.warehouse.snowflake.declared import Declarations
@@ -37,6 +37,7 @@ from rowcall.warehouse.snowflake.session import SnowflakeSession
 from rowcall.warehouse.snowflake.sign_in import SignIn, read_sign_in
 from rowcall.warehouse.snowflake.swap import Swapper
 from rowcall.warehouse.spool import Spool
+from rowcall.warehouse.words import words_of
 
 _IDLE_SECONDS = 60
 _FAIL_SAFE_DAYS = 7
@@ -54,8 +55,12 @@ class SnowflakeWarehouse(Warehouse):
         """The connection that was last in use, and since when it has not been."""
         weakref.finalize(self, _close, self._idle)
 
+    @property
+    def landing(self) -> "SnowflakeWarehouse":
+        return self
+
     @contextmanager
-    def read(self) -> Iterator[Session]:
+    def read(self) -> Iterator[WholeSession]:
         """Only a ledger that is not whole makes a reader take the lease."""
         shared = _SHARED.get()
         if shared and (session := shared.get(self._project.target)):
@@ -71,7 +76,7 @@ class SnowflakeWarehouse(Warehouse):
                 shared[self._project.target], session.answers = session, {}
             yield session
 
-    def write_for_build(self) -> AbstractContextManager[Session]:
+    def write_for_build(self) -> AbstractContextManager[WholeSession]:
         return self.write(reads_all=True)
 
     @contextmanager
@@ -97,7 +102,7 @@ class SnowflakeWarehouse(Warehouse):
             _finish(session)
 
     @contextmanager
-    def write_by_hand(self) -> Iterator[Session]:
+    def write_by_hand(self) -> Iterator[WholeSession]:
         with self.write() as session:
             session.write_ledger()
             session.stop_caching()
@@ -118,17 +123,10 @@ class SnowflakeWarehouse(Warehouse):
 
         WITH can start a procedure's call too.
         """
-        import sqlglot
-        from sqlglot.errors import TokenError
-
-        with suppress(TokenError):
-            tokens = sqlglot.tokenize(sql, "snowflake")
-            words = [sql[token.start : token.end + 1].lower() for token in tokens]
-            words = [word for word in words if word != "("]
-            starts = [word for last, word in pairwise([";", *words]) if last in (";", "->>")]
-            is_procedure = ("as", "procedure") in pairwise(words)
-            return not is_procedure and all(word in _READING or word == ";" for word in starts)
-        return False
+        words = words_of(sql, "snowflake")
+        starts = [word for last, word in pairwise([";", *words]) if last in (";", "->>")]
+        is_procedure = ("as", "procedure") in pairwise(words)
+        return bool(words) and not is_procedure and all(word in _READING or word == ";" for word in starts)
 
     def query(self, sql: str) -> pa.Table:
         with self.read() as session:
@@ -264,7 +262,7 @@ def _end_sharing() -> None:
         _end(shared.popitem()[1])
 
 
-def _find_problems(db: Session, settings: SnowflakeSettings) -> list[str]:
+def _find_problems(db: WholeSession, settings: SnowflakeSettings) -> list[str]:
     """Tries what Rowcall needs of an account, and leaves nothing behind.
 
     Snowflake lets a user sign in with a database or a warehouse that is not theirs, and leaves it unset.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rowcall.core.names import FILE
 from rowcall.sources.files.changes import DELETES, INSERTS, OPERATIONS, names_an_operation
 from rowcall.sources.files.propose.modes import Mode
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
-def find_operation(db: Session, rows: str, columns: Sequence[str]) -> tuple[str, set[str]] | None:
+def find_operation(db: Loading, rows: str, columns: Sequence[str]) -> tuple[str, set[str]] | None:
     """Gives the column that is named as an operation and holds nothing but operations, and those."""
     for name in filter(names_an_operation, columns):
         found = db.rows(
@@ -19,7 +19,7 @@ def find_operation(db: Session, rows: str, columns: Sequence[str]) -> tuple[str,
     return None
 
 
-def propose_changes(db: Session, rows: str, key: Sequence[str], name: str, words: set[str]) -> Mode | None:
+def propose_changes(db: Loading, rows: str, key: Sequence[str], name: str, words: set[str]) -> Mode | None:
     """None where it may be a log whose key is that of each entry: no change is to a row that came before."""
     keys, operation = ", ".join(map(db.quote, key)), f"lower(trim(cast({db.quote(name)} as varchar)))"
     changed = f"select 1 from {rows} group by {keys} having count({FILE}) > 1 and count({operation}) > 0 limit 1"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from rowcall.core.names import FILE, LINE
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 _ID_WORDS = ("id", "key", "uuid", "guid", "number", "no", "code")
 _LINE_NAMES = ("line", "line_no", "line_number", "line_id", "position")
@@ -25,7 +25,7 @@ def own_keys(table: str) -> list[str]:
 
 
 def propose_key(
-    db: Session, relation: str, table: str, columns: Sequence[str], foreign: Collection[str], rows: int
+    db: Loading, relation: str, table: str, columns: Sequence[str], foreign: Collection[str], rows: int
 ) -> tuple[tuple[str, ...], int]:
     """The key, and how many rows it makes earlier versions of others. `foreign` are other tables' keys."""
     for key, is_named in _candidates(table, columns, foreign, rows):
@@ -42,7 +42,7 @@ def propose_key(
 
 
 def propose_repeated_key(
-    db: Session, relation: str, table: str, columns: Sequence[str]
+    db: Loading, relation: str, table: str, columns: Sequence[str]
 ) -> tuple[str, str | None] | None:
     """A column that is named as the key though it repeats in a file; and one that shows later rows to be newer."""
     if not (key := next((name for name in own_keys(table) if name in columns), None)):

@@ -12,7 +12,7 @@ from rowcall.sources.files.formats.file_names import is_part
 from rowcall.sources.files.layouts import is_engine_output
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.propose.grouping import Group
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 _ANY_FOLDER = Table("", "", FileTable(files="**", mode="partitions"))
 _SAYS_WHOLE = re.compile(r"(?<![a-z])(snapshots?|full|dumps?|as_?of)(?![a-z])", re.IGNORECASE)
@@ -36,7 +36,7 @@ def says_whole(group: Group) -> bool:
 
 
 def propose_mode(
-    db: Session, relation: str, group: Group, same_row: Sequence[str], marked: Collection[str]
+    db: Loading, relation: str, group: Group, same_row: Sequence[str], marked: Collection[str]
 ) -> Mode | None:
     """`same_row` are the columns by which a row is known again; `marked` are the folders with an end marker."""
     folders = {path.rpartition("/")[0] for path in group.paths}
@@ -70,7 +70,7 @@ def propose_mode(
     return Mode({"mode": "partitions"}, reason)
 
 
-def _folders_repeat(db: Session, relation: str, same_row: Sequence[str]) -> bool:
+def _folders_repeat(db: Loading, relation: str, same_row: Sequence[str]) -> bool:
     if not same_row:
         return False
     values = ", ".join(map(db.quote, same_row))

@@ -15,7 +15,7 @@ from rowcall.sources.files.periods import delivery_sql, ranked_sql
 from rowcall.sources.files.plan import Table
 from rowcall.sources.files.propose.grouping import Group
 from rowcall.sources.files.propose.modes import Mode
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 _MONTH = r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])"
 _MONTH_OR_RANGE = re.compile(rf"\D*{_MONTH}(?:[-_.]?[0-3]\d\D+{_MONTH}[-_.]?[0-3]\d)?\D*")
@@ -26,7 +26,7 @@ _OF_THE_PATH = "__period"
 class Repetition:
     """How the deliveries of one table repeat each other. `rows` is SQL for those that were read."""
 
-    def __init__(self, db: Session, rows: str, count: int, group: Group, columns: Mapping[str, ColumnType]) -> None:
+    def __init__(self, db: Loading, rows: str, count: int, group: Group, columns: Mapping[str, ColumnType]) -> None:
         self._db, self._rows, self._count, self._group = db, rows, count, group
         own = {name: kind for name, kind in columns.items() if name not in FilePattern(group.files).columns}
         self._dates = [name for name, kind in own.items() if kind in ("date", "timestamp")]

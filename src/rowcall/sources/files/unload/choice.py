@@ -11,7 +11,7 @@ from rowcall.ledger.files import FileEntry, read_entries
 from rowcall.ledger.unloaded import FileVersion, UnloadedFile, read_earlier_versions, read_unloaded
 from rowcall.sources.files.layouts import folder_of
 from rowcall.sources.files.plan import Table, by_path
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 def name_of(entry: FileEntry) -> str:
@@ -42,7 +42,7 @@ class FileRecords:
     """By path, the oldest first."""
 
     @classmethod
-    def read(cls, db: Session, table: Table) -> Self:
+    def read(cls, db: Loading, table: Table) -> Self:
         unloaded = [each for each in read_unloaded(db, table.source, table.name) if each.unloaded_at]
         earlier = defaultdict(list)
         for version in read_earlier_versions(db, table.source, table.name):

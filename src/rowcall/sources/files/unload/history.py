@@ -16,13 +16,13 @@ from rowcall.raw.history.table import HistoryTable
 from rowcall.sources.files.modes import stored_change
 from rowcall.sources.files.unload.outcome import Outcome
 from rowcall.sources.files.unload.rows import Rows
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 _Deliveries = dict[datetime, list[FileEntry]]
 
 
 @contextmanager
-def prepare_history(db: Session, outcome: Outcome, rows: Rows) -> Iterator[Callable[[datetime], None]]:
+def prepare_history(db: Loading, outcome: Outcome, rows: Rows) -> Iterator[Callable[[datetime], None]]:
     """Gives what follows `rows.apply` in its transaction. Runs DDL."""
     table = outcome.table
     if not stored_history(db, table.relation):
@@ -48,7 +48,7 @@ def prepare_history(db: Session, outcome: Outcome, rows: Rows) -> Iterator[Calla
 
 @dataclass(frozen=True)
 class _Unloading:
-    db: Session
+    db: Loading
     outcome: Outcome
     rows: Rows
     splice: Splice
@@ -145,5 +145,5 @@ class _Unloading:
         return {time for (time,) in self.db.rows(query)}
 
 
-def _text(db: Session, text: str) -> str:
+def _text(db: Loading, text: str) -> str:
     return exp.Literal.string(text).sql(db.dialect)

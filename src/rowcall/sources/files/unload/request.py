@@ -9,7 +9,7 @@ from rowcall.config.files import FileSource, split_password
 from rowcall.config.project import Project
 from rowcall.core.errors import SettingsError
 from rowcall.core.wording import listed
-from rowcall.ledger.connect import open_warehouse
+from rowcall.ledger.connect import open_landing
 from rowcall.sources.files.content import Contents
 from rowcall.sources.files.place import require_in_place
 from rowcall.sources.files.plan import Table
@@ -26,7 +26,7 @@ def plan_unload(project: Project, name: str, files: Sequence[str]) -> Iterator[U
         raise SettingsError(f"{name} is switched off: its url is empty. Set it, since rows may have to be read again.")
     unload = Unload()
     with closing(Contents(open_store(project, source))) as contents:
-        with open_warehouse(project).read() as db:
+        with open_landing(project).read() as db:
             require_in_place(db, project, name, f"The `schema` of {name}")
             all_records = [FileRecords.read(db, table) for table in Table.all_of(name, source)]
             paths = [_known_name(project, source, all_records, split_password(given)[0]) for given in files]

@@ -13,7 +13,7 @@ from rowcall.core.names import DELETED, FILE, LINE, MODIFIED, SYNCED
 from rowcall.raw.erased import without_erased
 from rowcall.raw.overruled import OVERRULED_AT, OVERWRITTEN_AT, OverruledRows, is_delivered, is_marked_sql
 from rowcall.sources.files.unload.outcome import Outcome
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 from rowcall.warehouse.spool import Spool
 
 NO_TAG = datetime(9000, 1, 1)
@@ -22,7 +22,7 @@ _VERSIONS = {"file": "text", "role": "text", "tag": "timestamp", "row_time": "ti
 
 
 @contextmanager
-def prepare_rows(db: Session, outcome: Outcome, kept: OverruledRows) -> Iterator["Rows"]:
+def prepare_rows(db: Loading, outcome: Outcome, kept: OverruledRows) -> Iterator["Rows"]:
     """Runs DDL."""
     with ExitStack() as stack:
         spool = stack.enter_context(closing(Spool(pa.Table.from_pylist(_versions(outcome)))))
@@ -46,7 +46,7 @@ def _versions(outcome: Outcome) -> list[dict[str, object]]:
 class Rows:
     """In its SQL, `t` is a row of the raw table and `k` a kept one."""
 
-    def __init__(self, db: Session, outcome: Outcome, kept: OverruledRows, versions: str) -> None:
+    def __init__(self, db: Loading, outcome: Outcome, kept: OverruledRows, versions: str) -> None:
         self._db, self._kept, self._versions, self._table = db, kept, versions, outcome.table
         self._raw, self._columns = db.name(kept.raw), db.columns(kept.raw)
         self._key = [db.quote(name) for name in outcome.table.identity]

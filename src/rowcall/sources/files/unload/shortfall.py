@@ -19,7 +19,7 @@ from rowcall.sources.files.fetch import Fetcher
 from rowcall.sources.files.plan import Table, make_plan, with_history
 from rowcall.sources.files.stores.interface import StoredFile
 from rowcall.sources.files.unload.outcome import Outcome
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Shortfall:
 class Holdings:
     """How many rows of each version of a file the raw table and the kept rows have between them."""
 
-    def __init__(self, db: Session, table: Table) -> None:
+    def __init__(self, db: Loading, table: Table) -> None:
         self._is_merge = table.settings.mode == "merge"
         self.kept_since: datetime | None = None
         self._counts: Counter[tuple[str, datetime | None]] = Counter()
@@ -99,7 +99,7 @@ def read_again(
 
 
 @contextmanager
-def prepare_refill(db: Session, kept: OverruledRows, batch: Batch) -> Iterator[tuple[dict[str, str], str]]:
+def prepare_refill(db: Loading, kept: OverruledRows, batch: Batch) -> Iterator[tuple[dict[str, str], str]]:
     """Gives the values and the rows for `OverruledRows.add`, but for the time of their sync. Runs DDL."""
     stored = db.columns(kept.raw)
     columns = {name: stored[name] for name in batch.columns | PROVENANCE if name in stored}

@@ -33,11 +33,11 @@ from rowcall.sources.files.unload.shortfall import (
 )
 from rowcall.sources.files.unload.unrecorded import first_commit, may_have_overwritten, version_before
 from rowcall.sources.unloading import Arrival, TableUnload
-from rowcall.warehouse.interface import Session
+from rowcall.warehouse.interface import Loading
 
 
 class FilesUnload(TableUnload):
-    def __init__(self, db: Session, records: FileRecords, gone: Sequence[FileVersion], contents: Contents) -> None:
+    def __init__(self, db: Loading, records: FileRecords, gone: Sequence[FileVersion], contents: Contents) -> None:
         """It only reads, and asks nothing of the store yet."""
         self._table, self._contents, self._columns = records.table, contents, db.columns(records.table.relation)
         table, holdings = records.table, Holdings(db, records.table)
@@ -63,7 +63,7 @@ class FilesUnload(TableUnload):
         self._checksums: dict[FileVersion, str | None] = {}
         self._batch: Batch | None = None
 
-    def _came_once(self, db: Session) -> bool:
+    def _came_once(self, db: Loading) -> bool:
         """Whether no later commit can have brought its rows again, or in another form."""
         table, records = self._table, self._outcome.records
         since = min(commit.at for commit in self._commits.values())
@@ -80,7 +80,7 @@ class FilesUnload(TableUnload):
             and not any(each.unloaded_at and each.unloaded_at > since for each in records.unloaded)
         )
 
-    def is_current(self, db: Session) -> bool:
+    def is_current(self, db: Loading) -> bool:
         now, then = FileRecords.read(db, self._table), self._outcome.records
         return (now.taken, now.refused, now.unloaded) == (then.taken, then.refused, then.unloaded)
 
@@ -159,7 +159,7 @@ class FilesUnload(TableUnload):
         return sorted((e for e in unread if not held or table.age(e) > max(held)), key=table.age, reverse=True)
 
     @contextmanager
-    def prepare(self, db: Session) -> Iterator[Callable[[], None]]:
+    def prepare(self, db: Loading) -> Iterator[Callable[[], None]]:
         if not (self._since and self._columns):
             yield lambda: self._write_ledger(db, tick(db))
             return
@@ -185,7 +185,7 @@ class FilesUnload(TableUnload):
 
             yield apply
 
-    def _write_ledger(self, db: Session, now: datetime) -> None:
+    def _write_ledger(self, db: Loading, now: datetime) -> None:
         source, name, outcome = self._table.source, self._table.name, self._outcome
         for version in outcome.gone:
             if version.overwritten_at:
@@ -214,7 +214,7 @@ class FilesUnload(TableUnload):
             with_folder=table.settings.parts and table.delivery_of(entry) not in table.deliveries(rest),
         )
 
-    def _recount_overruled(self, db: Session) -> None:
+    def _recount_overruled(self, db: Loading) -> None:
         table = self._table
         losers = [entry for entry in self._outcome.entries.values() if entry.rows_overruled]
         if table.settings.mode == "merge" and losers:
