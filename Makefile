@@ -3,10 +3,11 @@ VENV := .venv
 BIN := $(VENV)/bin
 UV := VIRTUAL_ENV=$(VENV) $(BIN)/uv --quiet
 DBT_1_12 := $(VENV)/dbt-1.12
+DATABRICKS := $(VENV)/databricks
 AZURITE := azurite@3.35.0
 PYTEST_BY_FILE := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -q
 
-.PHONY: setup demo demo-model test test-extended test-slow test-dbt-1.12 lint lock schema bench chaos soak
+.PHONY: setup demo demo-model test test-extended test-slow test-databricks test-dbt-1.12 lint lock schema bench chaos soak
 
 # An installed wheel is compiled. An editable one is not, where PYTHONDONTWRITEBYTECODE is set.
 setup: $(VENV)/.installed
@@ -32,9 +33,22 @@ $(VENV)/.local-model: scripts/local-model.txt | $(VENV)/.installed
 demo-model: setup $(VENV)/.local-model
 	@LLM_PROVIDER=local $(BIN)/rowcall demo $(ARGS)
 
+ifneq (,$(findstring databricks,$(ARGS)))
+test: test-databricks
+else
 test: setup
 	@sh scripts/install-services.sh $(VENV) $(AZURITE) browser
 	$(PYTEST_BY_FILE) -m "not extended and not slow" $(ARGS)
+endif
+
+# dbt-databricks needs older releases of several libraries, so it gets an environment of its own, with Sail.
+$(DATABRICKS)/.installed: tests/databricks/requirements.lock pyproject.toml | $(BIN)/uv
+	$(UV) venv --clear --python $(BIN)/python $(DATABRICKS)
+	$(UV) pip install --python $(DATABRICKS) --compile-bytecode --requirement $< --editable .
+	@touch $@
+
+test-databricks: setup $(DATABRICKS)/.installed
+	$(DATABRICKS)/bin/pytest --numprocesses 2 --dist loadfile -q tests/databricks -m "not slow" $(ARGS)
 
 # pandas stays out of the environment itself, where pyarrow would import it in every command.
 $(VENV)/pandas/.installed: tests/sources/python/requirements.lock | $(BIN)/uv
@@ -44,13 +58,7 @@ $(VENV)/pandas/.installed: tests/sources/python/requirements.lock | $(BIN)/uv
 test-extended: setup $(VENV)/pandas/.installed
 	$(PYTEST_BY_FILE) -m "extended and not slow" $(ARGS)
 
-# Sail, which reads the lakehouse in a test, gets an environment of its own.
-$(VENV)/sail/.installed: tests/lakehouse/requirements.lock | $(BIN)/uv
-	$(UV) venv --clear --python $(BIN)/python $(VENV)/sail
-	$(UV) pip install --python $(VENV)/sail --requirement $<
-	@touch $@
-
-test-slow: setup $(VENV)/sail/.installed
+test-slow: setup $(DATABRICKS)/.installed
 	$(BIN)/pytest --numprocesses 2 -q -m slow $(ARGS)
 
 # The newest dbt 1.12 gets an environment of its own, as docs/existing-project.md installs it.
@@ -87,8 +95,8 @@ lock: | $(BIN)/uv
 		--extra demo --group dev --universal --python-version 3.11 --no-header --no-annotate --output-file requirements.lock
 	echo 'dlt[duckdb,parquet,filesystem]' | $(UV) pip compile - --constraint requirements.lock --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file benchmarks/requirements.lock
-	printf 'pysail>=0.7,<0.8\npyspark-client>=4.1,<4.2\n' | $(UV) pip compile - --universal \
-		--python-version 3.11 --no-header --no-annotate --output-file tests/lakehouse/requirements.lock
+	$(UV) pip compile pyproject.toml --extra databricks --group databricks --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file tests/databricks/requirements.lock
 	echo pandas | $(UV) pip compile - --constraint requirements.lock --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file tests/sources/python/requirements.lock
 

@@ -56,6 +56,11 @@ def test_each_guarantee_names_a_test_that_ci_runs():
     tiers = re.findall(r'^([\w-]+):.*\n(?:\t.*\n)*?\t.* -m "(.*)"', (ROOT / "Makefile").read_text(), re.MULTILINE)
     in_ci = " or ".join(f"({markers})" for target, markers in tiers if target in targets)
     assert in_ci
+    apart = {test for test in named if test.startswith("databricks/")}  # Only their own environment collects these.
+    assert "test-databricks" in targets
+    for file, _, name in (test.partition("::") for test in apart):
+        assert f"\n\n\ndef {name}(" in (ROOT / "tests" / file).read_text()  # It has no marker of its own.
+    named -= apart
     files = sorted({f"tests/{test.partition('::')[0]}" for test in named})
     listed = forks.python("-m", "pytest", "--collect-only", "--assert=plain", "-q", "-m", in_ci, *files, cwd=ROOT)
     assert listed.returncode == 0, listed.stdout + listed.stderr

@@ -1,7 +1,6 @@
 """The tests of Databricks run in an environment of their own: `make test ARGS="-m databricks"`.
 
-They use the stand-in, unless ROWCALL_TEST_DATABRICKS_HOST, _HTTP_PATH, _TOKEN and _LAKEHOUSE name a real workspace and a
-bucket that it may read. Each test makes a catalog there, and drops it.
+They use the stand-in, unless variables name a real workspace: see docs/databricks.md.
 """
 
 import os
@@ -45,6 +44,11 @@ class Workspace:
         with self._connection.cursor() as cursor:
             return [tuple(row.values()) for row in cursor.execute(sql).fetchall_arrow().to_pylist()]
 
+    def statements(self):
+        """Takes what the stand-in has been sent."""
+        sent, self.stand_in.statements = self.stand_in.statements, []
+        return [{"sql": sql} for sql in sent]
+
     def close(self):
         self.rows(f"drop catalog {self.catalog} cascade")
         self._connection.close()
@@ -54,8 +58,16 @@ class Workspace:
 def _served(tmp_path_factory):
     from tests.databricks.stand_in import endpoint, engine, warehouse
 
-    with engine.sail() as sail, endpoint.serving(own := warehouse.Warehouse(sail, tmp_path_factory.mktemp("dbx"))) as url:
-        reach = {"connection_parameters": {"_connection_uri": url + endpoint.HTTP_PATH, "_retry_stop_after_attempts_count": 2}}
+    with (
+        engine.sail() as sail,
+        endpoint.serving(own := warehouse.Warehouse(sail, tmp_path_factory.mktemp("dbx"))) as url,
+    ):
+        reach = {
+            "connection_parameters": {
+                "_connection_uri": url + endpoint.HTTP_PATH,
+                "_retry_stop_after_attempts_count": 2,
+            }
+        }
         yield own, {"host": url, "http_path": endpoint.HTTP_PATH, "token": endpoint.TOKEN, "profile": reach}
 
 
@@ -75,7 +87,7 @@ def stand_in(request, workspace):
     """For a test that looks into the stand-in, or disturbs it."""
     if _REAL["host"]:
         pytest.skip("It needs the stand-in.")
-    own = request.getfixturevalue("_served")[0]
+    own = workspace.stand_in = request.getfixturevalue("_served")[0]
     own.statements.clear()
     yield own
     own.before = lambda sql: None

@@ -1,6 +1,7 @@
-"""The chinook example, from a real Postgres to its star schema. DuckDB builds it from the same commits, as the oracle."""
+"""The chinook example, from a real Postgres to its star schema. DuckDB builds it from the same commits."""
 
 import os
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
@@ -35,6 +36,11 @@ def store(root, postgres, target=None):
     return project
 
 
+def in_order(rows):
+    """Sail's timestampadd gives a time in UTC for one without a zone."""
+    return sorted(([v.replace(tzinfo=None) if isinstance(v, datetime) else v for v in row] for row in rows), key=repr)
+
+
 def test_after_inserts_updates_deletes_and_a_new_column_its_tables_are_those_of_duckdb(postgres, workspace, tmp_path):
     chinook.fill_store(postgres.url, None)
     projects = store(tmp_path / "databricks", postgres, workspace.target), store(tmp_path / "duckdb", postgres)
@@ -43,7 +49,7 @@ def test_after_inserts_updates_deletes_and_a_new_column_its_tables_are_those_of_
         ours, theirs = map(run, projects)
         assert (ours.tests_passed, ours.findings, ours.warnings) == (theirs.tests_passed, theirs.findings, ())
     for query in QUERIES:
-        assert sorted(workspace.rows(query), key=repr) == sorted(projects[1].rows(query), key=repr), query
+        assert in_order(workspace.rows(query)) == in_order(projects[1].rows(query)), query
     assert workspace.rows("select count(*) from chinook.dim_track where not is_current") != [(0,)]
 
 

@@ -13,11 +13,11 @@ from rowcall.scaffold.template import template_root
 SOURCE = template_root() / "src/rowcall"
 
 
-@pytest.mark.parametrize(("name", "parameters"), RELIED_ON.items(), ids=RELIED_ON)
-def test_what_is_relied_on_is_there_and_takes_the_same_parameters(name, parameters):
+@pytest.mark.parametrize("name", [name for name in RELIED_ON if ".databricks." not in name])  # Those have their own.
+def test_what_is_relied_on_is_there_and_takes_the_same_parameters(name):
     import dbt.cli.main  # noqa: F401  It imports the submodules that are named below a package.
 
-    found = pkgutil.resolve_name(name)
+    found, parameters = pkgutil.resolve_name(name), RELIED_ON[name]
     assert parameters is None or ", ".join(inspect.signature(found).parameters) == parameters
 
 

@@ -19,7 +19,7 @@ from tests.support.project import DATA, needs_data
 from tests.support.stores import Bucket, Container
 
 pytestmark = pytest.mark.slow
-SAIL = Path(os.environ.get("ROWCALL_TEST_SAIL") or Path(sys.prefix, "sail"), "bin", "python")
+SAIL = Path(os.environ.get("ROWCALL_TEST_SAIL") or Path(sys.prefix, "databricks"), "bin", "python")
 CHANGES = [
     """insert into invoice (invoice_id, customer_id, invoice_date, total) values (9000, 1, now(), 1);
     insert into invoice_line values (9001, 9000, 1, 1, 1);

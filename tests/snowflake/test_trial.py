@@ -6,7 +6,7 @@ import pytest
 
 from rowcall.core.errors import RowcallError
 from rowcall.operations.trial.run import run_trial
-from tests.support.snowflake_grammar import refused
+from tests.support.second_grammar import refused
 
 pytestmark = pytest.mark.snowflake
 

@@ -121,7 +121,7 @@ class ScratchDatabase:
 
     def unparsable(self):
         """Those of Rowcall's `statements` that a second grammar refuses."""
-        from tests.support.snowflake_grammar import refused, shapes
+        from tests.support.second_grammar import refused, shapes
 
         return refused(shapes(each["sql"] for each in self.statements() if '"app": "dbt"' not in each["sql"]))
 

@@ -1,4 +1,4 @@
-"""Counts what Rowcall and dbt send to the Snowflake emulator, once a project has as many publications as it keeps."""
+"""Counts what Rowcall and dbt send to a warehouse's emulator, once a project has as many publications as it keeps."""
 
 import os
 import re
@@ -26,7 +26,8 @@ class Shop:
 
     def __init__(self, folder, database):
         self.database, self.project, self.files = database, TestProject(folder), 0
-        self.project.configure(targets={"local": {"warehouse": database.settings, "keep_publications": 1}})
+        target = getattr(database, "target", {"warehouse": database.settings})
+        self.project.configure(targets={"local": target | {"keep_publications": 1}})
         orders = {"files": "*.csv", "key": ["id"], "columns": {"id": "integer", "n": "integer"}}
         self.project.configure(sources={"shop": {"url": "landing", "tables": {"orders": orders}}})
         self.model("sources.yml", "sources: [{name: shop, schema: raw_shop, tables: [{name: orders}]}]")

@@ -30,6 +30,7 @@ def trace(
     target: Target = None,
 ) -> None:
     """Follow rows of a model back to their files or commits, or rows of a source forward to what loses them."""
+    from rowcall.lakehouse.landing import land_now
     from rowcall.operations.trace.run import trace_rows
 
     parts = [each.partition("=") for each in where or ()]

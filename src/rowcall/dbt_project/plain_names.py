@@ -76,7 +76,10 @@ class PlainNames:
         views = [reference for reference in statement.catalog_reads if can_be_rewritten(reference)]
         shown = {n.relation: relocation.spelling(home.schema) for home, n in standing_in.items() if n.relation}
         hidden = {*standing_in, *(at for at, node in relocation.graph.addresses.items() if at != node.home)}
-        rewritten = (as_under_plain_dbt(statement.sql, view, shown, hidden, star_replace=relocation.names.star_replace) for view in views)
+        rewritten = (
+            as_under_plain_dbt(statement.sql, view, shown, hidden, star_replace=relocation.names.star_replace)
+            for view in views
+        )
         marks = {f"rowcall__catalog_{place}": each for place, each in enumerate(rewritten)}  # Their texts must stay.
         sql = replaced(statement.sql, [*changes, *((start, end, mark) for mark, (start, end, _) in marks.items())])
         if len(views) == len(statement.catalog_reads):

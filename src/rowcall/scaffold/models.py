@@ -52,9 +52,10 @@ def dbt_files(
             "select\n" + ",\n".join(f"    {column}" for column in columns) + "\n"
             f"from {{{{ source('{dbt_source}', '{dbt_table}') }}}}\nwhere not _fivetran_deleted\n"
         )
-        key = [_identifier(_staged(name)) for name in table.key] or own
+        key = list(map(_staged, table.key)) or own
         properties = _model(model, table, key)
-        if len(key) > 1 and not project.has_rowcall_layout:  # It lacks the generic test of a key.
+        # Only Rowcall's layout has the generic test of a key, and that quotes no name.
+        if len(key) > 1 and (not project.has_rowcall_layout or not all(map(_is_plain, key))):
             del properties["data_tests"]
             for tests in dbt.paths("test-paths")[:1]:
                 files.setdefault(tests / source / f"{model}_has_a_unique_key.sql", _key_test(model, key))
@@ -90,18 +91,17 @@ def _add_to(files: dict[Path, str], path: Path, place: tuple[str, ...], item: di
 
 
 def _key_test(model: str, key: list[str]) -> str:
-    columns = ", ".join(key)
-    empty = "".join(f" or {column} is null" for column in key)
+    columns = ", ".join(map(_identifier, key))
+    empty = "".join(f" or {_identifier(column)} is null" for column in key)
     return f"select {columns}\nfrom {{{{ ref('{model}') }}}}\ngroup by {columns}\nhaving count(*) > 1{empty}\n"
 
 
 def _source_table(table: TableProposal) -> dict[str, Any]:
     """It lists the columns that rowcall.yml does not, so that `rowcall sandbox --empty` knows them all."""
     name, typed = table.relation.name, table.settings.get("columns", {})
-    quoted = _identifier(name)
     entry: dict[str, Any] = {"name": name}
-    if quoted != name:
-        entry |= {"identifier": quoted[1:-1], "quoting": {"identifier": True}}
+    if not _is_plain(name):
+        entry |= {"identifier": stored_name(name), "quoting": {"identifier": True}}
     columns = [{"name": column, "data_type": kind} for column, kind in table.columns.items() if column not in typed]
     return entry | ({"columns": columns} if columns else {})
 
@@ -110,12 +110,13 @@ def _model(name: str, table: TableProposal, key: list[str]) -> dict[str, Any]:
     grain = f", one for each {' and '.join(table.key)}" if table.key else ""
     model = {"name": name, "description": f"The live rows of {table.relation}{grain}."}
     if len(key) == 1:
-        return model | {"columns": [{"name": key[0], "data_tests": ["unique", "not_null"]}]}
+        column: dict[str, Any] = {"name": key[0]} if _is_plain(key[0]) else {"name": stored_name(key[0]), "quote": True}
+        return model | {"columns": [{**column, "data_tests": ["unique", "not_null"]}]}
     return model | {"data_tests": [{"unique_key": {"arguments": {"columns": key}}}]}
 
 
 def _selected(column: str) -> str:
-    """Where Snowflake must store a column under another name, the view gives it one name on both warehouses."""
+    """Where Snowflake must store a column under another name, the view gives it one name on every warehouse."""
     if snowflake_column(column) == column:
         return _identifier(column)
     on_snowflake, elsewhere = _identifier(snowflake_column(column)), _identifier(column)
@@ -129,10 +130,12 @@ def _staged(column: str) -> str:
 
 
 def _identifier(name: str) -> str:
-    """Quoted only where it must be, and then in the one spelling that finds it on both warehouses."""
-    if re.fullmatch(r"[a-z_][a-z0-9_]*", name) and name not in _reserved():
-        return name
-    return f'"{stored_name(name)}"'
+    """Quoted only where it must be, and then by dbt, in the one spelling that finds it on every warehouse."""
+    return name if _is_plain(name) else f"{{{{ adapter.quote({stored_name(name)!r}) }}}}"
+
+
+def _is_plain(name: str) -> bool:
+    return bool(re.fullmatch(r"[a-z_][a-z0-9_]*", name)) and name not in _reserved()
 
 
 @cache

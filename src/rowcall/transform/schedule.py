@@ -67,6 +67,7 @@ def find_due(
     # A first load makes all of its source's declared tables.
     loading = {tables[table].source for table in arriving} & loaders.keys()
     existing = {*checksums.catalog, *arriving, *(table for name in loading for table in loaders[name].declared_tables)}
+    existing |= db.landing.relations() if db.capabilities.separate_landing else set()  # A build lands them first.
     existing |= {Relation(ENRICHED, name) for name in project.enrichments}
     loaded = {table for table, state in tables.items() if state.source in project.sources or table.schema == ENRICHED}
     others = [

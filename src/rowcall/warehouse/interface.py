@@ -283,6 +283,15 @@ class Sql(Dialect):
         `as_table` describes a table that stands for a view.
         """
 
+    def protected(self, tables: Collection[Relation], *, resolves_tags: bool = False) -> set[Relation]:
+        """Those on which a policy may hide rows or values from some role. It takes one statement, unless it
+        `resolves_tags` to leave out those that are known to mask nothing."""
+        return set()
+
+    def hiding_rows(self, tables: Collection[Relation]) -> set[Relation]:
+        """Those of these `protected` tables that have, or may have, rows which this session cannot see."""
+        return set()
+
     def enter_dbt_schema(self) -> None:
         """Gives names without a schema the meaning that they have for dbt. Call it before a user's own SQL."""
 
@@ -355,15 +364,6 @@ class Loading(Sql, LoadingDialect):
     @abstractmethod
     def move(self, table: Relation, to: Relation) -> None:
         """Gives a table a name that is free, in one step and with its grants, policies and tags. Runs DDL."""
-
-    def protected(self, tables: Collection[Relation], *, resolves_tags: bool = False) -> set[Relation]:
-        """Those on which a policy may hide rows or values from some role. It takes one statement, unless it
-        `resolves_tags` to leave out those that are known to mask nothing."""
-        return set()
-
-    def hiding_rows(self, tables: Collection[Relation]) -> set[Relation]:
-        """Those of these `protected` tables that have rows which this session cannot see."""
-        return set()
 
     def copy_lines(self, stage: str, paths: Sequence[str]) -> AbstractContextManager[CopiedLines]:
         """Reads text files from an external stage, where the warehouse has `external_stages`. Runs DDL."""

@@ -61,6 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path.endswith("/oauth-authorization-server"):
             url = f"{self.server.url}/oidc/v1"
             return self._send(200, {"authorization_endpoint": f"{url}/authorize", "token_endpoint": f"{url}/token"})
+        if self.path == "/.well-known/databricks-config":
+            return self._send(200, {"oidc_endpoint": f"{self.server.url}/oidc"})
         return self._send(404, {})
 
     def do_PUT(self):

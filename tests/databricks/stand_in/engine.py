@@ -50,7 +50,9 @@ class Engine:
             return sql
         tree = sqlglot.parse_one(sql, "databricks")
         for select in reversed(list(tree.find_all(exp.Select))):
-            for star in (each for each in list(select.selects) if isinstance(each, exp.Star) and any(each.args.values())):
+            for star in (
+                each for each in list(select.selects) if isinstance(each, exp.Star) and any(each.args.values())
+            ):
                 self._spell_out(star, select)
             if qualify := select.args.get("qualify"):
                 self._filter_outside(select, qualify.pop().this)

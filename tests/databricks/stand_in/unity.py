@@ -9,7 +9,8 @@ import sqlglot
 
 _OF_A_TABLE, _OF_A_TAG = "table_catalog table_schema table_name", "catalog_name schema_name table_name"
 _EMPTY = {
-    "key_column_usage": f"{_OF_A_TABLE} constraint_catalog constraint_schema constraint_name column_name ordinal_position",
+    "key_column_usage": f"{_OF_A_TABLE} constraint_catalog constraint_schema constraint_name column_name"
+    " ordinal_position",
     "table_constraints": f"{_OF_A_TABLE} constraint_catalog constraint_schema constraint_name constraint_type",
     "referential_constraints": "constraint_catalog constraint_schema constraint_name unique_constraint_catalog"
     " unique_constraint_schema unique_constraint_name",

@@ -262,7 +262,10 @@ class Warehouse:
         found = list(map(_value, re.findall(_TEXT, pairs)))
         self.table(name).tags |= {((column or "").strip("`"), k): v for k, v in zip(*[iter(found)] * 2, strict=True)}
 
-    @on(rf"alter table {_NAME}(?: alter column {_NAME})? set (?:row filter|mask) {_NAME}(?: (?:on|using columns) \((.*)\))?")
+    @on(
+        rf"alter table {_NAME}(?: alter column {_NAME})? set (?:row filter|mask) {_NAME}"
+        r"(?: (?:on|using columns) \((.*)\))?"
+    )
     def protect(self, name, column, function, columns):
         self.table(name).policies[(column or "").strip("`")] = ".".join(self.key(function)), columns
 

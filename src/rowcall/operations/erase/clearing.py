@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from rowcall.config.project import Project
+from rowcall.core.errors import RowcallError
 from rowcall.core.names import VERSION_SCHEMA
 from rowcall.core.relation import Relation
-from rowcall.core.wording import counted
+from rowcall.core.wording import counted, listed
 from rowcall.ledger import erasures
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.erasures import Unfinished
@@ -50,6 +51,11 @@ class Clearing:
     def find(cls, db: Session, stack: ExitStack, project: Project, request: Request) -> "Clearing":
         subject = Subject.find(db.landing, stack, request)
         copies = read_copies(db, project, subject)
+        if hidden := db.hiding_rows(db.protected({table for family in copies.families for table in family.tables})):
+            raise RowcallError(
+                f"A policy on {listed(sorted(map(str, hidden)))} may hide rows from Rowcall, so nothing was erased. "
+                "Have it show everything to Rowcall; on Databricks, then set `sees_all_rows: true`."
+            )
         if db.capabilities.separate_landing:  # A model's expressions must be worked out where it is built.
             matcher = Matcher.match(db, stack, Subject.find(db, stack, request), copies, copies.families)
             matcher.is_key_theirs &= Matcher.match(db.landing, stack, subject, copies, ()).is_key_theirs

@@ -55,6 +55,13 @@ class DatabricksSession(DatabricksSql, Session):
         self._declared.update(read_declarations(self, unknown))
         return {each: self._declared.get(each, set()) for each in relations}
 
+    def protected(self, tables: Collection[Relation], *, resolves_tags: bool = False) -> set[Relation]:
+        return {table for table, declared in self._declarations(tables).items() if of_kind(declared, *POLICIES)}
+
+    def hiding_rows(self, tables: Collection[Relation]) -> set[Relation]:
+        """Databricks does not tell."""
+        return set() if self.sees_all_rows else set(tables)
+
     def describe(self, relation: Relation, schemas: Mapping[str, str] | None = None, *, as_table: bool = False) -> str:
         found = self._declarations([relation])[relation]
         query = None if as_table else next((each.value for each in of_kind(found, "query")), None)
@@ -74,8 +81,7 @@ class DatabricksSession(DatabricksSql, Session):
 
     def create_version(self, copy: Relation, origin: Relation, since: DeltaBase | None = None) -> None:
         """Databricks clones no table that has a row filter or a mask."""
-        is_protected = bool(of_kind(self._declarations([origin])[origin], *POLICIES))
-        if is_protected and not self.sees_all_rows:
+        if self.hiding_rows(is_protected := self.protected([origin])):
             raise WarehouseError(
                 f"{origin} has a row filter or a column mask, so a copy of it may lack rows or values. Have their "
                 "functions show everything to Rowcall's principal, and then set `sees_all_rows: true` beside `catalog`."

@@ -1,4 +1,4 @@
-"""Parses statements with sqlfluff's Snowflake grammar, which shares nothing with the emulator's."""
+"""Parses statements with sqlfluff's grammar of a warehouse, which shares nothing with its emulator's."""
 
 import copyreg
 import re
@@ -9,10 +9,17 @@ with patch.dict(copyreg.dispatch_table):  # The import would change how every ex
     from sqlfluff.core.errors import SQLParseError
 
 GAPS = {
-    r"\?": "null",  # A bind variable.
-    r"null_if = \(\)": "null_if = ('x')",  # An empty list.
+    "snowflake": {
+        r"\?": "null",  # A bind variable.
+        r"null_if = \(\)": "null_if = ('x')",  # An empty list.
+    },
+    "databricks": {
+        r"\?": "null",
+        r" sync metadata$": "",
+        r"^(reorg table \S+ apply \(purge\)|put '\w+' into '\S+' overwrite|remove '\S+')$": "select 1",
+    },
 }
-"""What Snowflake documents and the grammar lacks, each with what is parsed in its place."""
+"""What a warehouse documents and the grammar lacks, each with what is parsed in its place."""
 _TOKEN = re.compile(r"""('(?:[^'\\]|\\.|'')*'|\?|\b\d+\b)|("(?:[^"]|"")*"|\b\w*\d\w*)|(\w+|\S)""", re.IGNORECASE)
 _RUN = 4
 
@@ -28,12 +35,12 @@ def shapes(statements):
     return kept
 
 
-def refused(statements):
+def refused(statements, dialect="snowflake"):
     """Gives each statement that cannot be parsed, with the part at which that fails."""
-    config = FluffConfig(overrides={"dialect": "snowflake", "max_parse_depth": 0, "max_parse_nodes": 0})
+    config = FluffConfig(overrides={"dialect": dialect, "max_parse_depth": 0, "max_parse_nodes": 0})
     lexer, parser, found = Lexer(config=config), Parser(config=config), {}
     for sql in statements:
-        for gap, replacement in GAPS.items():
+        for gap, replacement in GAPS[dialect].items():
             sql = re.sub(gap, replacement, sql)
         tokens, errors = lexer.lex(sql)
         try:
