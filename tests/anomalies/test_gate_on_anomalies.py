@@ -2,12 +2,14 @@
 
 import os
 import random
+import re
 import shutil
 from statistics import median
 
 import pytest
 
 from rowcall.operations.history import read_history
+from rowcall.operations.report.page import write_report
 from rowcall.operations.unload import unload
 from rowcall.sandbox.markdown import as_markdown
 from rowcall.sandbox.run import run_sandbox
@@ -106,6 +108,10 @@ def test_publishing_accepts_a_change_as_the_new_normal(shop):
         assert "value_anomaly in shop.orders: We sell in yen now" in read_history(db)[0].causes[0]
     shop.deliver(11, factor=100)
     assert (shop.findings(), shop.published) == ([], 1100)
+    orders = write_report(shop.settings).read_text().partition('<article id="model.pipelines.orders">')[2]
+    plot = orders.partition("</figure>")[0]
+    assert re.findall(r'class="bar (\w*)"', plot)[-3:] == ["", "anomaly", ""]
+    assert "value_anomaly in shop.orders, accepted" in plot
 
 
 def test_what_only_a_model_shows_is_found_there_and_later_rows_do_not_hide_it(shop):

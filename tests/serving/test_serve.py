@@ -50,8 +50,10 @@ def serve(project):
 
 
 def descendants(pid):
-    listed = subprocess.run(["ps", "-eo", "pid=,ppid=,stat="], capture_output=True, text=True, check=True).stdout
-    parents = {int(id): int(parent) for id, parent, state in map(str.split, listed.splitlines()) if state[0] != "Z"}
+    """Apart from those that write the report, which come and go."""
+    listed = subprocess.run(["ps", "-eww", "-o", "pid=,ppid=,stat=,args="], capture_output=True, text=True, check=True)
+    lines = (line.split() for line in listed.stdout.splitlines() if "-m rowcall report" not in line)
+    parents = {int(id): int(parent) for id, parent, state, *_ in lines if state[0] != "Z"}
     found = {pid}
     while more := {child for child, parent in parents.items() if parent in found} - found:
         found |= more
@@ -125,6 +127,9 @@ def test_a_put_a_drop_and_a_commit_each_reach_a_mart_and_a_burst_causes_few_runs
     project.cli("load", "blob")
     assert api.post("/flow_runs/count", json={}).json() > count
     assert len(triggered_runs(api)) == len(runs)
+
+    report = project.root / ".rowcall/report.html"
+    eventually(lambda: report.exists() and "1,001 rows" in report.read_text())
 
     children = descendants(process.pid)
     process.send_signal(signal.SIGINT)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rowcall.cli.console import say, show_table, showing_progress
-from rowcall.cli.lakehouse import follow_in_lakehouse
+from rowcall.cli.lakehouse import pass_change_on
 from rowcall.cli.options import Target, Yes, project_for
 
 _Name = Annotated[
@@ -40,7 +40,7 @@ def rollback(
     say(f"Rolled back. {pipeline} is paused until `rowcall resume {pipeline}`: mend the cause first.", "green")
     for url in plan.unreached_lakehouses:
         say(f"The lakehouse at {url} stays as it is, since the target's `lakehouse` does not name it.", "yellow")
-    follow_in_lakehouse(project)
+    pass_change_on(project)
 
 
 def pause(
@@ -60,8 +60,10 @@ def resume(name: _Name, target: Target = None) -> None:
 def _set_pause(target: str | None, name: str, *, is_paused: bool, reason: str = "") -> None:
     from rowcall.operations.pause import set_pause
 
+    project = project_for(target, needs_sources=False)
     with showing_progress():
-        outcomes = set_pause(project_for(target, needs_sources=False), name, is_paused=is_paused, reason=reason)
+        outcomes = set_pause(project, name, is_paused=is_paused, reason=reason)
+    project.note_change()
     for outcome in outcomes:
         say(outcome)
 

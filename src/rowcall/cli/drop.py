@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rowcall.cli.console import say, showing_progress
-from rowcall.cli.lakehouse import follow_in_lakehouse
+from rowcall.cli.lakehouse import pass_change_on
 from rowcall.cli.options import Target, Yes, project_for
 
 
@@ -26,7 +26,7 @@ def drop(
             say(f"  {table}")
         typer.confirm("Go on?", abort=True)
     say(drop_leftovers(project, name, keep_tables=keep_tables))
-    follow_in_lakehouse(project)
+    pass_change_on(project)
 
 
 def drop_slot(

@@ -42,8 +42,9 @@ def lakehouse(
             work.checks_lakehouse = True
 
 
-def follow_in_lakehouse(project: "Project", *, is_quiet: bool = False) -> None:
-    """Exits 1 unless the lakehouse, if there is one, has what the command has changed."""
+def pass_change_on(project: "Project", *, is_quiet: bool = False) -> None:
+    """Passes a command's change on to a served report and to the lakehouse. Exits 1 if that cannot be written."""
+    project.note_change()
     if not project.lakehouse:
         return
     from rowcall.cli.summaries import show_lakehouse

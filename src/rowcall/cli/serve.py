@@ -25,6 +25,7 @@ from rowcall.events.listener import describe, listening
 from rowcall.ledger.connect import open_warehouse
 from rowcall.orchestration.deployments import deploy
 from rowcall.scaffold.upgrade import require_current
+from rowcall.serving.report import ReportKeeper
 from rowcall.serving.serve import serving
 from rowcall.serving.server import configured_api
 
@@ -40,9 +41,10 @@ def serve_project(project: Project, port: int | None = None, each_second: Callab
             served = stack.enter_context(serving(project, port))
         _show_sources(project)
         say(f"Prefect's UI: {served.ui}", "bold")
+        say(f"The report, which follows each change: {project.state_dir / 'report.html'}")
         say("Ctrl-C stops it.\n")
         runs = _RunLog(stack.enter_context(get_client(sync_client=True)), project.target)
-        warehouse, delay = open_warehouse(project), None
+        warehouse, delay, report = open_warehouse(project), None, ReportKeeper(project, stack)
         for second in itertools.count():
             time.sleep(1)
             served.check()
@@ -51,6 +53,8 @@ def serve_project(project: Project, port: int | None = None, each_second: Callab
                 note(delay, "yellow")
             if second % run_log_seconds == 0:
                 runs.show_new()
+            if report.step():
+                note(f"The report could not be written. Its log is {report.log}.", "yellow")
             if each_second:
                 each_second()
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rowcall.cli.console import complain, say, show_json, show_table, showing_progress
-from rowcall.cli.lakehouse import follow_in_lakehouse
+from rowcall.cli.lakehouse import pass_change_on
 from rowcall.cli.options import Json, Target, project_for
 from rowcall.core.errors import TransientError, unredacted
 
@@ -48,7 +48,7 @@ def verify(
         for line in [*(report.notes if as_json else ()), *report.all_problems]:
             complain(unredacted(line))
     if mend:
-        follow_in_lakehouse(project, is_quiet=as_json)
+        pass_change_on(project, is_quiet=as_json)
     if any(report.failures for report in reports):
         raise typer.Exit(1)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias, TypeVar
@@ -126,6 +127,20 @@ class Project:
     def prefect_dir(self) -> Path:
         """The home of its local Prefect server."""
         return self.state_dir / "prefect"
+
+    @property
+    def change_file(self) -> Path:
+        """`rowcall serve` makes this file, and writes the report anew when its time has moved."""
+        return self.prefect_dir / f"changed-{self.target}"
+
+    def note_change(self) -> None:
+        with suppress(OSError):
+            os.utime(self.change_file)
+
+    def last_change(self) -> int | None:
+        with suppress(OSError):
+            return self.change_file.stat().st_mtime_ns
+        return None
 
     @property
     def uses_blocks(self) -> bool:

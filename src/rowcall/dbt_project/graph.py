@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeVar
 
 from rowcall.core.digest import digest
 from rowcall.core.relation import Relation
@@ -15,6 +15,7 @@ QUOTED = r'"(?:[^"]|"")+"|`(?:[^`]|``)+`'
 _WORD = rf"{QUOTED}|[A-Za-z_][\w$]*"
 NAME = rf"(?:{_WORD})(?:\.(?:{_WORD}))*"
 """A pattern for a name as dbt writes it."""
+T = TypeVar("T")
 TESTS = ("test", "unit_test")
 STORED = ("seed", "snapshot", "model")
 
@@ -219,7 +220,7 @@ class Graph:
         return [unit for unit in units if unit]
 
 
-def reach(ids: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+def reach(ids: Iterable[T], step: Callable[[T], Iterable[T]]) -> set[T]:
     """These ids, and all that `step` leads to from them."""
     found, frontier = set(), list(ids)
     while frontier:

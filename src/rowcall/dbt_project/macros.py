@@ -24,7 +24,8 @@ class Macros:
 
     def named(self, node: Any) -> str:
         """Gives the text of the others whose names stand in its Jinja, as of one that is passed as a value."""
-        return self._text(self._reached(node) - reach(node.depends_on.macros, self._calls))
+        called: set[str] = reach(node.depends_on.macros, self._calls)
+        return self._text(self._reached(node) - called)
 
     def words(self, node: Any) -> set[str]:
         """Gives the words of its Jinja, and of the project's and its packages' macros that it may run."""

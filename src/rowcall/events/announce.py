@@ -75,6 +75,8 @@ def _announce_changes(project: Project, report: LoadReport | VerifyReport) -> No
 def announce_load(project: Project, report: LoadReport) -> None:
     source = report.source
     log_load(report)
+    if report.tables or report.failures:
+        project.note_change()
     _announce_changes(project, report)
     rows: list[dict[str, object]] = [
         {
@@ -105,6 +107,8 @@ def announce_load(project: Project, report: LoadReport) -> None:
 def announce_build(project: Project, report: BuildReport) -> None:
     published = [each for pipeline in report.pipelines for each in _published(pipeline).items()]
     attach(project, "published", "Published marts", [{"table": t, "rows": n} for t, n in published])
+    if report.built or report.tests_passed or report.failures or published:
+        project.note_change()
     if project.enrichments and (report.built or report.tests_passed or any(p.waiting for p in report.pipelines)):
         emit(project, MODELS_BUILT, "dbt", models=len(report.built))
     if project.lakehouse and (report.built or published):
@@ -154,6 +158,8 @@ def announce_enrichment(project: Project, report: EnrichReport) -> None:
         for outcome in report.outcomes
         if outcome.calls or outcome.changed
     ]
+    if rows:
+        project.note_change()
     attach(project, "enrichments", "Model calls", rows)
     log_enrichment(report)
     for name in report.changed:

@@ -40,6 +40,10 @@ class Finding:
         return self.check in BLOCKING and not self.is_warning_only
 
     @property
+    def is_anomaly(self) -> bool:
+        return self.check.endswith("_anomaly")
+
+    @property
     def severity(self) -> Severity:
         return "error" if self.is_error else "warning"
 

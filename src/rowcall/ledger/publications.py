@@ -17,6 +17,8 @@ from rowcall.warehouse.interface import Sql
 Origin = Literal["built", "taken over", "set aside"]
 INPUTS = "inputs"
 """In a publication's cause: a hash of each model and watched source that it rests on, for the next to compare."""
+MEASURES = "measures"
+"""In a publication's cause: by node, how many `seconds` it took to build, and the `anomalies` found in or above it."""
 LAST_NUMBER = "last_{}"
 """In `rowcall.state`: the last number that a version, or a publication, was given."""
 

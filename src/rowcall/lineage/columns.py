@@ -58,23 +58,26 @@ class Lineage:
     def _outputs(self, model: ModelEntry) -> list[str]:
         return [name.lower() for name in self.models.query(model).named_selects]
 
-    def _of_model(self, model: ModelEntry, column: str, path: tuple[str, ...]) -> Trace:
+    def step(self, model: ModelEntry, column: str) -> tuple[str | None, list[tuple[Relation, str]]]:
+        """Gives the columns that a model's column is made from, after a note that says why if there are none."""
         if model.kind == "seed":
-            return Trace(model.name, column, "a dbt seed")
+            return "a dbt seed", []
         try:
             query = self.models.query(model)
         except Unreadable as error:
-            return Trace(model.name, column, f"not traced: {error}{error.quoted and f'. {error.quoted}'}")
+            return f"not traced: {error}{error.quoted and f'. {error.quoted}'}", []
         name = next((name for name in query.named_selects if name.lower() == column), None)
         if name is None:
-            note = "added by the snapshot" if model.kind == "snapshot" else "not traced: its SQL does not name it"
-            return Trace(model.name, column, note)
+            return "added by the snapshot" if model.kind == "snapshot" else "not traced: its SQL does not name it", []
         found = dict.fromkeys(
             c for select, meaning in definitions(query, name) for c in stored_columns(meaning, select)
         )
-        path = (*path, model.name)
-        parents = tuple(self._of_table(table, parent, path) for table, parent in found if table != model.table)
-        return Trace(model.name, column, None if parents else "made here, from no column", parents)
+        parents = [(table, parent) for table, parent in found if table != model.table]
+        return None if parents else "made here, from no column", parents
+
+    def _of_model(self, model: ModelEntry, column: str, path: tuple[str, ...]) -> Trace:
+        note, parents = self.step(model, column)
+        return Trace(model.name, column, note, tuple(self._of_table(*each, (*path, model.name)) for each in parents))
 
     def _of_table(self, table: Relation, column: str, path: tuple[str, ...]) -> Trace:
         if (model := self.models.stored.get(table)) and model.name not in path:

@@ -12,7 +12,7 @@ from rowcall.core.wording import counted, listed
 from rowcall.dbt_project.graph import reach
 from rowcall.ledger.audit import read_models
 from rowcall.ledger.exposures import exposures_on, read_exposures
-from rowcall.ledger.publications import INPUTS, Address, Publication, PublicationLedger, Version
+from rowcall.ledger.publications import INPUTS, MEASURES, Address, Publication, PublicationLedger, Version
 from rowcall.transform.diff import Diff, compare
 from rowcall.warehouse.interface import Session
 
@@ -100,7 +100,7 @@ def summarise(ledger: PublicationLedger) -> list[PublicationSummary]:
         tables = {name: rows(ids[address]) for address, name in names.items()}
         changed = {name: rows(before.get(a)) for a, name in names.items() if before.get(a) != ids[a]}
         facts = publication.id, publication.pipeline, publication.published_at
-        cause = {key: value for key, value in json.loads(publication.cause).items() if key != INPUTS}
+        cause = {key: value for key, value in json.loads(publication.cause).items() if key not in (INPUTS, MEASURES)}
         summaries.append(PublicationSummary(*facts, tables, changed, cause))
     return summaries
 

@@ -1,7 +1,7 @@
 """Records what a build has left each pipeline's readers with, and why."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 
 from rowcall.core.errors import Message, unredacted
@@ -15,7 +15,7 @@ from rowcall.ledger.builds import PipelineState, PipelineStatus, read_pipelines,
 from rowcall.ledger.causes import arrivals_since
 from rowcall.ledger.checksums import RecordedChecksum
 from rowcall.ledger.enrichments import read_enrichments
-from rowcall.ledger.publications import INPUTS, PublicationLedger
+from rowcall.ledger.publications import INPUTS, MEASURES, PublicationLedger
 from rowcall.publishing.state import State
 from rowcall.transform.holds import Hold
 from rowcall.transform.report import PipelineResult
@@ -29,10 +29,12 @@ def find_causes(
     watched: Mapping[str, RecordedChecksum],
     folder: DbtFolder,
     notes: Mapping[str, str],
+    measure: Callable[[str], object],
 ) -> dict[str, Mapping[str, object]]:
     """Says, for each pipeline whose readers now have something else, what has led to it.
 
-    `folder` is the dbt project's. `notes` are causes that only the caller knows, by pipeline.
+    `folder` is the dbt project's. `notes` are causes that only the caller knows, by pipeline. `measure` gives
+    the MEASURES of a node.
     """
     causes: dict[str, Mapping[str, object]] = {}
     code, versions = cache(lambda: _code(folder)), cache(lambda: _versions(db))
@@ -40,7 +42,8 @@ def find_causes(
         last = ledger.last_publication(name)
         before = last.version_ids if last else {}
         entries = (ledger.addresses[Relation.parse(a)] for a, id in version_ids.items() if before.get(a) != id)
-        ancestry = [graph.nodes[id] for id in graph.upstream(entry.node_id for entry in entries if entry.node_id)]
+        published = [entry.node_id for entry in entries if entry.node_id]
+        ancestry = [graph.nodes[id] for id in graph.upstream(published)]
         sources = [node for node in ancestry if node.kind == "source"]
         earlier = (json.loads(each.cause) for each in reversed(ledger.publications) if each.pipeline == name)
         then: dict[str, str] = next((cause[INPUTS] for cause in earlier if INPUTS in cause), {})
@@ -61,7 +64,7 @@ def find_causes(
         ):
             cause["dropped"] = dropped
         inputs = {id: mark for id, mark in (then | now).items() if id in graph.nodes}
-        causes[name] = cause | {INPUTS: inputs}
+        causes[name] = cause | {INPUTS: inputs, MEASURES: {id: measure(id) for id in published}}
     return causes
 
 

@@ -24,7 +24,7 @@ from rowcall.ledger.builds import NodeState, make_due, read_nodes, record_build,
 from rowcall.ledger.checksums import forget_change_tokens, write_checksums
 from rowcall.ledger.commands import record_command
 from rowcall.ledger.exposures import write_exposures
-from rowcall.ledger.findings import folded
+from rowcall.ledger.findings import Finding, folded
 from rowcall.ledger.observations import write_freshness_rules, write_undeclared
 from rowcall.ledger.pauses import paused
 from rowcall.ledger.state import set_state, tick, utc_now
@@ -134,7 +134,7 @@ class Build:
             self._take_in(written)
             errors = self._update_readers_file()
         self.errors += errors
-        passed_over = self._record_publications(schedule, verdict, holds, anomalies.accepted)
+        passed_over = self._record_publications(schedule, verdict, holds, anomalies.accepted, done.findings)
         dropped = [address for address in verdict.plan.unpublish if address not in outcome.errors]
         pipelines = record_pipelines(db, graph, state, holds, outcome.written, dropped)
         self._prune(schedule)
@@ -341,7 +341,12 @@ class Build:
         return {node.id: Hold((reason,)) for node, reason in reasons.items()}
 
     def _record_publications(
-        self, schedule: Schedule, verdict: Verdict, holds: Collection[str], accepted: Collection[str]
+        self,
+        schedule: Schedule,
+        verdict: Verdict,
+        holds: Collection[str],
+        accepted: Collection[str],
+        findings: Collection[Finding],
     ) -> tuple[str, ...]:
         """Gives the failures that an override passed over, unless something else held its whole pipeline back."""
         db, graph, passed_over, notes = self.session.db, self.graph, [], {}
@@ -354,7 +359,15 @@ class Build:
             record_command(db, f"publish {override.pipeline}", outcome)
             if passed_over:
                 notes[override.pipeline] = f"published over {listed(passed_over)}: {override.reason}"
-        causes = find_causes(db, graph, self.state.ledger, schedule.watched, self.session.dbt.files, notes)
+        anomalies = [finding for finding in findings if finding.is_anomaly]
+
+        def measure(id: str) -> object:
+            above, seconds = graph.upstream([id]) if anomalies or accepted else (), verdict.states[id].seconds
+            found = [finding.summary for finding in anomalies if finding.node_id in above]
+            found += [f"{t}, accepted" for t in accepted if any(t.endswith(f" {graph.nodes[up].name}") for up in above)]
+            return {"seconds": seconds and round(seconds, 2), "anomalies": found}
+
+        causes = find_causes(db, graph, self.state.ledger, schedule.watched, self.session.dbt.files, notes, measure)
         self._apply(Plan(causes=causes))
         return tuple(passed_over)
 

@@ -15,7 +15,7 @@ from rowcall.ledger.audit import ModelEntry
 from rowcall.ledger.connect import open_warehouse
 from rowcall.ledger.erasures import forget_samples
 from rowcall.operations.erase.copies import Copies, noting_failure
-from rowcall.operations.report.page import write_report
+from rowcall.operations.report.page import renew_report
 from rowcall.publishing.readers import update_readers_file
 from rowcall.raw.erased import WORD_END, WORD_START
 from rowcall.warehouse.interface import Session, Warehouse
@@ -69,9 +69,7 @@ def clear_files(project: Project, warehouse: Warehouse, left: list[str]) -> list
     for target in (work / "target", artifacts_dir(DbtProject(project.dbt_dir, work, project.dbt_vars))):
         for folder in (target / "compiled", target / "run", work / "by-hand"):
             shutil.rmtree(folder, ignore_errors=True)
-    if (report := project.state_dir / "report.html").exists():
-        report.unlink()
-        write_report(project)
+    renew_report(project)
     return drop_sandboxes(project, warehouse.sandboxes.names(), left)
 
 

@@ -1,8 +1,11 @@
 """Gathers the report from the ledger, and writes it. The template escapes every value."""
 
-from collections.abc import Collection
+from base64 import b64encode
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rowcall.audit.status import read_audit_status
 from rowcall.config.project import Project
+from rowcall.core.locks import file_lock
 from rowcall.core.wording import counted, listed
+from rowcall.enrich.money import in_words
 from rowcall.ledger import quarantine
 from rowcall.ledger.audit import read_findings
 from rowcall.ledger.builds import PipelineState, last_build
@@ -20,8 +25,12 @@ from rowcall.ledger.loads import total_loads
 from rowcall.ledger.state import utc_now
 from rowcall.operations.history import read_history
 from rowcall.operations.models import IN_TROUBLE, ModelStatus, tally
-from rowcall.operations.report.flow import Box, Flow
-from rowcall.operations.report.layout import BOX_HEIGHT, GraphLayout, lay_out
+from rowcall.operations.report.drawing import Drawing, draw
+from rowcall.operations.report.flow import Flow
+from rowcall.operations.report.layout import BOX_HEIGHT
+from rowcall.operations.report.memo import Memo
+from rowcall.operations.report.nodes import read_pages
+from rowcall.operations.report.plot import BAR_WIDTH, HEIGHT
 from rowcall.operations.status import Status, TableStatus, read_status
 from rowcall.warehouse.interface import Session
 
@@ -29,7 +38,8 @@ _QUARANTINED_SHOWN = 20
 """For each table."""
 _RECORD_LENGTH = 300
 _LARGE = 45
-"""A graph of more boxes is folded away."""
+"""A graph of more boxes is not drawn."""
+_REPORT, _MEMO = "report.html", "report-memo.json"
 _HAVE_TABLES = ("node", "finding", "pipeline")
 """The kinds of attention that the page shows with more detail, in tables of their own."""
 
@@ -45,27 +55,41 @@ class Account:
 
 
 @dataclass(frozen=True)
-class Drawing:
-    boxes: dict[str, Box]
-    layout: GraphLayout
-
-
-@dataclass(frozen=True)
 class Section:
     name: str
     state: PipelineState | None
     models: list[ModelStatus]
-    whole: Drawing
-    excerpt: Drawing | None
-    """Of a large graph, the part around its failures."""
+    size: int
+    """How many boxes its lineage has."""
+    drawing: Drawing | None
+    """Of a large lineage, only the part around its failures."""
     accounts: list[Account]
 
 
 def write_report(project: Project, path: Path | None = None) -> Path:
     """It quotes rows, so by default it goes where version control does not look."""
-    path = path or project.state_dir / "report.html"
+    with _turn(project):
+        return _write(project, path or project.state_dir / _REPORT)
+
+
+def renew_report(project: Project) -> None:
+    """For when values have left the warehouse. It waits for a report that may have read them."""
+    with _turn(project):
+        (project.state_dir / _MEMO).unlink(missing_ok=True)
+        if (path := project.state_dir / _REPORT).exists():
+            path.unlink()
+            _write(project, path)
+
+
+def _turn(project: Project) -> AbstractContextManager[None]:
+    return file_lock(project.state_dir / "report.lock", "Waiting for another report to be written")
+
+
+def _write(project: Project, path: Path) -> Path:
+    memo = Memo.of(project.state_dir / _MEMO)
     with open_warehouse(project).read() as db:
-        facts = _gather(db, project)
+        facts = _gather(db, project, memo)
+    memo.save()
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -73,26 +97,33 @@ def write_report(project: Project, path: Path | None = None) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        number="{:,}".format, counted=counted, moment=_moment, age=_age, tally=tally, listed=listed
-    )
+    environment.filters.update(number="{:,}".format, counted=counted, tally=tally, listed=listed, money=in_words)
+    environment.filters.update(moment=_moment, age=_age, old=_old)
+    script = (files(__package__) / "search.js").read_text(encoding="utf-8")
+    facts |= {"script": script, "script_hash": b64encode(sha256(script.encode()).digest()).decode()}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(environment.get_template("page.html").render(facts), encoding="utf-8")
     return path
 
 
-def _gather(db: Session, project: Project) -> dict[str, Any]:
+def _gather(db: Session, project: Project, memo: Memo) -> dict[str, Any]:
     status, findings = read_status(db, project), read_findings(db)
     counts = {str(t): (load.rows_read, load.rows_loaded, load.rows_quarantined) for t, load in total_loads(db).items()}
     build, standing = last_build(db), read_audit_status(db, project)
     accounts = [Account(table, *counts.get(table.relation, ())) for table in status.tables]
+    flow = Flow(db, project, status, findings)
     return {
         "name": project.root.name,
         "target": project.target,
         "now": utc_now(),
         "built_at": build and build.finished_at,
         "box_height": BOX_HEIGHT,
+        "plot_height": HEIGHT,
+        "bar_width": BAR_WIDTH,
+        "pages": read_pages(db, project, status, findings, flow, memo),
+        "names": {id: box.name for id, box in flow.boxes.items()},
         "accounts": accounts,
+        "accounts_by_table": {account.status.relation: account for account in accounts},
         "pipelines": status.pipelines,
         "large": _LARGE,
         "in_trouble": IN_TROUBLE,
@@ -103,7 +134,7 @@ def _gather(db: Session, project: Project) -> dict[str, Any]:
             item.message for item in status.items if item.severity != "note" and item.kind not in _HAVE_TABLES
         ],
         "is_stale": bool(standing and standing.is_stale),
-        "sections": _sections(Flow(db, project, status, findings), status, accounts),
+        "sections": _sections(flow, status, accounts),
         "paused": status.paused,
         "publications": read_history(db),
         "enrichments": status.enrichments,
@@ -117,19 +148,12 @@ def _sections(flow: Flow, status: Status, accounts: list[Account]) -> list[Secti
         relations = {flow.boxes[id].relation for id in ids}
         own = [account for account in accounts if account.status.relation in relations]
         models = [model for model in status.models if model.id in ids and model.pipeline in (name, None)]
-        trouble = flow.around_trouble(ids) if len(ids) > _LARGE else None
-        excerpt = _draw(flow, trouble) if trouble else None
-        sections.append(Section(name, states.get(name), models, _draw(flow, ids), excerpt, own))
+        shown = flow.around_trouble(ids) if len(ids) > _LARGE else ids
+        drawing = draw(flow, shown) if 0 < len(shown) <= _LARGE else None
+        sections.append(Section(name, states.get(name), models, len(ids), drawing, own))
     # What needs attention comes first, and then what is quickest to read.
     ranks = {"held back": 0, "paused": 0, "waiting": 0, "published": 1, "skipped": 3}
-    return sorted(sections, key=lambda s: (ranks[s.state.status] if s.state else 2, len(s.whole.boxes)))
-
-
-def _draw(flow: Flow, ids: Collection[str]) -> Drawing:
-    boxes = {id: flow.boxes[id] for id in sorted(ids)}
-    # No browser is at hand to measure text, so this allows for a wide font.
-    widths = {id: round(max(len(box.name) * 7.3, len(box.caption) * 6.2)) + 18 for id, box in boxes.items()}
-    return Drawing(boxes, lay_out({id: [p for p in flow.parents[id] if p in boxes] for id in boxes}, widths))
+    return sorted(sections, key=lambda s: (ranks[s.state.status] if s.state else 2, s.size))
 
 
 def _moment(moment: datetime | None) -> str:
@@ -137,6 +161,9 @@ def _moment(moment: datetime | None) -> str:
 
 
 def _age(moment: datetime) -> str:
-    seconds = (utc_now() - moment).total_seconds()
+    return _old((utc_now() - moment).total_seconds())
+
+
+def _old(seconds: float) -> str:
     unit, length = next((u for u in (("day", 86_400), ("hour", 3600)) if seconds >= u[1]), ("minute", 60))
     return f"{counted(int(seconds // length), unit)} old" if seconds >= 60 else "under a minute old"
