@@ -124,7 +124,7 @@ def test_the_profile_is_found_as_dbt_finds_it(tmp_path):
 @pytest.mark.parametrize(
     ("output", "place", "message"),
     [
-        ({"type": "bigquery"}, "new", "its type is bigquery, and Rowcall works with DuckDB and Snowflake"),
+        ({"type": "bigquery"}, "new", "its type is bigquery, and Rowcall works with DuckDB, Snowflake and Databricks"),
         ({"type": "duckdb", "path": ":memory:"}, "new", "in memory"),
         ({"type": "duckdb", "path": "md:shop?motherduck_token=hunter2"}, "new", "no DuckDB file on this machine"),
         (DEV | {"path": "rowcall.duckdb"}, "new", "rename the file"),
