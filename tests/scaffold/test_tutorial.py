@@ -30,8 +30,9 @@ def test_the_tutorial_works_for_a_bucket_for_postgres_and_for_an_api(aws, postgr
         done = run_page("your-own-data.md", tmp_path, as_installed=True, **variables)
 
     project = TestProject(tmp_path / "acme")
-    assert project.rows("select order_id, total from staging.stg_shop__orders order by 1") == [(1, 10.5), (2, 4)]
-    assert project.rows("select * from sales.totals") == [(2,)]
+    assert project.rows("select order_id, total from staging.stg_vendor__orders order by 1") == [(1, 10.5), (2, 4)]
+    assert "Held back sales: join_drops_rows in revenue" in done.stdout + done.stderr
+    assert project.rows("select * from sales.revenue order by 1") == [("DE", 15), ("FR", 90)]
     assert project.rows("select * from crm.won") == [(22.5,)]
     assert project.rows('select "group" from staging.stg_app__order') == [("a",)]
     assert len(project.rows("select * from staging.stg_app__users")[0]) == 4
