@@ -53,7 +53,7 @@ def fail(*_, **__):
         raise ValueError(value)
 
 if os.environ.get("FAULT") == "task":
-    rowcall.sources.files.scan.open_warehouse = fail
+    rowcall.sources.files.scan.open_landing = fail
 elif os.environ.get("FAULT"):
     rowcall.events.announce.create_table_artifact = fail
 """
