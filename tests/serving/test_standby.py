@@ -15,7 +15,8 @@ def test_commands_share_a_server_that_ends_by_itself_once_none_uses_it(project, 
     home = project.root / ".rowcall" / "prefect"
     with local_api(home) as (url, standby), local_api(home) as joined:
         assert joined == (url, None)
-        assert f"`kill {standby.process}` ends it now" in project.cli("status").stderr
+        assert f"`kill {standby.process}` ends it now" in str(standby)
+        assert "Prefect server" not in project.cli("status").stderr
         copy = shutil.copytree(home, home.with_name("copy"), ignore=shutil.ignore_patterns("prefect.db*"))
         assert running_standby(copy) is None
         time.sleep(2.5)

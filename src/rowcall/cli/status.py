@@ -21,7 +21,6 @@ def status(as_json: Json = False, target: Target = None) -> None:
     """Show where every table, pipeline and model stands. Exits 1 while something needs attention."""
     from rowcall.ledger.connect import open_warehouse
     from rowcall.operations.status import read_status
-    from rowcall.serving.standby import running_standby
 
     project = project_for(target)
     warehouse = open_warehouse(project)
@@ -33,8 +32,6 @@ def status(as_json: Json = False, target: Target = None) -> None:
         show_json(status_document(found))
     else:
         _show(found)
-    if standby := running_standby(project.prefect_dir):
-        remark(str(standby))
     if found.attention:
         raise typer.Exit(1)
 
