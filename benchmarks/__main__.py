@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import anomalies, enrichment, files, marts, postgres, profiles, python, runs, snowflake, trace
+from benchmarks import adopted, anomalies, enrichment, files, marts, postgres, profiles, python, runs, snowflake, trace
 from benchmarks.measure import Bench
 from rowcall.core.processes import free_port
 from rowcall.core.telemetry import OFFLINE
@@ -24,6 +24,8 @@ BENCHMARKS = {
         postgres.many_tables,
         postgres.verify,
         marts.large_mart,
+        adopted.adopted,
+        adopted.disk,
         trace.trace,
         enrichment.many_inputs,
         runs.nothing_to_do,
