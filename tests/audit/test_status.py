@@ -69,7 +69,8 @@ def test_every_failure_and_warning_is_shown_with_what_readers_have(project, monk
     text = " ".join(unescape(re.sub(r"<[^>]*>", " ", page)).split())
     assert "2 errors and 2 warnings" in text and "error test sales has_note" in text and "rowcall_work" not in page
     assert "totals skipped 1 row" in text and "Not gated : readers of 1 model" in text
-    boxes = {name: style.split() for style, name in re.findall(r'<g class="([^"]*)".*?<text[^>]*>([^<]*)', page, re.S)}
+    drawn = re.findall(r'<g class="([^"]*)".*?<text[^>]*>([^<]*)', page, re.S)
+    boxes = {name: style.removesuffix(" chosen").split() for style, name in drawn}
     assert [boxes[name] for name in ("sales", "broken", "plain", "totals", "days")] == [
         *(["model", mark] for mark in ("error", "error", "held", "skipped")),
         ["published", "warning"],
