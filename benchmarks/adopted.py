@@ -1,16 +1,15 @@
 """A dbt project of many small models, adopted, beside a copy that plain dbt builds."""
 
 import shutil
-import sys
 from functools import partial
 from pathlib import Path
 
 import duckdb
 import yaml
 
-from benchmarks.measure import ROWCALL, Bench, Timing, timed
+from benchmarks.measure import DBT, ROWCALL, Bench, Timing, timed
 
-_DBT_BUILD = [str(Path(sys.executable).with_name("dbt")), "build", "--profiles-dir", "."]
+_DBT_BUILD = [*DBT, "build", "--profiles-dir", "."]
 _SOURCES, _ROWS = 10, 100
 _FILE = "shop.duckdb"
 
@@ -29,9 +28,7 @@ def adopted(bench: Bench) -> None:
         return timed(_DBT_BUILD, plain)
 
     def changed(sources: int, _: Path) -> Timing:
-        for root in (ours, plain):
-            _add_a_row(root, sources)
-        return timed([*ROWCALL, "run"], ours / "rowcall")
+        return _run_after_a_change(ours, plain, sources)
 
     for what, run in (
         ("the first run", first_run),
@@ -48,9 +45,8 @@ def disk(bench: Bench) -> None:
     plain = _dbt_project(bench.folder / "plain-disk", models, tested=0)
     _adopt(ours := shutil.copytree(plain, bench.folder / "adopted-disk"))
     timed(_DBT_BUILD, plain)
-    for root, command in ((ours, [*ROWCALL, "run"]), (plain, _DBT_BUILD)):
-        _add_a_row(root, _SOURCES)
-        timed(command, root / "rowcall" if root == ours else root)
+    _run_after_a_change(ours, plain, _SOURCES)
+    timed(_DBT_BUILD, plain)
     _expect_same_rows(ours, plain, models)
     used, baseline = (sum(file.stat().st_size for file in root.rglob("*.duckdb*")) / 1e6 for root in (ours, plain))
     work = f"Disk for {models} models of {_ROWS} rows, after two publications"
@@ -91,10 +87,13 @@ def _adopt(root: Path) -> Timing:
     return timed([*ROWCALL, "run"], root / "rowcall")
 
 
-def _add_a_row(root: Path, sources: int) -> None:
-    with duckdb.connect(root / _FILE) as db:
-        for number in range(sources):
-            db.execute(f"insert into raw.t{number} select count(*), 'new', 5 from raw.t{number}")
+def _run_after_a_change(ours: Path, plain: Path, sources: int) -> Timing:
+    """Both copies get a new row in so many sources, so that their models can be compared afterwards."""
+    for root in (ours, plain):
+        with duckdb.connect(root / _FILE) as db:
+            for number in range(sources):
+                db.execute(f"insert into raw.t{number} select count(*), 'new', 5 from raw.t{number}")
+    return timed([*ROWCALL, "run"], ours / "rowcall")
 
 
 def _expect_same_rows(ours: Path, plain: Path, models: int) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks.measure import ROWCALL, Bench, Timing, expect, project_with, timed, value
+from benchmarks.measure import DBT, ROWCALL, Bench, Timing, expect, project_with, timed, value
 
 _ROWS, _CHANGED = 10_000_000, 10
 _COLUMNS = "id, customer_id, amount, note, placed_at"
@@ -34,7 +34,7 @@ def large_mart(bench: Bench) -> None:
     shutil.copytree(root, bare)
     first_build = timed([*ROWCALL, "build"], root)
     timed([*ROWCALL, "dbt", "parse"], bare)
-    dbt = [str(Path(sys.executable).with_name("dbt")), "build", "--profiles-dir", "../.rowcall/dbt/local"]
+    dbt = [*DBT, "build", "--profiles-dir", "../.rowcall/dbt/local"]
     timed(dbt, bare / "dbt")
     readers_file = root / ".rowcall" / "warehouse-published.duckdb"
     print(f"The mart takes {readers_file.stat().st_size / (1 << 20):,.0f} MB.", file=sys.stderr)

@@ -15,6 +15,7 @@ from rowcall.ledger.connect import open_warehouse
 from rowcall.scaffold.template import create_project
 
 ROWCALL = [str(Path(sys.executable).with_name("rowcall"))]
+DBT = [str(Path(sys.executable).with_name("dbt"))]
 # A child's peak memory starts at that of the process that forks it, so a small one does the forking.
 _WATCH = """
 import os, subprocess, sys, time

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.measure import ROWCALL, Bench, Timing, expect, timed, value
+from benchmarks.measure import DBT, ROWCALL, Bench, Timing, expect, timed, value
 from rowcall.core.processes import child
 from rowcall.demo.example import Workspace, write_csv
 from rowcall.demo.movielens import write_samples
@@ -36,7 +36,7 @@ def _bare_dbt(root: Path) -> Callable[[Path], Timing]:
     """Builds, in a copy of the project, what a new file of ratings makes due."""
     bare = shutil.copytree(root, root.with_name(f"{root.name}-bare"))
     timed([*ROWCALL, "dbt", "parse"], bare)
-    dbt = [str(Path(sys.executable).with_name("dbt")), "build", "--profiles-dir", "../.rowcall/dbt/local"]
+    dbt = [*DBT, "build", "--profiles-dir", "../.rowcall/dbt/local"]
     build = partial(timed, [*dbt, "--select", "source:movielens.ratings+"], bare / "dbt")
     build()  # As Rowcall has, so that neither parses the whole project.
     return lambda _: build()
