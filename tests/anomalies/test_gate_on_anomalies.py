@@ -97,7 +97,7 @@ def test_a_delivery_in_cents_is_held_back_among_good_ones_until_it_is_corrected(
     printed = shop.cli("diff", "totals").stdout.splitlines()
     total = shop.value("select sum(amount) from sales.totals")
     assert printed[1].startswith("  In sum: amount ") and f"-> {total:,.2f} (+5" in printed[1]
-    assert printed[2] == "  Exposures that rest on it: board"
+    assert printed[2] == "  Exposures affected: board"
 
 
 def test_publishing_accepts_a_change_as_the_new_normal(shop):
@@ -132,7 +132,7 @@ def test_a_short_delivery_and_what_an_edit_or_an_unload_explains_only_warn(shop)
     assert "about 100 rows, and this one has 8" in shop.report.findings[0].summary
 
     shop.write("dbt/models/marts/sales/totals.sql", MODELS["marts/sales/totals.sql"].replace("sum(", "100 * sum("))
-    impact = "- `totals`. In sum: `amount` 100 times as much. Exposures that rest on it: `board`."
+    impact = "- `totals`. In sum: `amount` 100 times as much. Exposures affected: `board`."
     assert impact in as_markdown(run_sandbox(shop.settings, "mine")).splitlines()
     assert ("warning", "value_anomaly", "totals") in shop.findings()
     assert not shop.report.failures

@@ -79,7 +79,7 @@ def test_an_incremental_model_stays_held_back_until_its_lost_rows_are_in_it(proj
     assert not arrive(sales="id,shop\n1,a\n", shops="shop,city\na,Oslo\n").failures
 
     project.write("dbt/models/marts/till/fct_sales.sql", f"{model} -- Edited, so that its whole SQL is not at hand.")
-    assert "`rowcall build` audits them anew" in project.cli("audit").stderr
+    assert "`rowcall build` audits them again" in project.cli("audit").stderr
     [finding] = arrive(sales2="id,shop\n2,b\n3,a\n").findings
     assert (finding.check, finding.samples) == ("join_drops_rows", "Sample keys: 'b'.")
 

@@ -39,7 +39,7 @@ def backups(project):
 
 def test_a_sound_file_is_left_as_it_is(shop):
     before = file_of(shop).read_bytes()
-    assert "The warehouse is sound" in shop.cli("repair").stdout
+    assert "The warehouse is not damaged" in shop.cli("repair").stdout
     assert (file_of(shop).read_bytes(), backups(shop)) == (before, [])
 
 
@@ -82,13 +82,13 @@ def test_a_damaged_raw_table_is_read_again_and_history_is_put_back(shop, prefect
     assert "`rowcall repair`" in shop.cli("query", "from out.items", exits=1).stderr
     printed = shop.cli("repair", exits=1).stdout
     assert "raw_shop.items was damaged, and is read again from its source." in printed
-    assert "out.items was damaged, and is put back from its kept version." in printed
+    assert "out.items was damaged, and is restored from its kept version." in printed
     assert scenes.outcome(shop)["history.snap_items"] == history
     assert "raw_shop.items had 21,000 rows, deleted ones included. Its source gave back 20,000." in printed
     assert live(shop) == wanted
     again = shop.cli("repair").stdout
-    assert "is sound" in again
-    assert "is put back" in again
+    assert "is not damaged" in again
+    assert "is restored" in again
 
 
 def test_history_that_is_damaged_with_its_kept_version_is_named_as_lost(shop):

@@ -28,7 +28,7 @@ def table(settings):
         (table("columns: {movieId: text, movie_id: text}"), "would both become movie_id"),
         (table("max_bad_rows: 5"), "sources.shop.tables.t.max_bad_rows"),
         (table("expect_every: 5"), "with its unit"),
-        (table("files: again"), "line 7, column 27: this key stands twice"),
+        (table("files: again"), "line 7, column 27: this key appears twice"),
         (table("sheet: '${NOT_SET}'"), "sources.shop.tables.t.sheet: NOT_SET is not set"),
         (TARGETS.replace("duckdb}", "duckdb, file: x}"), "targets.local.warehouse.file: unknown setting"),
         (TARGETS + "sources: {db: {url: 'postgresql://u:hunter2@h/d', schema: a.b}}", "sources.db.schema"),

@@ -29,7 +29,7 @@ def test_a_model_is_read_only_once_its_present_rows_have_passed_their_tests(note
     assert (server.asked, notes.rows("select * from desk.labels")) == (["a"], [("a", "A")])
 
     notes.set_up(server, input="labels")
-    assert "rests on its own answers" in notes.enrich().problem
+    assert "depends on its own answers" in notes.enrich().problem
     notes.set_up(server, input="stg_nots")
     assert "no model stg_nots" in notes.enrich().problem
 

@@ -199,7 +199,7 @@ def test_a_table_that_only_her_other_values_gave_away_stays_named(tmp_path):
     people.put("c.csv", f"id,email,name\n1,{ANN},Annabel Quist\n")
     people.rows("create table main.mine as select name from raw_s.c")
     for _ in range(2):
-        assert people.erase("id=1").left[0].startswith("main.mine has values of theirs in name")
+        assert people.erase("id=1").left[0].startswith("main.mine has the person's values in name")
     people.rows("drop table main.mine")
     assert (people.erase("id=1").left, people.attention()) == ([], [])
 

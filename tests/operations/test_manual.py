@@ -15,7 +15,7 @@ def test_the_page_takes_back_a_wrong_file_and_overrules_a_test(prefect, tmp_path
     assert re.search(r"orders \(2 to 3\) +files shop: orders_2.csv", printed)
     assert "1 added, 0 removed, 1 changed" in printed
     assert "The source shop is paused (the vendor is looking into it)" in printed
-    assert "Passed over, this once: test no_refunds failed" in printed
+    assert "Overridden for this build: test no_refunds failed" in printed
     assert re.findall(r"^ +(\d) +(\w+)@example.com +(-?\d+)$", printed.rpartition("order_id")[2], re.MULTILINE) == [
         ("2", "bo", "20"),
         ("4", "di", "-5"),

@@ -42,7 +42,7 @@ def test_forward_a_row_is_in_the_models_that_change_without_it_and_lost_at_the_c
         assert (first.file, first.line) == (f"{row[0]}.csv", row[1] + 1)
         for name, query in world.models.items():
             own, why = [step for step in steps if step.table == name], (row, name, query.sql)
-            if any("tie" in (step.note or "") or "rests on" in (step.note or "") for step in own):
+            if any("tie" in (step.note or "") or "is downstream of" in (step.note or "") for step in own):
                 continue
             assert {step.rows for step in own} | {0} == {world.count(name, row), 0}, (*why, own)
             blamed = {step.lost_at.replace("raw_s.", "") for step in own if step.lost_at}

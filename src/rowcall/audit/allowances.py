@@ -46,7 +46,7 @@ def unknown_models(allowances: Iterable[ModelAllowance], nodes: Sequence[Node]) 
     for model in dict.fromkeys(a.model for a in allowances if not any(is_for(a, node) for node in nodes)):
         close = get_close_matches(model, [node.name for node in nodes], n=1)
         summary = f"An allowance names {model}, and the project has no such model."
-        advice = f"Is it {close[0]}?" if close else "Mend it or remove it."
+        advice = f"Is it {close[0]}?" if close else "Fix it or remove it."
         yield Finding("", "unknown_allowance", "rowcall.yml", summary, advice)
 
 

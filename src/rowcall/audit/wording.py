@@ -14,10 +14,10 @@ def how_to_allow(check: str, node: Node, declared: Declared | None, join: str | 
     """A package's files are not the user's to edit."""
     if (declared and declared.is_of_a_package) or check in ANOMALIES:
         entry = f"model: {node.name}, check: {check}" + (f", join: {join}" if join else "")
-        when = "it is usual for this table" if check in ANOMALIES else "that is meant"
+        when = "it is usual for this table" if check in ANOMALIES else "that is intended"
         return f"If {when}, say so in rowcall.yml: audit: {{allow: [{{{entry}}}]}}"
     allowance = {"check": check, "join": join} if join else check
-    return f"If that is meant, say so in the model: {{{{ config(meta={ {'rowcall': {'allow': [allowance]}} }) }}}}"
+    return f"If that is intended, say so in the model: {{{{ config(meta={ {'rowcall': {'allow': [allowance]}} }) }}}}"
 
 
 def show_samples(title: str, rows: Iterable[Sequence[object]]) -> str:

@@ -12,13 +12,13 @@ from rowcall.core.wording import counted
 
 
 def add(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A new source, or one that lacks tables.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A new source, or an existing one that has new tables.")],
     url: Annotated[
         str | None, typer.Argument(metavar="URL", help="s3://, az://, gs://, sftp://, postgresql://... or a folder.")
     ] = None,
     credentials: Annotated[str | None, typer.Option(metavar="BLOCK", help="A Prefect credentials block.")] = None,
     schema: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For its tables. By default the dbt source's, or raw_NAME.")
+        str | None, typer.Option(metavar="NAME", help="The raw tables' schema. Default: the dbt source's, or raw_NAME.")
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -28,7 +28,7 @@ def add(
     ] = None,
     target: Target = None,
 ) -> None:
-    """Look at a source, and write what the project lacks of its settings, its dbt source and its staging models."""
+    """Inspect a source, and write its settings, dbt source and staging models where they are missing."""
     from rowcall.scaffold.add import add_source
 
     project = project_for(target)
@@ -38,7 +38,7 @@ def add(
     if added.is_new_source:
         say(f"Added {name} to rowcall.yml, with {counted(len(tables), 'table')}", "bold")
     else:
-        say(f"Added {counted(len(tables), 'table')} to {name}" if tables else f"{name} lacks no table.", "bold")
+        say(f"Added {counted(len(tables), 'table')} to {name}" if tables else f"{name} has no new tables.", "bold")
     if tables:
         rows = [[t.relation, t.origin, len(t.columns), ", ".join(t.key) or "none"] for t in tables]
         show_table(["table", "from", "columns", "key"], rows)
@@ -47,7 +47,7 @@ def add(
     if tables:
         folders = dict.fromkeys(f"{os.path.relpath(path.parent, project.root)}/" for path in added.files)
         where = f"Its dbt source, staging models and tests are in {', '.join(folders)}"
-        say(f"\n{where if folders else 'The dbt project reads them already'}. Look over rowcall.yml, then: rowcall run")
+        say(f"\n{where if folders else 'The dbt project reads them already'}. Review rowcall.yml, then: rowcall run")
 
 
 def _setting(text: str) -> tuple[str, Any]:

@@ -17,7 +17,7 @@ _DBT = [sys.executable, "-P", "-c", "from dbt.cli.main import cli; cli()"]
 
 def show_adoption(folder: Path) -> None:
     bakery.write_project(folder)
-    say(f"\nA dbt project that was there before Rowcall, in {folder.name}/", "bold")
+    say(f"\nAdopting an existing dbt project, in {folder.name}/", "bold")
     say("$ dbt build", "cyan")
     places = ["--project-dir", str(folder), "--profiles-dir", str(folder)]
     if (done := subprocess.run([*_DBT, "build", *places], cwd=folder, capture_output=True, text=True)).returncode:
@@ -27,15 +27,15 @@ def show_adoption(folder: Path) -> None:
     root = folder / "rowcall"
     with chdir(root), patch.dict(os.environ, ROWCALL_PROJECT=str(root), ROWCALL_TARGET="prod"):
         type_command("run")
-        say("\nAn order arrives twice. A test fails, and readers keep what they had", "bold")
+        say("\nAn order arrives twice. A test fails, and readers keep the last good rows", "bold")
         bakery.repeat_an_order(folder)
         type_command("run", exits=1)
         type_command("query", bakery.QUERY)
-        say("\nThat is mended, but an edit takes cents for euros. No test notices, and it is published", "bold")
+        say("\nThat is fixed, but an edit treats cents as euros. No test fails, so it is published", "bold")
         bakery.mistake_cents_for_euros(folder)
         type_command("run")
         type_command("query", bakery.QUERY)
-        say("\nThe person on call takes it back", "bold")
+        say("\nThe person on call rolls the wrong number back", "bold")
         type_command("history")
         type_command("rollback", "main", "--yes")
         type_command("query", bakery.QUERY)

@@ -16,7 +16,7 @@ from rowcall.transform.build import build
 
 def show_anomaly_and_trace(folder: Path) -> None:
     tills.write_project(folder)
-    say(f"\nA shop with no tests publishes {PUBLICATIONS_NEEDED} ordinary days, in {folder.name}/", "bold")
+    say(f"\nA project with no tests publishes {PUBLICATIONS_NEEDED} days of normal sales, in {folder.name}/", "bold")
     with chdir(folder), patch.dict(os.environ, ROWCALL_PROJECT=str(folder), ROWCALL_TARGET="local"):
         with showing_progress():
             for day in range(1, PUBLICATIONS_NEEDED + 1):

@@ -23,7 +23,7 @@ def audit(
     as_json: Json = False,
     target: Target = None,
 ) -> None:
-    """Show where the models lose or repeat rows, as the builds have found. Exits 1 on an error."""
+    """Show the audit's findings, such as joins that drop or repeat rows. Exits 1 if any is an error."""
     from rowcall.audit.status import read_audit_status
 
     if drift:
@@ -46,7 +46,7 @@ def audit(
     if standing.unbuilt:
         remark(f"Not audited, since not built: {counted(standing.unbuilt, 'model')}.", "yellow")
     if standing.is_stale:
-        remark("Models, allowances or data have changed since. `rowcall build` audits them anew.", "yellow")
+        remark("Models, allowances or data have changed since this audit. `rowcall build` audits them again.", "yellow")
     if errors:
         raise typer.Exit(1)
 
@@ -87,7 +87,7 @@ def _show_findings(findings: "list[Finding]") -> None:
 
 def lineage(
     what: Annotated[str, typer.Argument(metavar="MODEL[.COLUMN]", help="With --down, also SOURCE[.TABLE[.COLUMN]].")],
-    down: Annotated[bool, typer.Option("--down", help="Show what rests on it, exposures included.")] = False,
+    down: Annotated[bool, typer.Option("--down", help="Show what is downstream, including exposures.")] = False,
     as_json: Json = False,
     target: Target = None,
 ) -> None:
@@ -121,11 +121,11 @@ def _show_dependents(project: "Project", name: str, as_json: bool) -> None:
     if as_json:
         show_json(found)
     elif not found:
-        say(f"Nothing rests on {name}.")
+        say(f"Nothing depends on {name}.")
     else:
         uses = ["; ".join(filter(None, (", ".join(each.columns), each.note))) for each in found]
         rows = [[each.name, each.kind, listed(each.through), use] for each, use in zip(found, uses, strict=True)]
-        headers = ["rests on it", "kind", "through", "columns"][: 4 if any(uses) else 3]
+        headers = ["downstream", "kind", "through", "columns"][: 4 if any(uses) else 3]
         show_table(headers, (row[: len(headers)] for row in rows))
 
 
@@ -142,7 +142,7 @@ def report(
     ] = None,
     target: Target = None,
 ) -> None:
-    """Write one HTML page: lineage with row counts, freshness, findings and quarantined rows."""
+    """Write a searchable HTML report: each model and source, with its lineage, row counts and findings."""
     from rowcall.operations.report.page import write_report
 
     say(f"Wrote {write_report(project_for(target), output).resolve()}")

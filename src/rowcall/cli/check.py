@@ -13,7 +13,7 @@ _TRIAL = "Run a small pipeline in a scratch database instead, and print a report
 
 
 def check(target: Target = None, trial: Annotated[bool, typer.Option("--trial", help=_TRIAL)] = False) -> None:
-    """Test settings, connections and permissions, and say how to mend each failure."""
+    """Test settings, connections and permissions, and say how to fix each failure."""
     has_failed = False
     with showing_progress():
         for checked in _trial(target) if trial else _results(target):

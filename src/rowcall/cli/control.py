@@ -9,7 +9,7 @@ from rowcall.cli.lakehouse import pass_change_on
 from rowcall.cli.options import Target, Yes, project_for
 
 _Name = Annotated[
-    str, typer.Argument(metavar="NAME", help="A source, a pipeline or a model; source:NAME if two have it.")
+    str, typer.Argument(metavar="NAME", help="A source, a pipeline or a model. If two share a name: source:NAME.")
 ]
 _Pipeline = Annotated[str, typer.Argument(metavar="PIPELINE")]
 
@@ -26,18 +26,18 @@ def rollback(
     project = project_for(target, needs_sources=False)
     plan = preview_rollback(project, pipeline, to)
     say(
-        f"This gives readers of {pipeline} publication {plan.to.id}, of {plan.to.published_at:%Y-%m-%d %H:%M:%S} UTC.",
+        f"This rolls {pipeline} back to publication {plan.to.id}, of {plan.to.published_at:%Y-%m-%d %H:%M:%S} UTC.",
         "bold",
     )
     if plan.rows:
         show_table(["table", "rows now", "rows then"], [[str(address), *rows] for address, rows in plan.rows.items()])
     if plan.left:
-        say(f"It has no version of {', '.join(plan.left)}, which will stay as they are.", "yellow")
+        say(f"That publication has no version of {', '.join(plan.left)}, which will not change.", "yellow")
     if not yes:
-        typer.confirm("Go on?", abort=True)
+        typer.confirm("Continue?", abort=True)
     with showing_progress():
         roll_back(project, pipeline, plan.to.id)
-    say(f"Rolled back. {pipeline} is paused until `rowcall resume {pipeline}`: mend the cause first.", "green")
+    say(f"Rolled back. {pipeline} is paused until `rowcall resume {pipeline}`: fix the cause first.", "green")
     for url in plan.unreached_lakehouses:
         say(f"The lakehouse at {url} stays as it is, since the target's `lakehouse` does not name it.", "yellow")
     pass_change_on(project)
@@ -45,7 +45,7 @@ def rollback(
 
 def pause(
     name: _Name,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="For `rowcall status`.")] = "",
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. `rowcall status` shows it.")] = "",
     target: Target = None,
 ) -> None:
     """Stop loading a source, or publishing a pipeline or a model."""
@@ -53,7 +53,7 @@ def pause(
 
 
 def resume(name: _Name, target: Target = None) -> None:
-    """End a pause, also that of a rollback."""
+    """Resume a source, pipeline or model that `pause` or `rollback` paused."""
     _set_pause(target, name, is_paused=False)
 
 
@@ -73,7 +73,7 @@ def publish(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded.")],
     target: Target = None,
 ) -> None:
-    """Publish a pipeline once, over the failed tests and audit errors that stand."""
+    """Publish a pipeline once, despite the tests and audit checks that have already failed."""
     from rowcall.cli.work import working
 
     if not reason.strip():

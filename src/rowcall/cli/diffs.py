@@ -16,7 +16,7 @@ def show_impact(diff: "Diff", exposures: Collection[str], prefix: str = "") -> N
     if diff.sums:
         say(f"  {prefix}In sum: {listed(list(map(str, diff.sums)))}")
     if exposures and not diff.is_empty:
-        say(f"  {prefix}Exposures that rest on it: {', '.join(exposures)}")
+        say(f"  {prefix}Exposures affected: {', '.join(exposures)}")
 
 
 def show_examples(diff: "Diff", title: str = "") -> None:

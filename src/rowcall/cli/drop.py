@@ -11,7 +11,7 @@ from rowcall.cli.options import Target, Yes, project_for
 
 def drop(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A pipeline, a source, or one table.")],
-    keep_tables: Annotated[bool, typer.Option("--keep-tables", help="Leave them to you, and forget them.")] = False,
+    keep_tables: Annotated[bool, typer.Option("--keep-tables", help="Only stop managing the tables.")] = False,
     yes: Yes = False,
     target: Target = None,
 ) -> None:
@@ -21,17 +21,17 @@ def drop(
     project = project_for(target)
     if not (yes or keep_tables):
         tables = find_leftovers(project, name).dropped
-        say("This drops, for good, with all that Rowcall keeps of them:")
+        say("This permanently drops these, with their working copies and saved versions:")
         for table in tables:
             say(f"  {table}")
-        typer.confirm("Go on?", abort=True)
+        typer.confirm("Continue?", abort=True)
     say(drop_leftovers(project, name, keep_tables=keep_tables))
     pass_change_on(project)
 
 
 def drop_slot(
     source: Annotated[str, typer.Argument(metavar="SOURCE")],
-    forget: Annotated[bool, typer.Option("--forget", help="Leave the server alone, say because it is gone.")] = False,
+    forget: Annotated[bool, typer.Option("--forget", help="Do not contact the server, as when it is gone.")] = False,
     target: Target = None,
 ) -> None:
     """Remove a Postgres source's replication slot and publication. Its raw tables stay."""

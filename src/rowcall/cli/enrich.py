@@ -22,7 +22,9 @@ _ROWS_SHOWN = 50
 def enrich(
     names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="By default, all.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be asked, and ask nothing.")] = False,
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Also ask for rows that were given up.")] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Also retry the rows that were given up.")
+    ] = False,
     sample: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, max=10_000, help="Try the settings on N inputs, and change no table."),
@@ -70,7 +72,7 @@ def _show(plan: "DryRun") -> None:
             say(f"  {(shown := instruction)}")
         say(f"    {shorten(text, _EXAMPLE_WIDTH, placeholder=' ...')}")
     if found.waits_for:
-        say(f"  It waits: {found.waits_for}.", "yellow")
+        say(f"  Waiting: {found.waits_for}.", "yellow")
     if found.problem:
         say(f"  {found.problem}", "red")
 
@@ -131,7 +133,7 @@ def _show_figures(found: "Sample") -> None:
     say(f"It took {counted(spent.calls, 'call')} and {counted(spent.tokens, 'token')}{cost}. The answers are cached.")
     if rest.calls:
         cost = "give the `llm` a `price` to see the cost" if rest.cost is None else f"a cost of {in_words(rest.cost)}"
-        days = f"{counted(rest.days, 'day')} under its caps" if rest.days else "its caps allow no call"
+        days = f"{counted(rest.days, 'day')} at the daily caps" if rest.days else "the daily caps allow no call"
         tokens = f"{rest.input_tokens:,} input and {rest.output_tokens:,} output tokens"
         say(f"The rest would take {counted(rest.calls, 'call')}: about {tokens}; {cost}; {days}.")
     if found.tally.failed:

@@ -23,12 +23,12 @@ def erase(
         list[str] | None, typer.Option("--where", metavar="COLUMN=VALUE", help="The rows with that value.")
     ] = None,
     accept: Annotated[
-        bool, typer.Option("--accept", help="End the table's unfinished erasures: what they name is not theirs.")
+        bool, typer.Option("--accept", help="Close unfinished erasures, once you know that no data is left.")
     ] = False,
     yes: Yes = False,
     target: Target = None,
 ) -> None:
-    """Remove rows from a raw table and from all that they reached, for good."""
+    """Permanently delete a person's rows from a raw table and from everything built from it."""
     from rowcall.cli.summaries import show_build
     from rowcall.operations.erase import run as engine
 
@@ -58,27 +58,27 @@ def erase(
         say("\nWhat could not be cleared", "bold red")
         for line in record.left:
             say(f"  {line}", "red")
-        say(f"This needs attention until it runs through, or `rowcall erase {table} --accept` says that all is gone.")
+        say(f"Fix that and run this again. If none of that data is the person's: `rowcall erase {table} --accept`.")
         raise typer.Exit(1)
 
 
 def _show_preview(request: "Request", plan: "Preview") -> None:
     if plan.rows:
-        say("This deletes these rows, or blanks what was joined to them, and cannot be taken back:")
+        say("This deletes these rows, or blanks what was joined to them, and cannot be undone:")
         show_table(["in", "rows"], plan.rows.items())
     else:
         say(f"No row of {request.table}, or made from it, has that {request.column}.")
     if plan.joined:
         say(
             f"Other rows go too, no matter whose they are: {', '.join(plan.joined)} can keep a row only while "
-            "an inner join finds its partner, and theirs is then gone.",
+            "an inner join finds a match, and the erased rows were that match.",
             "yellow",
         )
     say("It also clears the quarantine, and keeps such rows out of every later load.")
     if plan.rebuilt:
-        say(f"It may drop old publications of {', '.join(plan.rebuilt)}, in which no key tells their rows.")
+        say(f"It may drop old publications of {', '.join(plan.rebuilt)}, where no key identifies the person's rows.")
     if plan.unsure:
-        say(f"It may have to leave rows of theirs, or sums of them, in {', '.join(plan.unsure)}. It then says so.")
+        say(f"It may have to leave the person's rows, or sums of them, in {', '.join(plan.unsure)}, and will say so.")
     if plan.dropped:
         say(f"It drops {', '.join(plan.dropped)}.")
 
@@ -92,7 +92,7 @@ def _accept(project: "Project", table: str, yes: bool) -> None:
     for message in messages.values():
         say(message)
     if not yes:
-        say("This deletes nothing. It records that you have looked, and that nothing of theirs is left.")
+        say("This deletes nothing. It records that you have checked, and that none of the person's data is left.")
         _confirm("Nothing was accepted")
     engine.accept(project, table, messages)
     say(f"Ended {counted(len(messages), 'erasure')}.")
@@ -100,5 +100,5 @@ def _accept(project: "Project", table: str, yes: bool) -> None:
 
 def _confirm(outcome: str) -> None:
     if not sys.stdin.isatty():
-        raise RowcallError(f"{outcome}, since there is no terminal to ask on. `--yes` answers.")
-    typer.confirm("Go on?", abort=True)
+        raise RowcallError(f"{outcome}, since there is no terminal to ask on. Add `--yes` to confirm.")
+    typer.confirm("Continue?", abort=True)

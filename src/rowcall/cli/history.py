@@ -15,7 +15,7 @@ def history(
     as_json: Json = False,
     target: Target = None,
 ) -> None:
-    """List the publications that are kept, newest first, with what each changed and what caused it."""
+    """List recent publications, newest first, with what each changed and what caused it."""
     from rowcall.operations.history import read_history
 
     with reading(project_for(target, needs_sources=False)) as db:
@@ -36,7 +36,7 @@ def history(
 
 def diff(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model, or a table as schema.table.")],
-    before: Annotated[int | None, typer.Option("--from", metavar="ID", help="A publication.")] = None,
+    before: Annotated[int | None, typer.Option("--from", metavar="ID", help="The earlier publication.")] = None,
     after: Annotated[int | None, typer.Option("--to", metavar="ID", help="By default, the last.")] = None,
     as_json: Json = False,
     target: Target = None,
@@ -60,7 +60,7 @@ def diff(
     if counts.column_changes:
         say(f"  Columns: {', '.join(counts.column_changes)}")
     if not counts.key and counts.added and counts.removed:
-        say("  It has no key, so a row that changed counts as removed and added.")
+        say("  The model has no key, so a row that changed counts as removed and added.")
     show_examples(counts)
     for publication in found.publications:
         if publication.causes:

@@ -13,8 +13,8 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the project goes.")],
     empty: Annotated[bool, typer.Option("--empty", help="Leave out the example pipelines.")] = False,
     dbt: Annotated[Path | None, typer.Option(metavar="PATH", help="A dbt project to adopt, as it is.")] = None,
-    profiles_dir: Annotated[Path | None, typer.Option(metavar="PATH", help="Where its profiles.yml is.")] = None,
-    target: Annotated[str | None, typer.Option(metavar="NAME", help="The output that becomes the default.")] = None,
+    profiles_dir: Annotated[Path | None, typer.Option(metavar="PATH", help="The folder of profiles.yml.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="NAME", help="The dbt target to use by default.")] = None,
 ) -> None:
     """Make a new project: with the example pipelines, with none, or around a dbt project of your own."""
     if dbt:
@@ -42,7 +42,7 @@ def _adopt(folder: Path, dbt: Path, profiles_dir: Path | None, target: str | Non
     say("\nNext:", "bold")
     if folder.resolve() != Path.cwd():
         say(f"  cd {folder}")
-    say("  rowcall run" if is_read else "  (mend that)\n  rowcall check\n  rowcall run")
+    say("  rowcall run" if is_read else "  (fix that error)\n  rowcall check\n  rowcall run")
 
 
 def _describe_gate(folder: Path, target: str) -> bool:
@@ -54,7 +54,7 @@ def _describe_gate(folder: Path, target: str) -> bool:
         with showing_progress():
             lines = describe_gate(read_project(target, folder))
     except RowcallError as error:
-        say("\nThe set-up is complete, but what it will publish is not known until this is mended:", "yellow")
+        say("\nThe set-up is complete, but Rowcall cannot list the models until this error is fixed:", "yellow")
         say(error.detail)
         return False
     say("\n" + "\n".join(lines))
@@ -80,7 +80,7 @@ def demo(
     data: Annotated[
         Path | None, typer.Option(metavar="FOLDER", exists=True, file_okay=False, help="The real data sets.")
     ] = None,
-    live: Annotated[bool, typer.Option("--live", help="Then serve it, and keep data arriving, to watch.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Then run `serve`, with new data arriving.")] = False,
 ) -> None:
     """Run the example pipelines end to end, adopt a dbt project and roll it back, and leave both to explore."""
     from rowcall.cli.tour import run_demo

@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 
 def lakehouse(
     sql: Annotated[
-        str | None, typer.Option("--sql", metavar="CATALOG", help="Only print how to register them in Unity Catalog.")
+        str | None,
+        typer.Option("--sql", metavar="CATALOG", help="Only print SQL that registers them in Unity Catalog."),
     ] = None,
     forget: Annotated[
         str | None, typer.Option("--forget", metavar="URL", help="Only forget a lakehouse that the target once had.")
     ] = None,
     target: Target = None,
 ) -> None:
-    """Bring the Delta tables to what the warehouse holds, and check their files."""
+    """Update the Delta tables to match the warehouse, and check their files."""
 
     project = project_for(target, needs_sources=False)
     if forget is not None:
@@ -54,7 +55,7 @@ def pass_change_on(project: "Project", *, is_quiet: bool = False) -> None:
         with nullcontext() if is_quiet else showing_progress():
             report = update_lakehouse(project)
     except RowcallError as error:
-        complain(f"The lakehouse is still as it was: {error.detail} `rowcall lakehouse` tries again.")
+        complain(f"The lakehouse was not updated: {error.detail} `rowcall lakehouse` tries again.")
         raise typer.Exit(1) from None
     if is_quiet:
         for failure in report.failures:

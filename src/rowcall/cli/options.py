@@ -16,7 +16,7 @@ Target = Annotated[
     str | None, typer.Option("--target", "-t", help="A target of rowcall.yml. Default: ROWCALL_TARGET, or the first.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
 Sandbox = Annotated[str | None, typer.Option("--sandbox", metavar="NAME", help="Work in that sandbox.")]
 
 

@@ -30,7 +30,7 @@ def plan(as_json: Json = False, target: Target = None) -> None:
         if found.build:
             show_table(["name", "kind", "why"], [[node.name, node.kind, node.reason] for node in found.build])
         if found.put_back:
-            say(f"\nWould give readers back the published version of {listed(found.put_back)}.", "yellow")
+            say(f"\nWould restore the published version of {listed(found.put_back)}.", "yellow")
         for note in found.notes:
             say(note, "yellow")
     for problem in found.problems:

@@ -52,8 +52,6 @@ def quarantine(
                 for r in reasons
             ],
         )
-        say(
-            "\nMend the file or the table's settings, and the next load takes these rows in. `--export FILE` gives all."
-        )
+        say("\nFix the file or the table's settings, and the next load accepts these rows. `--export FILE` writes all.")
         for name in sorted({r.source for r in reasons}.intersection(project.sources_of_kind("python"))):
-            say(f"Rows that the cursor of {name} has passed come again with `rowcall resync {name}`.")
+            say(f"The cursor of {name} has moved past these rows: `rowcall resync {name}` fetches them again.")

@@ -18,7 +18,7 @@ _CELLS_AT_ONCE = 200_000
 
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL")],
-    write: Annotated[bool, typer.Option("--write", help="Let it change things. The ledger records that.")] = False,
+    write: Annotated[bool, typer.Option("--write", help="Allow SQL that writes. The ledger records it.")] = False,
     as_json: Json = False,
     sandbox: Sandbox = None,
     target: Target = None,
@@ -32,7 +32,7 @@ def query(
         raise typer.BadParameter("The query is empty.")
     project = project_for(target, sandbox)
     if write and re.search(rf'\b{ENRICHED}"?\s*\.', sql, re.IGNORECASE):
-        remark("The next run undoes a change to an enriched table. A correction lasts in the enrichment's `overrides`.")
+        remark("The next run undoes a change to an enriched table. Put corrections in the enrichment's `overrides`.")
     if as_json:
         _show_all(run_query(project, sql, may_write=write))
     else:

@@ -14,9 +14,9 @@ def repair(target: Target = None) -> None:
     with showing_progress():
         report = engine.repair(project)
     if report is None:
-        say("The warehouse is sound: every table was read, and nothing was changed.")
+        say("The warehouse is not damaged: every table was read, and nothing was changed.")
         if last := engine.last_repair(project):  # It may have been killed before it could say so.
-            say(f"It was repaired at {last[0]:%Y-%m-%d %H:%M} UTC. `rowcall run` does what may be left of that:")
+            say(f"It was repaired at {last[0]:%Y-%m-%d %H:%M} UTC. `rowcall run` finishes any remaining work:")
             say("\n".join(f"  {line}" for line in last[1].splitlines()))
         return
     say("Repaired the warehouse", "bold")
@@ -31,7 +31,7 @@ def repair(target: Target = None) -> None:
                 work.run()
     finally:
         if doubts := [*report.doubts, *engine.shortfalls(project, report)]:
-            say("\nWhat the repair cannot vouch for", "bold red")
+            say("\nWhat is lost, or may be wrong", "bold red")
             for line in doubts:
                 say(f"  {line}", "red")
     if doubts:

@@ -20,7 +20,7 @@ def sandbox(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="By default, your user name.")] = None,
     empty: Annotated[bool, typer.Option("--empty", help="Check every model, on sources with no rows.")] = False,
     drop: Annotated[bool, typer.Option("--drop", help="Remove the sandbox.")] = False,
-    shell: Annotated[bool, typer.Option("--shell", help="Open a shell in which plain dbt works there.")] = False,
+    shell: Annotated[bool, typer.Option("--shell", help="Open a shell in which plain dbt uses the sandbox.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a summary for a pull request.")] = False,
     as_json: Json = False,
     target: Target = None,
@@ -114,4 +114,4 @@ def _show(report: "SandboxReport") -> None:
     for finding in report.findings:
         show_finding(finding)
     if not report.is_empty:
-        say(f'\nProduction is as it was. To look around: rowcall query --sandbox {report.name} "select ..."')
+        say(f'\nProduction is unchanged. To look around: rowcall query --sandbox {report.name} "select ..."')

@@ -18,7 +18,7 @@ _MODELS_SHOWN, _UNGATED_SHOWN = 15, 5
 
 
 def status(as_json: Json = False, target: Target = None) -> None:
-    """Show where every table, pipeline and model stands. Exits 1 while something needs attention."""
+    """Show the state of every table, pipeline and model. Exits 1 while something needs attention."""
     from rowcall.ledger.connect import open_warehouse
     from rowcall.operations.status import read_status
 
@@ -61,14 +61,16 @@ def _show(found: "Status") -> None:
         say(f"\nThe lakehouse {lake.url}: {counted(lake.tables, 'table')}, {state}.", "bold")
         say(f"  Last written (UTC): {_when(lake.written_at)}")
         show_list(
-            [f"Left out, as protected, not gated or not kept: {listed(lake.left_out)}"] if lake.left_out else [],
+            [f"Left out (protected by a policy, not gated, or with no saved version): {listed(lake.left_out)}"]
+            if lake.left_out
+            else [],
             "yellow",
         )
     if found.notes:
         say("\nNotes", "bold")
         show_list(found.notes, "yellow")
     if found.unmatched_files:
-        say("\nFiles that no table takes", "bold")
+        say("\nFiles that match no table", "bold")
         show_list([f"{file.source}: {file.file}" for file in found.unmatched_files], "yellow")
     if left_out := [f"{slot.source}: {table}" for slot in found.slots for table in slot.left_out]:
         say("\nTables that are left out, since the source's `tables` does not name them", "bold")
@@ -164,7 +166,7 @@ def _show_warnings(found: "Status") -> None:
     from rowcall.operations.models import IN_TROUBLE
 
     if ungated := [model for model in found.models if model.ungated]:
-        say(f"\nNot gated: readers of {counted(len(ungated), 'model')} can see rows that no check has seen", "bold")
+        say(f"\nNot gated: readers of {counted(len(ungated), 'model')} can see unchecked rows", "bold")
         if len(ungated) > _UNGATED_SHOWN:
             others = [model.name for model in ungated if model.state not in IN_TROUBLE]
             ungated = [model for model in ungated if model.state in IN_TROUBLE]

@@ -42,7 +42,7 @@ def show_load(report: LoadReport) -> None:
             ],
         )
         for load in (load for load in loads if load.counts.erased):
-            say(f"  {load.table.name}: {counted(load.counts.erased, 'row')} of those read stayed out, as erased.")
+            say(f"  {load.table.name}: {counted(load.counts.erased, 'row')} skipped because of an earlier erasure.")
     elif not versioned:
         say(f"{report.source}: nothing {'was loaded' if report.failures else 'new to load'}.")
     if versioned:
@@ -104,7 +104,7 @@ def show_build(report: BuildReport) -> None:
             what = f"{listed(pipeline.waiting)} of {pipeline.name}" if pipeline.waiting else pipeline.name
             say(f"Not published yet: {what}, {pipeline.reason}.")
     if report.passed_over:
-        say(f"Passed over, this once: {', '.join(report.passed_over)}. The next build is gated again.", "yellow")
+        say(f"Overridden for this build: {', '.join(report.passed_over)}. The next build is gated again.", "yellow")
     show_list(report.notes, "yellow")
     for loss in report.losses:
         say(f"  {loss}", "red")

@@ -138,5 +138,5 @@ def _show_next_steps(folder: Path) -> None:
     say(f"  cd {shlex.quote(str(folder))}")
     say("  rowcall status")
     say('  rowcall query "select * from movielens.dim_movies limit 5"')
-    say("  cp samples/ratings-late.csv landing/movielens/ && rowcall run   # builds what ratings feed")
+    say("  cp samples/ratings-late.csv landing/movielens/ && rowcall run   # builds the models downstream")
     say("  cp samples/ratings-bad.csv landing/movielens/ && rowcall run    # refused, with the line and the reason")

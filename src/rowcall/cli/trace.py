@@ -24,12 +24,12 @@ def trace(
     table: Annotated[str, typer.Argument(metavar="MODEL|SOURCE.TABLE", help="A model, or a table of a source.")],
     where: Annotated[
         list[str] | None,
-        typer.Option("--where", metavar="COLUMN=VALUE", help="The rows with that value. Give it for each column."),
+        typer.Option("--where", metavar="COLUMN=VALUE", help="The rows with that value. Repeat for more columns."),
     ] = None,
     as_json: Json = False,
     target: Target = None,
 ) -> None:
-    """Follow rows of a model back to their files or commits, or rows of a source forward to what loses them."""
+    """Trace a model's rows back to their files or commits, or a source's rows to the step that drops them."""
     from rowcall.lakehouse.landing import land_now
     from rowcall.operations.trace.run import trace_rows
 

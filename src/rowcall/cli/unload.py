@@ -16,12 +16,12 @@ def unload(
     source: Annotated[str, typer.Argument(metavar="SOURCE")],
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE...", help="As in `_file`. Or a folder of parts, or an earlier version: PATH@ID."),
+        typer.Argument(metavar="FILE...", help="A path as in the column `_file`, a folder of parts, or PATH@ID."),
     ],
     yes: Yes = False,
     target: Target = None,
 ) -> None:
-    """Make it as if these files had never come, and publish what follows."""
+    """Remove these files' rows, restore the rows that they replaced, and rebuild the models."""
     from rowcall.cli.work import working
     from rowcall.core.wording import counted
     from rowcall.operations.unload import unload as unload_files
@@ -30,7 +30,9 @@ def unload(
     project = project_for(target)
     require_current(project.root)
     handlers = list(logging.root.handlers)
-    report = unload_files(project, source, files, _show, None if yes else lambda: typer.confirm("Go on?", abort=True))
+    report = unload_files(
+        project, source, files, _show, None if yes else lambda: typer.confirm("Continue?", abort=True)
+    )
     logging.root.handlers[:] = handlers  # Importing dbt adds one, through which Prefect's logs would be printed.
     if report.files:
         say(f"Unloaded {counted(len(report.files), 'file')}. The same bytes will not load again; corrected ones will.")
@@ -46,6 +48,6 @@ def _show(report: "UnloadReport") -> None:
     for line in (*report.notes, *report.effects):
         say(line)
     if costs := (*report.losses, *report.failures):
-        say("What this costs:", "yellow")
+        say("What will be lost:", "yellow")
         for line in costs:
             say(f"  {line}", "yellow")

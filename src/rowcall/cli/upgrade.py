@@ -17,7 +17,7 @@ _STYLES = {"+": "green", "-": "red"}
 
 
 def upgrade(target: Target = None) -> None:
-    """Bring the files that `rowcall init` copied to this release. Models, settings and your edits stay."""
+    """Update the files that `rowcall init` copied to this release. Your models, settings and edits do not change."""
     from rowcall.config.read import find_root
     from rowcall.scaffold.upgrade import upgrade_project
 

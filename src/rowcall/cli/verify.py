@@ -78,9 +78,9 @@ def _show(reports: "list[VerifyReport]", *, may_mend: bool) -> None:
         for note in report.notes:
             say(note, "yellow")
     if any(found.is_repaired for found in tables):
-        say("The models below are due: `rowcall build` builds them.")
+        say("The models downstream are due: `rowcall build` builds them.")
     elif may_mend and any(found.differences for found in tables):
-        say("With --mend, this repairs those rows.")
+        say("Add --mend to repair those rows.")
     elif not any(report.failures for report in reports):
         is_whole = not any(found.not_compared for found in tables)
         say(

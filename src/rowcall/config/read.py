@@ -120,7 +120,7 @@ def _parse(path: Path) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
         if isinstance(error, DuplicateKeyError):
-            raise _error([f"{place}this key stands twice"]) from None
+            raise _error([f"{place}this key appears twice"]) from None
         raise _error([f"{place}not valid YAML. Check the indentation; quote values that hold * {{ or :"]) from None
     if not isinstance(document, dict) or not isinstance(document.get("targets"), dict) or not document["targets"]:
         raise _error(["targets: name at least one, such as `local: {warehouse: {type: duckdb}}`"])

@@ -48,7 +48,7 @@ class Inputs:
         tables = self.project.enrichments[name].tables
         for table in tables:
             if name in reach(self._answers_under([table]), self.upstream_enrichments):
-                raise RowcallError(f"{table}, which it reads, rests on its own answers. Give it one that does not.")
+                raise RowcallError(f"Its input {table} depends on its own answers. Choose an input that does not.")
         return {table: self._raw_table(table) if "." in table else self._model(table) for table in tables}
 
     def upstream_enrichments(self, name: str) -> set[str]:

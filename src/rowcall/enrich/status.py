@@ -86,7 +86,7 @@ def waits_for_answers(db: Session, project: Project) -> list[Attention]:
         if name in project.enrichments and (since := state.waiting_since) and (models := _waiting_models(db, name)):
             has_model, limit = bool(project.llm_of(name)), project.enrichments[name].max_wait
             why = (state.last_assessment.reason or "a build is due") if has_model else NO_MODEL
-            text = f"The answers of {name} are lacking in {listed(models)}, since {since:%Y-%m-%d %H:%M} UTC: {why}."
+            text = f"Answers from {name} are missing in {listed(models)}, since {since:%Y-%m-%d %H:%M} UTC: {why}."
             if limit is not None and utc_now() - since > limit and (has_model or state.version):
                 items.append(Attention("warning", "enrichment", name, text, alert="overdue"))
             else:

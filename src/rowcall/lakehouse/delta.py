@@ -179,7 +179,7 @@ class DeltaFolder:
             if protocol.min_writer_version not in (2, 7) or {*(protocol.writer_features or ())} - _HARMLESS_FEATURES:
                 raise RowcallError(
                     f"Another program has switched on table features of {self.location}. Delete that folder, and the "
-                    "next run writes it anew. Give others only the right to read."
+                    "next run rewrites it. Give others only the right to read."
                 )
             files = pa.table(table.get_add_actions()).select(["path", "size_bytes"]).to_pylist()
             self._sizes = {unquote(file["path"]): file["size_bytes"] for file in files}
@@ -208,7 +208,7 @@ class DeltaFolder:
                 kind, what = TransientError, f"A request for {self.location} failed. Check the network and permissions."
             elif is_reading and isinstance(error, DeltaError):
                 kind = Unreadable
-                what = f"The log of {self.location} cannot be read. Delete that folder: a run then writes it anew."
+                what = f"The log of {self.location} cannot be read. Delete that folder: a run then rewrites it."
             else:
                 what = f"The Delta table {self.location} cannot be written ({type(error).__name__})."
             raise kind(what, f"{what} ({said})") from None

@@ -65,7 +65,7 @@ def external_tables(db: Sql) -> set[Relation]:
 def not_ours(table: Relation) -> str:
     return (
         f"{table} exists, and Rowcall did not create it, so it will not write to it. To take over from the tool that "
-        "loads it, stop that tool and rename its table: the next run loads the table anew. Or give the source another "
+        "loads it, stop that tool and rename its table: the next run loads the table again. Or give the source another "
         "`schema`; or, to leave it to that tool, `external: true`."
     )
 

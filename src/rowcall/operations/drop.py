@@ -54,7 +54,7 @@ def drop_leftovers(project: Project, name: str, *, keep_tables: bool) -> str:
         state = State.of(db, {entry.relation.database for entry in found.addresses})
         plan = plan_drop(state.ledger, found, keep_tables=keep_tables)
         let_go = [*(found.dropped if keep_tables else ()), *sorted(found.foreign)]
-        parts = {"Dropped": [] if keep_tables else found.dropped, "Let go of": let_go}
+        parts = {"Dropped": [] if keep_tables else found.dropped, "Stopped managing": let_go}
         outcome = " ".join(
             f"{verb} {counted(len(some), 'relation')}: {', '.join(map(str, some))}."
             for verb, some in parts.items()

@@ -103,7 +103,7 @@ def _standing(
     above = sorted(ancestry & faults.keys())
     cause, held = listed([fault for up in above for fault in faults[up]]), address.held_reason if address else None
     if not state.is_good:
-        return ("skipped", cause) if cause else ("waiting", held or "it has no data yet, or its build was cut off")
+        return ("skipped", cause) if cause else ("waiting", held or "it has no data yet, or its build was interrupted")
     if held and held.startswith(AWAITS) and not cause:
         return "waiting", held
     if held or cause:

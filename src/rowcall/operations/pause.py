@@ -11,12 +11,18 @@ from rowcall.operations.rollback import UNDER_WAY, models_published_alone
 from rowcall.transform.up_to_date import mark_out_of_date
 
 _OUTCOMES = {
-    ("source", True): "Paused the source {}: nothing of it is loaded.",
-    ("source", False): "Resumed the source {}. The next run or sweep loads what has come.",
-    ("pipeline", True): "Paused the pipeline {}: it is built and checked, and readers keep what they have.",
+    ("source", True): "Paused the source {}: it will not be loaded.",
+    ("source", False): "Resumed the source {}. The next run or sweep loads what has arrived.",
+    ("pipeline", True): "Paused the pipeline {}: it is still built and checked, but not published.",
     ("pipeline", False): "Resumed the pipeline {}. The next run or sweep publishes it, if it passes.",
-    ("model", True): "Paused the model {}: it is built and checked, and readers keep it and what lies below it.",
-    ("model", False): "Resumed the model {}. The next run or sweep publishes it and what lies below it, if they pass.",
+    (
+        "model",
+        True,
+    ): "Paused the model {}: it and the models downstream are still built and checked, but not published.",
+    (
+        "model",
+        False,
+    ): "Resumed the model {}. The next run or sweep publishes it and the models downstream, if they pass.",
 }
 
 

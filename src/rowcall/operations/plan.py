@@ -122,7 +122,7 @@ class _Reasons:
         if state.is_good and not state.fingerprint and node.may_take_several_builds:
             return "it reads its own rows, and its last build changed them"
         if not (state.is_good and state.fingerprint):
-            return "its last build was cut off or undone, or something has written to it since"
+            return "its last build was interrupted or undone, or something has written to it since"
         above = (graph.nodes[id] for id in (node.id, *sorted(graph.upstream([node.id]))))
         if reason := next((each.rebuild_reason for each in above if each.rebuild_every is not None), None):
             return reason

@@ -28,7 +28,7 @@ def run_query(project: Project, sql: str, *, may_write: bool = False) -> pa.Tabl
         named = sorted(relation for relation in db.relations() if _is_named(relation, sql))
         if db.capabilities.separate_landing and (landed := sorted(db.landing.relations().intersection(named))):
             raise SettingsError(
-                f"That SQL names {listed(list(map(str, landed)))}, which the next load would write anew, so nothing "
+                f"That SQL names {listed(list(map(str, landed)))}, which the next load would overwrite, so nothing "
                 "was run. To take rows out, use `rowcall unload` or `rowcall erase`."
             )
         with db.transaction():

@@ -38,7 +38,7 @@ _LOST_FOR_GOOD = {
     "erasures": "The memory of erased rows is lost, so they can come back. Run each `rowcall erase` again.",
     "commands": "The record of earlier commands is lost.",
 }
-"""By the ledger's table. What its other tables hold is worked out anew."""
+"""By the ledger's table. What its other tables hold is reconstructed."""
 _LOST_COMMITS = (
     "The write-ahead log was damaged, so the last commits are lost, each as a whole. Their loads, builds and model "
     "calls are made again; a change that was made by hand is not."
@@ -158,7 +158,7 @@ class _Reconciliation:
         if state and table in map(history_table, read_tables(db)):
             recovery.make_files_due(db, state.source, table.name)  # In case it only has such a name.
             if is_lost:
-                self.report.doubts.append(f"{table} was damaged. Its versions are lost; it starts anew from its table.")
+                self.report.doubts.append(f"{table} was damaged. Its versions are lost; it restarts from its table.")
             return not is_lost
         if state and state.source in self.loaded_sources:
             done.append(f"{table} {'was damaged, and ' if is_lost else ''}is read again from its source.")
@@ -173,7 +173,7 @@ class _Reconciliation:
         if self.state.ledger.version_for(table):
             self.plan.drop_copies.append(table)
             self.plan.invalidate.append(table)
-            done.append(f"{table} {'was damaged, and ' if is_lost else ''}is put back from its kept version.")
+            done.append(f"{table} {'was damaged, and ' if is_lost else ''}is restored from its kept version.")
             return False
         is_copy = (table in self.state.ledger.addresses and not self._is_stateful(table)) or (
             state and table.schema == ENRICHED
@@ -184,11 +184,11 @@ class _Reconciliation:
             return False
         if is_lost:
             if model.kind == "snapshot" if model else table.schema == "history":
-                fate = "Its history is lost; the snapshot starts anew."
+                fate = "Its history is lost; the snapshot starts over."
             elif model:
                 fate = "It is built again, but the rows that its inputs no longer give are lost."
             else:
-                fate = "Its rows are lost, but for those that a model makes again."
+                fate = "Its rows are lost, except those that a model builds again."
             self.report.doubts.append(f"{table} was damaged. {fate}")
         return not is_lost
 
@@ -201,7 +201,7 @@ class _Reconciliation:
             f"{LEDGER}.{name} was damaged. {fate}" for name, fate in _LOST_FOR_GOOD.items() if name in lost
         ]
         if others := sorted(f"{LEDGER}.{name}" for name in lost - _LOST_FOR_GOOD.keys()):
-            report.done.append(f"What the ledger held in {', '.join(others)} was damaged, and is worked out anew.")
+            report.done.append(f"What the ledger held in {', '.join(others)} was damaged, and is reconstructed.")
         # Every check runs again: a finding or a failure that is lost must not let a pipeline through.
         recovery.make_checks_due(db)
         # Replication slots are named after the ledger's id.

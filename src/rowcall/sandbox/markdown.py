@@ -45,7 +45,7 @@ def _impact(model: ModelResult) -> str:
         return ""
     sums = listed([f"{_code(each.column)} {each.change}" for each in model.diff.sums])
     exposures = ", ".join(map(_code, model.exposures))
-    parts = [sums and f"In sum: {sums}.", exposures and f"Exposures that rest on it: {exposures}."]
+    parts = [sums and f"In sum: {sums}.", exposures and f"Exposures affected: {exposures}."]
     return " ".join(filter(None, [f"- {_code(model.name)}.", *parts])) if any(parts) else ""
 
 

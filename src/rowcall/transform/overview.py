@@ -16,7 +16,11 @@ def describe_gate(project: Project) -> list[str]:
     graph = parse(project, DbtProject.of(project), open_warehouse(project))
     lines = []
     for name, nodes in graph.pipelines().items():
-        how = "each once it and its ancestors pass" if nodes[0].is_published_alone else "all at once or not at all"
+        how = (
+            "each when it and its ancestors pass their checks"
+            if nodes[0].is_published_alone
+            else "all at once or not at all"
+        )
         lines.append(f"The pipeline {name} publishes {counted(len(nodes), 'relation')}, {how}:")
         kinds = Counter(
             (f"{a.database}.{a.schema}".lstrip("."), str(node.materialized).replace("_", " "))
@@ -29,6 +33,6 @@ def describe_gate(project: Project) -> list[str]:
             )
             lines.append(f"  {schema}: {', '.join(counts)}")
     if ungated := [node for node in graph.nodes.values() if node.ungated]:
-        lines.append(f"Readers of these {len(ungated):,} can see rows that no check has seen. A table would be gated:")
+        lines.append(f"Not gated: readers of these {len(ungated):,} can see unchecked rows. A table would be gated:")
         lines += [f"  {node.home or node.name}: {node.ungated}" for node in ungated]
     return lines or ["The project has no model to publish yet."]

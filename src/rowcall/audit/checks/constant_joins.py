@@ -67,7 +67,7 @@ def _check_literal(probe: Probe, join: Join, condition: exp.Expr, pinned: exp.Ex
         return None
     return probe.finding(
         "join_on_constant",
-        f"The join to {probe.joined(join)} is fixed to {probe.show(condition)}, so that choice serves every row.",
+        f"The join to {probe.joined(join)} is fixed to {probe.show(condition)}, so every row gets the same match.",
         f"Join on the row's own value{f', which {twin} seems to hold' if twin else ''}.",
         show_samples("Never used", ([value] for value in others[:SAMPLES])),
         join=join,

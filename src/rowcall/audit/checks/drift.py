@@ -55,7 +55,7 @@ def check(probe: Probe, sql: str, key: Sequence[str]) -> Iterator[Finding]:
     if extra or changed:
         advice = f"{refresh} makes them equal, and discards any history that only the table has."
     elif stored:
-        advice = f"Its increments have passed rows by, as late ones. {refresh} takes them in, and loses nothing."
+        advice = f"Its incremental runs skipped rows, such as late ones. {refresh} adds them, and loses nothing."
     else:
         advice = f"In an empty table max() is NULL, and no row is greater: put it in a coalesce. {refresh} fills it."
     yield probe.finding(

@@ -20,8 +20,8 @@ from rowcall.ledger.findings import Finding
 from rowcall.lineage.tree import aliases, driving_tables, has_filter, unfiltered
 from rowcall.warehouse.interface import WarehouseError
 
-_FILTERED = "It also sets a condition on their partners, so that may be meant."
-_UNKNOWN = "Nothing tells whether it looks these rows up or chooses among them; a relationships test would."
+_FILTERED = "It also sets a condition on the joined rows, so this may be intended."
+_UNKNOWN = "It is not clear whether the join is a lookup or a filter; a relationships test would decide."
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _check_join(probe: Probe, join: Join) -> Finding | None:
         "join_drops_rows",
         f"The join to {probe.joined(join)} drops {loss.count:,} of {counted(total, 'row')} from {probe.whose(rows)}: "
         f"nothing matches on {' and '.join(map(probe.show, loss.links))}.",
-        f"{doubt} A left join would keep them." if doubt else "Use a left join, or mend the data.",
+        f"{doubt} A left join would keep them." if doubt else "Use a left join, or fix the data.",
         show_samples("Sample keys", loss.samples),
         join=join,
         counts=(loss.count, total),
@@ -94,9 +94,9 @@ def _doubt(probe: Probe, purpose: Purpose, intent: Intent, loss: _Loss, total: i
         return _UNKNOWN
     keys = purpose.join.left_columns(loss.links)
     if not probe.has_any(loss.rows.where(*(key.is_(exp.null()).not_() for key in keys))):
-        return "Their key is NULL, which refers to nothing, so it may be meant to choose the rows that have one."
+        return "Their key is NULL, which refers to nothing, so dropping them may be intended."
     if holders := [name for key in purpose.foreign_keys for name in _holders(probe, key, loss)]:
-        return f"Their partners are in {holders[0]}, and are filtered out on the way, which may be meant."
+        return f"Their matches are in {holders[0]}, but an earlier filter removes them, which may be intended."
     return ""
 
 

@@ -46,7 +46,7 @@ def check(probe: Probe, step: Step) -> Iterator[Finding]:
                 "cast_loses_values",
                 f"The cast for {name} turns {counted(count, 'value')} of {origin} into NULL, "
                 f"in {counted(total, 'row')} from {probe.whose(looked_at)}.",
-                "Mend them at the source, or handle their form before the cast.",
+                "Fix them at the source, or handle their format before the cast.",
                 show_samples("Examples", (row[:1] for row in probe.rows(commonest.limit(SAMPLES)))),
                 counts=(count, total),
             )

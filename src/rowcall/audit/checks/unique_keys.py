@@ -20,7 +20,7 @@ def check_snapshot(probe: Probe, sql: str, key: Sequence[str]) -> Iterator[Findi
         yield probe.finding(
             "snapshot_key_repeats",
             f"Its unique_key, {', '.join(key)}, repeats or is NULL in {count:,} of {counted(total, 'row')} that its "
-            "SELECT gives, so a member would have more than one open version.",
+            "SELECT gives, so a key would have more than one current version.",
             "Give it one row for each key.",
             show_samples("Sample keys", (row[:-1] for row in faulty)),
             counts=(count, total),
@@ -47,7 +47,7 @@ def check_incremental(probe: Probe, sql: str, key: Sequence[str]) -> Iterator[Fi
         "key_is_null",
         f"Its unique_key, {', '.join(key)}, is NULL in {count:,} of its {counted(total, 'row')}, {outcome}.",
         "dbt never matches a NULL key. Give those rows a key, as with coalesce, or leave them out; then "
-        f"`rowcall build --select {probe.node.name} --full-refresh` mends the stored rows.",
+        f"`rowcall build --select {probe.node.name} --full-refresh` fixes the stored rows.",
         counts=(count, total),
         is_warning_only=not doubled,
     )

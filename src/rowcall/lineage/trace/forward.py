@@ -53,7 +53,7 @@ def trace_forward(
         except OBSTACLES as obstacle:
             visit = Visit(table, None, not_followed=reason_of(obstacle))
         if above := sorted(map(tracer.graph.name, inputs & state.unsure)):
-            visit.not_followed = visit.not_followed or f"it rests on {listed(above)}"
+            visit.not_followed = visit.not_followed or f"it is downstream of {listed(above)}"
         if visit.absent and not surely_lacks(table):
             visit.not_followed = visit.not_followed or "it may hold the rows with the values of an earlier build"
         if visit.not_followed:

@@ -68,14 +68,14 @@ def _blank(
             elif copies.drop_old_version(stored) is None:
                 left.append(
                     f"{stored} may still have {listed(names)} of {table}, and cannot be emptied of it. "
-                    f"Build it anew: `rowcall build --select {family.name} --full-refresh`."
+                    f"Rebuild it: `rowcall build --select {family.name} --full-refresh`."
                 )
     cleanings = {stored: cleanings[stored] for stored in copies.to_clear(cleanings)}
     copies.clear(cleanings, left)
     clear_samples(db, read_models(db, with_tests=True), copies, left)
     prune_answers(db, project, copies)
     emptied = [family.name for family in copies.families if cleanings.keys() & family.tables]
-    in_models = f", and what came of it is emptied in {listed(emptied)}" if emptied else ""
-    verb = "has left" if db.landing.columns(table).keys().isdisjoint(names) else "is now masked in"
+    in_models = f", and the columns computed from it are emptied in {listed(emptied)}" if emptied else ""
+    verb = "was removed from" if db.landing.columns(table).keys().isdisjoint(names) else "is now masked in"
     done.append(f"{listed(names)} {verb} {table}{in_models}.")
     return list(cleanings)

@@ -137,9 +137,9 @@ class Review:
             elif is_loaded_elsewhere:
                 self._left.append(text)
             elif not self._drop_if_old(table):
-                self._left.append(f"{text} Lineage does not lead there: delete it by hand, and run this again.")
+                self._left.append(f"{text} No model's SQL explains that: delete it by hand, and run this again.")
         return {
-            str(table): f"{table} has values of theirs in {listed(columns)}, where lineage does not lead. Delete them."
+            str(table): f"{table} has the person's values in {listed(columns)}, which no SQL explains. Delete them."
             for table, columns in with_texts.items()
             if not self._drop_if_old(table)
         }
@@ -166,7 +166,7 @@ class Review:
         if (publications := self._copies.drop_old_version(table)) is None:
             return False
         with_it = f", with the publications {listed(list(map(str, publications)))}" if publications else ""
-        self._done.append(f"Dropped the old version {table}, which may have had them{with_it}.")
+        self._done.append(f"Dropped the old version {table}, which may have had the person's rows{with_it}.")
         return True
 
 
@@ -174,12 +174,12 @@ def _why_in_doubt(copies: Copies, family: Family, columns: dict[Relation, list[s
     """One line for the model, and one for each copy of it that was set aside."""
     assert family.model
     aside = [table for table in columns if (version := copies.version_in(table)) and version.origin == "set aside"]
-    lines = [f"{t}, which was set aside from {family.name}, may have rows of theirs. Drop that table." for t in aside]
+    lines = [f"{t}, which was set aside from {family.name}, may have the person's rows. Drop it." for t in aside]
     if not (tables := [table for table in columns if table not in aside]):
         return lines
     if family.model.kind == "snapshot":
         home = next((t for t in family.tables if not t.schema.startswith(LEDGER)), family.home)
-        advice = f"Delete what is theirs from {home}, and run `rowcall build --take-over`"
+        advice = f"Delete the person's data from {home}, and run `rowcall build --take-over`"
     elif family.is_stateful and family.home in tables:
         advice = f"Run `rowcall build --select {family.name} --full-refresh`, which loses rows that only it has"
     else:

@@ -128,7 +128,7 @@ def _erase(project: Project, request: Request) -> Record:
     with warehouse.write() as db, db.transaction():
         message = (
             f"`rowcall {request.command}` of {utc_now():%Y-%m-%d %H:%M} UTC is not finished. {listed(record.left)} "
-            f"Once nothing of theirs is left, `rowcall erase {request.name} --accept` ends it too."
+            f"Once none of the person's data is left, `rowcall erase {request.name} --accept` ends it too."
         )
         erasures.set_unfinished(db, request.table, id, replace(erasure, message=message) if record.left else None)
         record_command(db, request.command, "\n".join([*record.done, *(f"Left: {line}" for line in record.left)]))
@@ -137,7 +137,7 @@ def _erase(project: Project, request: Request) -> Record:
 
 def _build(project: Project, record: Record, ids: list[str]) -> None:
     """Aggregates lose the rows only by it. If it cannot run, the review names what it would have cleared."""
-    with contained(lambda error: record.done.append(f"No model could be built anew: {error}")):
+    with contained(lambda error: record.done.append(f"No model could be rebuilt: {error}")):
         record.build = build(project, BuildRequest(also=ids), writes_readers_file=False)
 
 

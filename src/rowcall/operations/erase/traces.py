@@ -45,7 +45,7 @@ def renew_readers_file(db: Session) -> list[str]:
     if not db.capabilities.readers_file:
         return []
     return [
-        "The readers' file was written anew.",
+        "The readers' file was rewritten.",
         *(
             f"{program} still has an earlier one open, which is deleted. It sees the rows until it connects again."
             for program in update_readers_file(db, anew=True)

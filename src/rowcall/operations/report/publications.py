@@ -68,7 +68,7 @@ def _compare(db: Session, entry: Address, old: Version, new: Version, deadline: 
 
 def _by_counts(old: Version | None, new: Version) -> str:
     if not old:
-        return "the first that is kept"
+        return "the oldest saved version"
     if old.row_count is None or new.row_count is None:
         return "another definition"
     return f"{new.row_count - old.row_count:+,} in its number of rows; `rowcall diff` compares them"

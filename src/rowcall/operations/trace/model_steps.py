@@ -90,7 +90,7 @@ class ModelSteps:
         if stale := self.staleness(table):
             return "not built", stale
         if self._graph.models.is_stateful(model):
-            return "missing", "Its increments have passed the rows by, or have kept their earlier values."
+            return "missing", "Its incremental runs skipped the rows, or did not update them."
         return "missing", "A hook or a person may have changed its table."
 
     def _published(self, visit: Visit, standing: ModelStatus, asked: str | None) -> int | None:
