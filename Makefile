@@ -74,13 +74,13 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# dlt, a baseline of the benchmarks, gets an environment of its own.
-$(VENV)/dlt/.installed: benchmarks/requirements.lock | $(BIN)/uv
-	$(UV) venv --clear --python $(BIN)/python $(VENV)/dlt
-	$(UV) pip install --python $(VENV)/dlt --compile-bytecode --requirement $<
+# dlt and dagster-dbt, baselines of the benchmarks, get an environment of their own.
+$(VENV)/peers/.installed: benchmarks/requirements.lock | $(BIN)/uv
+	$(UV) venv --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --python $(@D) --compile-bytecode --requirement $<
 	@touch $@
 
-bench: setup $(VENV)/dlt/.installed
+bench: setup $(VENV)/peers/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: setup
@@ -93,8 +93,8 @@ soak: setup
 lock: | $(BIN)/uv
 	$(UV) pip compile pyproject.toml --extra snowflake --extra delta --extra dlt --extra sftp --extra gcs \
 		--extra demo --group dev --universal --python-version 3.11 --no-header --no-annotate --output-file requirements.lock
-	echo 'dlt[duckdb,parquet,filesystem]' | $(UV) pip compile - --constraint requirements.lock --universal \
-		--python-version 3.11 --no-header --no-annotate --output-file benchmarks/requirements.lock
+	printf '%s\n' 'dlt[duckdb,parquet,filesystem]' dagster-dbt dbt-duckdb | $(UV) pip compile - --universal \
+		--constraint requirements.lock --python-version 3.11 --no-header --no-annotate --output-file benchmarks/requirements.lock
 	$(UV) pip compile pyproject.toml --extra databricks --group databricks --universal \
 		--python-version 3.11 --no-header --no-annotate --output-file tests/databricks/requirements.lock
 	echo pandas | $(UV) pip compile - --constraint requirements.lock --universal \

@@ -49,7 +49,8 @@ def main() -> None:
         del os.environ[name]
     with tempfile.TemporaryDirectory(prefix="rowcall-bench-") as scratch:
         folder = Path(scratch)
-        os.environ.update(OFFLINE, RUNTIME__DLTHUB_TELEMETRY="false", PREFECT_HOME=str(folder / "home"))
+        os.environ.update(OFFLINE, RUNTIME__DLTHUB_TELEMETRY="false", DAGSTER_DISABLE_TELEMETRY="1")
+        os.environ.update(PREFECT_HOME=str(folder / "home"))
         with local_server(folder / "prefect", free_port()) as server:
             os.environ["PREFECT_API_URL"] = server.url
             print("| Work | Rowcall | Baseline (Rowcall's time as a multiple of it) |\n|---|---|---|")

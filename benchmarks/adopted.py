@@ -1,13 +1,14 @@
 """A dbt project of many small models, adopted, beside a copy that plain dbt builds."""
 
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import duckdb
 import yaml
 
-from benchmarks.measure import DBT, ROWCALL, Bench, Timing, timed
+from benchmarks.measure import DBT, PEERS, ROWCALL, Bench, Timing, timed
 
 _DBT_BUILD = [*DBT, "build", "--profiles-dir", "."]
 _SOURCES, _ROWS = 10, 100
@@ -18,7 +19,7 @@ def adopted(bench: Bench) -> None:
     models, tested = 150, 50
     plain = _dbt_project(bench.folder / "plain", models, tested)
     timed(_DBT_BUILD, plain)
-    ours = bench.folder / "adopted"
+    ours, theirs = bench.folder / "adopted", shutil.copytree(plain, bench.folder / "dagster")
 
     def first_run(_: Path) -> Timing:
         shutil.rmtree(ours, ignore_errors=True)
@@ -30,13 +31,18 @@ def adopted(bench: Bench) -> None:
     def changed(sources: int, _: Path) -> Timing:
         return _run_after_a_change(ours, plain, sources)
 
-    for what, run in (
-        ("the first run", first_run),
-        ("all due", partial(changed, _SOURCES)),
-        ("one source changed", partial(changed, 1)),
+    def dagster(selection: str, built: int) -> dict[str, Callable[[Path], Timing]]:
+        command = [PEERS / "python", "-P", Path(__file__).with_name("dagster_build.py"), selection]
+        return {"dagster-dbt": lambda _: timed(command, theirs, prints=f"\n{built} models")}
+
+    timed(_DBT_BUILD, theirs)  # So that dbt has parsed the project in this folder.
+    for what, run, peer in (
+        ("the first run", first_run, {}),
+        ("all due", partial(changed, _SOURCES), dagster("*", models)),
+        ("one source changed", partial(changed, 1), dagster("m0*", models // _SOURCES)),
     ):
         work = f"An adopted project of {models} models and {2 * tested} tests: {what}"
-        bench.in_turn(work, {"Rowcall": run, "`dbt build` of all": dbt_build})
+        bench.in_turn(work, {"Rowcall": run, "`dbt build` of all": dbt_build, **peer})
         _expect_same_rows(ours, plain, models)
 
 
@@ -48,7 +54,7 @@ def disk(bench: Bench) -> None:
     _run_after_a_change(ours, plain, _SOURCES)
     timed(_DBT_BUILD, plain)
     _expect_same_rows(ours, plain, models)
-    used, baseline = (sum(file.stat().st_size for file in root.rglob("*.duckdb*")) / 1e6 for root in (ours, plain))
+    used, baseline = (sum(file.lstat().st_size for file in root.rglob("*.duckdb*")) / 1e6 for root in (ours, plain))
     work = f"Disk for {models} models of {_ROWS} rows, after two publications"
     print(f"| {work} | {used:,.0f} MB | plain dbt's file: {baseline:,.0f} MB ({used / baseline:.2f}×) |", flush=True)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks.measure import ROWCALL, Bench, Timing, expect, project_with, timed
+from benchmarks.measure import PEERS, ROWCALL, Bench, Timing, expect, project_with, timed
 
 _COLUMNS = {"user_id": "integer", "movie_id": "integer", "rating": "decimal(3,1)", "timestamp": "integer"}
 _READ_CSV = """
@@ -47,7 +47,7 @@ def _rowcall(folder: Path, rows: int) -> Callable[[Path], Timing]:
 
 
 def _dlt(folder: Path, rows: int) -> Callable[[Path], Timing]:
-    python = Path(sys.prefix, "dlt", "bin", "python")
+    python = PEERS / "python"
     return lambda scratch: timed([python, "-P", Path(__file__).with_name("dlt_load.py"), folder, str(rows)], scratch)
 
 

@@ -16,6 +16,8 @@ from rowcall.scaffold.template import create_project
 
 ROWCALL = [str(Path(sys.executable).with_name("rowcall"))]
 DBT = [str(Path(sys.executable).with_name("dbt"))]
+PEERS = Path(sys.prefix, "peers", "bin")
+"""The environment that has dlt and dagster-dbt."""
 # A child's peak memory starts at that of the process that forks it, so a small one does the forking.
 _WATCH = """
 import os, subprocess, sys, time

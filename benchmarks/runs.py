@@ -15,10 +15,11 @@ from pathlib import Path
 import httpx
 
 from benchmarks.measure import DBT, ROWCALL, Bench, Timing, expect, timed, value
-from rowcall.core.processes import child
+from rowcall.core.processes import child, free_port, wait_until
 from rowcall.demo.example import Workspace, write_csv
 from rowcall.demo.movielens import write_samples
 from rowcall.demo.stores import s3_landing
+from rowcall.serving.server import api_url, is_healthy
 from rowcall.serving.standby import replacing_standby
 
 _RATINGS = ("userId", "movieId", "rating", "timestamp")
@@ -86,8 +87,11 @@ def put_to_published(bench: Bench) -> None:
         landing = s3_landing(Workspace(root, bench.folder, None, stack), "movielens")
         moved = [*ROWCALL, "resync", "movielens", "--moved"]
         subprocess.run(moved, cwd=root, env={**os.environ, **landing.environment}, capture_output=True, check=True)
-        api = stack.enter_context(httpx.Client(base_url=os.environ["PREFECT_API_URL"], trust_env=False))
-        stack.enter_context(child([*ROWCALL, "serve"], bench.folder / "serve.log", landing.environment, cwd=root))
+        port = free_port()
+        api = stack.enter_context(httpx.Client(base_url=api_url(port), trust_env=False))
+        serve = [*_NO_SERVER, *ROWCALL, "serve", "--port", str(port)]
+        process = stack.enter_context(child(serve, bench.folder / "serve.log", landing.environment, cwd=root))
+        wait_until(lambda: is_healthy(api_url(port)), process)
         _wait_for_rest(api)
 
         def arrive(scratch: Path) -> Timing:

@@ -37,6 +37,8 @@ services:
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /home/rowcall/ui
       PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
       MALLOC_ARENA_MAX: "1"             # Or its memory grows with its threads.
+      PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE: "500"     # Or it commits each state of each task,
+      PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL: "1"   # which keeps a core busy while dbt builds.
       PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED: events,flow_runs    # Runs are kept for 90 days,
       ROWCALL_HISTORY_MB: "500"                                       # or until they take this much.
     ports: ["127.0.0.1:4200:4200"]      # The API has no sign-in, so it stays on loopback.

@@ -14,6 +14,7 @@ import pytest
 from azure.storage.queue import QueueClient
 
 from rowcall.core.processes import free_port, is_listening
+from rowcall.serving.runner import slow_imports
 from tests.sources.files.test_notifications import blob_event
 from tests.support.project import eventually
 from tests.support.served import ROWCALL, TABLE, come_to_rest, published, triggered_runs, with_marts
@@ -140,9 +141,15 @@ def test_a_put_a_drop_and_a_commit_each_reach_a_mart_and_a_burst_causes_few_runs
     assert re.search(r"load s3: done", (project.root / "serve.log").read_text())
 
 
-def test_what_served_runs_are_forked_from_has_no_thread_and_no_cloud_sdk():
-    script = "import rowcall.serving.preloaded, sys, threading; print(threading.active_count(), *sys.modules)"
-    threads, *modules = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
+def test_what_served_runs_are_forked_from_has_no_thread_and_only_the_sdks_of_the_project(project):
+    project.configure(sources={"bucket": {"url": "s3://landing", "tables": TABLE}})
+    script = (
+        "import os, sys\n"
+        "for name in sys.argv[1:]: __import__(name)\n"
+        "print(len(os.listdir('/proc/self/task')), *sys.modules)"
+    )
+    preloaded = [*slow_imports(project.settings), "rowcall.serving.preloaded"]
+    threads, *modules = subprocess.check_output([sys.executable, "-P", "-c", script, *preloaded], text=True).split()
     assert threads == "1"
-    assert "dbt.task.build" in modules
-    assert not {"boto3", "azure.storage.blob", "snowflake.connector"} & set(modules)
+    assert {"dbt.task.build", "dbt.adapters.duckdb", "boto3"} <= set(modules)
+    assert not {"azure.storage.blob", "snowflake.connector"} & set(modules)

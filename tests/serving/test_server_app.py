@@ -34,8 +34,13 @@ def test_only_a_busy_answer_is_tried_again_with_the_same_body_and_not_for_ever(e
     assert bodies == [b"a run"] * tries
 
 
-def test_an_idle_runners_poll_is_answered_once_an_event_comes(monkeypatch):
+@pytest.mark.parametrize(
+    ("awake_hold", "paths"),
+    [(0, ["/api/flow_runs/filter", "/api/events"]), (600, ["/api/events", "/api/deployments/1/create_flow_run"])],
+)
+def test_a_runners_poll_is_held_until_a_run_is_created_or_may_be_due(monkeypatch, awake_hold, paths):
     monkeypatch.setattr("rowcall.serving.server_app._HOLD_SECONDS", 600)
+    monkeypatch.setattr("rowcall.serving.server_app._AWAKE_HOLD_SECONDS", awake_hold)
     poll, answered = "/api/deployments/get_scheduled_flow_runs", []
 
     async def answer(request):
@@ -47,10 +52,10 @@ def test_an_idle_runners_poll_is_answered_once_an_event_comes(monkeypatch):
         app = HoldIdlePolls(Starlette(routes=[Route("/{path:path}", answer, methods=["POST"])]))
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1") as client:
             waiting = asyncio.create_task(client.post(poll))
-            for path in ("/api/flow_runs/filter", "/api/events"):
+            for path in paths:
                 await asyncio.sleep(0.1)
                 await client.post(path)
             await waiting
 
     asyncio.run(ask())
-    assert answered == ["/api/flow_runs/filter", "/api/events", poll]
+    assert answered == [*paths, poll]

@@ -219,3 +219,11 @@ def test_an_adopted_projects_tables_and_views_are_there_under_their_names(tmp_pa
     with project.warehouse.write() as db:
         update_readers_file(db)
     assert read(project, "from doubled") == [(1562,)]
+
+
+@pytest.mark.parametrize(("fewest_rows", "block_size"), [(10**9, 64 << 10), (0, 256 << 10)])
+def test_a_file_of_small_tables_has_small_blocks(project, monkeypatch, fewest_rows, block_size):
+    monkeypatch.setattr(changes, "FEWEST_ROWS", fewest_rows)
+    for number in range(3):
+        publish(project, number)
+    assert read(project, "select n, block_size from shop.t, pragma_database_size()") == [(2, block_size)]

@@ -84,3 +84,25 @@ def test_a_text_that_reads_like_a_foreign_key_is_published_as_it_is(project):
         db.publish(copies(db, "t"), together=True)
         db.execute("insert into shop.t default values")
         assert db.rows("from shop.t") == [(text,)]
+
+
+def test_definitions_read_together_are_those_read_singly_and_do_not_outlast_the_block(project):
+    names = [Relation("work", name) for name in ("a", "b", "v")]
+
+    def read(db):
+        return [(db.describe(name, {"work": "shop"}), db.columns(name), db.required_columns(name)) for name in names]
+
+    with project.warehouse.write() as db:
+        db.ddl(
+            """create schema work; create schema other;
+            create table work."A" (id int primary key, n int not null); create table other.a (word varchar);
+            create table work.b (z date, id int references work."A" (id)); create index by_z on work.b (z);
+            create view work.v as from work.b; comment on column work.b.z is 'A day'"""
+        )
+        singly = read(db)
+        with db.same_definitions(but_for="rowcall_kept"):
+            assert read(db) == singly
+            db.ddl("create schema rowcall_kept; create table rowcall_kept.a_1 as from work.a")
+            assert list(db.columns(Relation("rowcall_kept", "a_1"))) == ["id", "n"]
+        db.ddl("create or replace view work.v as select 1 as one")
+        assert list(db.columns(names[2])) == ["one"]

@@ -59,8 +59,16 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         drop.drop,
         repair.repair,
     ],
-    "Stay up": [run.serve, run.deploy, run.listen],
-    "Look": [status.status, query.query, quarantine.quarantine, audit.audit, audit.lineage, trace.trace, audit.report],
+    "Deploy": [run.serve, run.deploy, run.listen],
+    "Inspect": [
+        status.status,
+        query.query,
+        quarantine.quarantine,
+        audit.audit,
+        audit.lineage,
+        trace.trace,
+        audit.report,
+    ],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -10,7 +10,7 @@ Port = Annotated[int | None, typer.Option(min=1, max=65535, help="For the local 
 
 
 def run(target: Target = None) -> None:
-    """Do everything that is due: load, build, enrich, and build what that changed."""
+    """Do everything that is due: load, build, enrich, and build the models that use the new answers."""
     from rowcall.cli.work import working
 
     with working(target) as work:
@@ -30,7 +30,7 @@ def load(
 
 def build(
     select: Annotated[
-        list[str] | None, typer.Option("--select", "-s", help="Also build these, and all below them. As for dbt.")
+        list[str] | None, typer.Option("--select", "-s", help="A dbt selector: also build these and all downstream.")
     ] = None,
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     exclude: Annotated[
@@ -42,10 +42,10 @@ def build(
     ] = None,
     event_time_end: Annotated[str | None, typer.Option(metavar="TIME", help="Up to, and not including.")] = None,
     full_refresh: Annotated[
-        bool, typer.Option("--full-refresh", help="Build all anew, or what is selected. Snapshots stay.")
+        bool, typer.Option("--full-refresh", help="Rebuild the selected models, or all. Snapshots are kept.")
     ] = False,
     take_over: Annotated[
-        bool, typer.Option("--take-over", help="Go on from snapshots and incremental models as they now stand.")
+        bool, typer.Option("--take-over", help="Keep outside changes to snapshots and incremental models.")
     ] = False,
     allow_older: Annotated[
         bool, typer.Option("--allow-older", help="Build this code, though newer code has been built.")
@@ -107,21 +107,21 @@ def dbt(context: typer.Context, sandbox: Sandbox = None, target: Target = None) 
 
 
 def serve(port: Port = None, target: Target = None) -> None:
-    """Stay up, and load, build, enrich and publish whenever data arrives."""
+    """Keep running, and load, build, enrich and publish whenever data arrives."""
     from rowcall.cli.serve import serve_project
 
     serve_project(project_for(target), port)
 
 
 def deploy(target: Target = None) -> None:
-    """Hand the deployments of prefect.yaml that the project uses to their work pool."""
+    """Register the project's deployments with a Prefect work pool."""
     from rowcall.cli.serve import deploy_project
 
     deploy_project(project_for(target))
 
 
 def listen(target: Target = None) -> None:
-    """Only turn arrivals into Prefect events, for deployments that a work pool runs."""
+    """Watch the sources and send Prefect events, for a work pool."""
     from rowcall.cli.serve import listen_to_project
 
     listen_to_project(project_for(target))

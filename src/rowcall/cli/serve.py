@@ -41,7 +41,7 @@ def serve_project(project: Project, port: int | None = None, each_second: Callab
             served = stack.enter_context(serving(project, port))
         _show_sources(project)
         say(f"Prefect's UI: {served.ui}", "bold")
-        say(f"The report, which follows each change: {project.state_dir / 'report.html'}")
+        say(f"The report, updated after each change: {project.state_dir / 'report.html'}")
         say("Ctrl-C stops it.\n")
         runs = _RunLog(stack.enter_context(get_client(sync_client=True)), project.target)
         warehouse, delay, report = open_warehouse(project), None, ReportKeeper(project, stack)

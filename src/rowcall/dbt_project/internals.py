@@ -40,6 +40,8 @@ RELIED_ON: dict[str, str | None] = {
     "dbt.task.build:BuildTask.after_run": "self, adapter, results",
     "dbt.task.build:BuildTask.safe_run_hooks": "self, adapter, hook_type, extra_context",
     "dbt.task.build:BuildTask.get_result": "self, results, elapsed_time, generated_at",
+    # Compiling dbt's own macros before served runs are forked: warm_up.py
+    "dbt_common.clients.jinja:template_cache.get_node_template": "node",
     # Sharing a session's DuckDB instance with dbt: duckdb_adapter.py
     "dbt.adapters.duckdb:environments.create": "creds",
     "dbt.adapters.duckdb.connections:DuckDBConnectionManager.close_all_connections": "",

@@ -25,8 +25,8 @@ _OPTIONS = {"task_status", "task_status_handler", "env", "cwd"}
 _FORKS = multiprocessing.get_context("forkserver")
 
 
-def use_warm_starts(preloaded: str) -> None:
-    """Has every Runner of this process fork its runs from one that has imported the module `preloaded`."""
+def use_warm_starts(*preloaded: str) -> None:
+    """Has every Runner of this process fork its runs from one that has imported the modules `preloaded`."""
     try:
         starter: Any = import_module("prefect.runner._starter_engine")
         start_cold = starter.run_process
@@ -39,7 +39,7 @@ def use_warm_starts(preloaded: str) -> None:
             return await start_cold(*arguments, **options)
         return await _run_process(**options)
 
-    _FORKS.set_forkserver_preload([preloaded])
+    _FORKS.set_forkserver_preload(list(preloaded))
     forkserver.ensure_running()
     starter.run_process = run_process
 

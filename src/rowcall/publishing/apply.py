@@ -14,6 +14,7 @@ from functools import partial
 from rowcall.core import progress
 from rowcall.core.attention import Attention
 from rowcall.core.errors import RowcallError, contained
+from rowcall.core.names import VERSION_SCHEMA
 from rowcall.core.relation import Relation
 from rowcall.ledger.checksums import RecordedChecksum, write_checksums
 from rowcall.ledger.publications import Address, Version
@@ -57,7 +58,7 @@ def apply(
     if steps := str(plan):
         progress.terminal_log.info(steps)
     applier = _Applier(db, state, plan, schemas or {})
-    with db.side_by_side():
+    with db.side_by_side(), db.same_definitions(but_for=VERSION_SCHEMA):
         applier.create_versions()
     applier.enter_intent()
     if applier.outdated or plan.restore or plan.edit or plan.unpublish or plan.drop or plan.drop_copies:
@@ -74,7 +75,8 @@ def apply(
 def confirm_intact(db: Session) -> bool:
     """Whether every table has its recorded checksum. One that had to be read to tell is not read the next time."""
     checksums = Checksums.of(db)
-    are_intact = all(map(checksums.is_intact, list(checksums.records)))
+    with db.same_definitions():
+        are_intact = all(map(checksums.is_intact, list(checksums.records)))
     write_checksums(db, "own", checksums.records.values())
     return are_intact
 

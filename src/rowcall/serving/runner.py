@@ -14,6 +14,7 @@ from rowcall.config.project import Project
 from rowcall.config.read import read_project
 from rowcall.orchestration.deployments import read_definitions
 from rowcall.prefect_internals.warm_start import use_warm_starts
+from rowcall.sources.kinds import open_sources
 
 _RUNS_AT_ONCE = 8  # The transform, the enrichment and the lakehouse can each take two, of which one only waits.
 
@@ -51,7 +52,15 @@ async def _serve(project: Project, ready: Path, poll_seconds: float) -> None:
     await runner.start()
 
 
+def slow_imports(project: Project) -> list[str]:
+    """The modules that this project's runs need beside those that all do, such as a cloud's SDK."""
+    sources = (source for source in open_sources(project).values() if source.settings.is_on)
+    of_warehouse = [f"rowcall.warehouse.{project.warehouse.type}", f"dbt.adapters.{project.warehouse.type}"]
+    return [*of_warehouse, *(module for source in sources for module in source.slow_imports)]
+
+
 def main(target: str, ready: str, poll_seconds: str) -> None:
     """`ready` is a file to make once the deployments are registered."""
-    use_warm_starts("rowcall.serving.preloaded")
-    asyncio.run(_serve(read_project(target), Path(ready), float(poll_seconds)))
+    project = read_project(target)
+    use_warm_starts(*slow_imports(project), "rowcall.serving.preloaded")
+    asyncio.run(_serve(project, Path(ready), float(poll_seconds)))

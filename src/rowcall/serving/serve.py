@@ -26,8 +26,9 @@ from rowcall.serving.server import (
 from rowcall.serving.standby import replacing_standby
 
 _USUAL_PORT = 4200
-# How often the runner asks for runs. A configured server may limit the rate of requests, as Prefect Cloud does.
-_LOCAL_POLL_SECONDS, _CONFIGURED_POLL_SECONDS = 0.25, 1.5
+# The runner's pause between polls. Rowcall's own server holds each answer until there is a run, and a configured one
+# may limit the rate of requests, as Prefect Cloud does.
+_LOCAL_POLL_SECONDS, _CONFIGURED_POLL_SECONDS = 0.05, 1.5
 # Not `-m`: each flow run's process would run that module again.
 _RUNNER = "import sys; from rowcall.serving.runner import main; main(*sys.argv[1:])"
 

@@ -111,6 +111,9 @@ def local_server(home: Path, port: int, *, ui: bool = False) -> Iterator[LocalSe
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{LOOPBACK}:{port}",
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
         _PRUNED: os.environ.get(_PRUNED, "events,flow_runs"),
+        # By default it commits each state of each task by itself, which keeps a core busy while dbt builds.
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
+        "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
         # Each connection to SQLite is a thread, and glibc would grow a heap for each that it never gives back.
         "MALLOC_ARENA_MAX": "1",

@@ -1,6 +1,7 @@
 """Prefect's server, as uvicorn loads it, with less delay between an event and its run, and a bounded history."""
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -15,7 +16,9 @@ from rowcall.prefect_internals.server import create_server
 from rowcall.serving.server import most_bytes
 
 _PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
-_HOLD_SECONDS, _AWAKE_SECONDS, _STEP_SECONDS = 3, 5, 0.05
+_HOLD_SECONDS, _AWAKE_HOLD_SECONDS, _AWAKE_SECONDS, _STEP_SECONDS = 3, 0.5, 5, 0.02
+_RECENT_SECONDS = 0.15
+"""Longer than the runner's pause between two polls, so that a run which is created in that pause waits for none."""
 
 
 def create_app() -> ASGIApp:
@@ -29,24 +32,32 @@ def create_app() -> ASGIApp:
 
 @dataclass
 class HoldIdlePolls:
-    """The runner asks for runs four times a second. While nothing happens, each answer waits for an event."""
+    """Long polling for the runner, which asks for runs again and again: its answer waits until a run is created.
+
+    Runs also become due by their schedules, so the wait has an end. That comes soon while events are arriving.
+    """
 
     app: ASGIApp
-    _awake_until: float = 0
+    _last_event: float = -math.inf
+    _last_run: float = -math.inf
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, deadline = scope.get("path", ""), time.monotonic() + _HOLD_SECONDS
+        path, asked = scope.get("path", ""), time.monotonic()
 
-        async def receive_and_wake() -> Message:
+        async def receive_and_note() -> Message:
             message = await receive()
-            self._awake_until = time.monotonic() + _AWAKE_SECONDS
+            self._last_event = time.monotonic()
             return message
 
         if path.endswith("/deployments/get_scheduled_flow_runs"):
-            while self._awake_until < time.monotonic() < deadline:
+            while self._last_run < asked - _RECENT_SECONDS and time.monotonic() < asked + self._hold_seconds():
                 await asyncio.sleep(_STEP_SECONDS)
-        may_start_a_run = path.endswith(("/events/in", "/events", "/create_flow_run"))
-        await self.app(scope, receive_and_wake if may_start_a_run else receive, send)
+        await self.app(scope, receive_and_note if path.endswith(("/events/in", "/events")) else receive, send)
+        if path.endswith("/create_flow_run"):
+            self._last_run = time.monotonic()
+
+    def _hold_seconds(self) -> float:
+        return _AWAKE_HOLD_SECONDS if time.monotonic() < self._last_event + _AWAKE_SECONDS else _HOLD_SECONDS
 
 
 @dataclass

@@ -112,6 +112,11 @@ class Source(ABC, Generic[S]):
     def __init__(self, project: Project, name: str, settings: S) -> None:
         self.project, self.name, self.settings = project, name, settings
 
+    @property
+    def slow_imports(self) -> list[str]:
+        """The modules that its load imports late, and that are safe to import before a fork."""
+        return []
+
     @classmethod
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
         """Looks at what a url names, for `rowcall add`. It changes nothing."""

@@ -70,7 +70,7 @@ def find_waits(project: Project, graph: Graph, known: Mapping[str, Wait], due: C
         tables = project.enrichments[name].tables
         is_own_input = any(graph.nodes[below].name in tables for below in graph.downstream([id]))
         if is_own_input:
-            waits[id] = Wait(name, f"enrichment {name}: what it reads rests on its own answers")
+            waits[id] = Wait(name, f"enrichment {name}: its input depends on its own answers")
         elif names.intersection(tables):
             waits[id] = Wait(name, is_off=name in known and known[name].is_off)
         elif name in known:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from rowcall.transform.run import Build
     from rowcall.transform.schedule import Schedule
 
-_NOT_REFRESHED = "it waits for answers, so it was not built anew. Give `--full-refresh` again after `rowcall enrich`"
+_NOT_REFRESHED = "it waits for answers, so it was not rebuilt. Give `--full-refresh` again after `rowcall enrich`"
 
 
 def build(

@@ -76,7 +76,8 @@ def execute(
     audit = Audit.of(db, graph, session.declared, states, session.compile)
     seconds = sum(result.seconds or 0 for result in results.values())
     check = partial(audit.run, session.project, whole, adopted=work.adopted, only=work.audited, seconds=seconds)
-    findings = step("audit", partial(check, anomalies=anomalies))
+    with db.same_definitions():
+        findings = step("audit", partial(check, anomalies=anomalies))
     return Execution(results, states, findings, [finding for finding in findings if finding not in audit.known])
 
 

@@ -81,18 +81,18 @@ class _Planner:
             text = (
                 f"The snapshot {node.name} forgets the run that first saw the rows, with its "
                 f"{counted(cut.dropped, 'version')}, and keeps all other history. If that run also saw another "
-                "file's change, it is recorded anew where it still stands."
+                "file's change, it is recorded again if it is still current."
             )
             return Forgetting(node, text, False, cut=cut)
         total, earlier = snapshot.count(), self._earlier()
-        rest = "Of the changes since, only those that still stand are recorded anew, with a new start."
+        rest = "Of the changes since, only those that are still current are recorded again, with a new start."
         if earlier or snapshot.is_dated_by_arrival:
             cut = None if earlier else snapshot.as_before(self.since)
             dropped = cut.dropped if cut else total - ((earlier.row_count or 0) if earlier else 0)
             text = f"The snapshot {node.name} goes back to before {self.since:{_TIME}}, and loses"
             return Forgetting(node, f"{text} {counted(dropped, 'version')}. {rest}", True, earlier, cut)
         text = (
-            f"The snapshot {node.name} starts anew, and loses all its history, {counted(total, 'version')}: no copy "
+            f"The snapshot {node.name} starts over, and loses all its history, {counted(total, 'version')}: no copy "
             "from before the rows came is kept, and its times do not tell when a version was recorded."
         )
         return Forgetting(node, text, True)
@@ -100,7 +100,7 @@ class _Planner:
     def _model(self, rows: Relation) -> Forgetting:
         node, earlier = self.node, self._earlier()
         if node.refresh_on_edit and node.can_be_refreshed:
-            return Forgetting(node, f"The model {node.name} is built anew.", False)
+            return Forgetting(node, f"The model {node.name} is rebuilt.", False)
         if earlier and earlier.rows and (earlier.code == node.definition or self._has_columns(earlier.rows, rows)):
             text = (
                 f"The model {node.name} goes back to before {self.since:{_TIME}}, and catches up. It loses what it "
@@ -109,7 +109,7 @@ class _Planner:
             return Forgetting(node, text, True, earlier)
         why = "no copy from before the rows came is kept"
         if node.can_be_refreshed:
-            text = f"The model {node.name} is built anew, since {why}. It loses all that its sources no longer give."
+            text = f"The model {node.name} is rebuilt, since {why}. It loses all that its sources no longer give."
             return Forgetting(node, text, True)
         text = (
             f"The model {node.name} cannot forget the rows: {why}, and it says `full_refresh: false`. Delete them "

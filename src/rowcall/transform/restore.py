@@ -58,12 +58,12 @@ def plan_preparation(due: Collection[Node], state: State) -> Plan:
 def change_by_hand(node: Node, relation: Relation, state: State) -> ChangeByHand:
     """Rows that may exist nowhere else are set aside, unless the very same already are."""
     is_ours, what = bool(state.checksums.recorded(relation)), "changed" if relation in state.catalog else "dropped"
-    text = f"{relation} was {what} outside Rowcall, which goes on from its own last version."
+    text = f"{relation} was {what} outside Rowcall, which restores its own last version."
     aside: AnyVersion | None = None
     if state.is_table(relation) and (node.is_stateful or not is_ours):
         facts = "set aside", str(relation), state.checksums.measure(relation)[1]
         same = (v for v in state.ledger.versions.values() if (v.origin, v.name, v.checksum) == facts)
         aside = next(same, None) or NewVersion(relation, "set aside")
     return ChangeByHand(
-        node, relation, text if is_ours else f"{relation} was not built by Rowcall, which builds it anew.", aside
+        node, relation, text if is_ours else f"{relation} was not built by Rowcall, which rebuilds it.", aside
     )

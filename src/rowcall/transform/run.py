@@ -54,7 +54,7 @@ from rowcall.transform.step import StepRunner, run_step
 from rowcall.transform.takeover import take_over
 from rowcall.transform.undeclared import start_hooks_load_sources, summarise
 
-_KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` builds them anew"
+_KEPT_OLD_ROWS = "its stored rows are from before an edit; `rowcall build --select {} --full-refresh` rebuilds them"
 
 
 @dataclass
@@ -115,7 +115,8 @@ class Build:
             undeclared = self._record_observations(session.undeclared, done.results)
             state.checksums.refresh(db)
             self._read_ahead(work)
-            verdict = decide(graph, state, self._built(work, done, schedule, claims, before))
+            with db.same_definitions():
+                verdict = decide(graph, state, self._built(work, done, schedule, claims, before))
             outcome = self.step("publish", partial(self._apply, verdict.plan, self._intent(verdict, anomalies)))
         except RowcallError:
             with suppress(RowcallError):  # Then the next build does it.
@@ -245,20 +246,23 @@ class Build:
         claims = claim_addresses(graph, self.state, read_tables(self.session.db), keys)
         self._apply(claims.plan)
         nodes = graph.addresses
-        for address, error in self._apply(plan_republishing(graph, self.state)).errors.items():
-            why, node, prefix = _reason(error), nodes[address], f"{address} could not be put back: "
+        with self.session.db.same_definitions():
+            plan = plan_republishing(graph, self.state)
+        for address, error in self._apply(plan).errors.items():
+            why, node, prefix = _reason(error), nodes[address], f"{address} could not be restored: "
             self.errors.append(Attention("error", node.kind, node.name, f"{prefix}{why}", f"{prefix}{why.detail}"))
         return claims
 
     def _prepare(self, before: Mapping[str, NodeState]) -> tuple[Schedule, Work]:
         """Finds the due nodes and restores them. It enters them first, since after a kill they may be half built."""
         db, graph = self.session.db, self.graph
-        schedule = find_due(
-            *(db, self.session.project, graph, before, self.state.checksums, self.wanted),
-            excluded=self.excluded,
-            answers=self.answers,
-            only=self.only,
-        )
+        with db.same_definitions():
+            schedule = find_due(
+                *(db, self.session.project, graph, before, self.state.checksums, self.wanted),
+                excluded=self.excluded,
+                answers=self.answers,
+                only=self.only,
+            )
         due = self._nodes(schedule.due)
         states = {id: before.get(id, NodeState(id, node.name)) for id, node in graph.nodes.items() if node.runs}
         for node in (*due, *self._nodes(schedule.deferred)):

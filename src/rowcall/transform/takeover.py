@@ -37,7 +37,7 @@ def require_own_ledger(db: Session, project: Project) -> None:
     """A profile's targets often share a database, and each has tables and history of its own there."""
     if (owner := get_state(db, _TARGET)) and owner != _target(project):
         raise SettingsError(
-            f"Rowcall builds {owner} in this database, and a database serves one. To build {_target(project)} here "
+            f"Rowcall builds {owner} in this database, and each target needs its own. To build {_target(project)} here "
             "from now on, run `rowcall build --take-over`; the other's tables stay as they are. To try edits, use "
             "`rowcall sandbox`."
         )

@@ -247,6 +247,10 @@ class Sql(Dialect):
         """As `columns`, for many tables of the target's own database."""
         return {table: self.columns(table) for table in tables}
 
+    def same_definitions(self, *, but_for: str = "") -> AbstractContextManager[None]:
+        """Says that the block creates, alters and drops nothing outside that schema, so one catalog read will do."""
+        return nullcontext()
+
     def required_columns(self, table: Relation) -> dict[str, ColumnType]:
         """Those of its `columns` that are NOT NULL."""
         query = (

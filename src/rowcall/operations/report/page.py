@@ -87,7 +87,7 @@ def _turn(project: Project) -> AbstractContextManager[None]:
 
 def _write(project: Project, path: Path) -> Path:
     memo = Memo.of(project.state_dir / _MEMO)
-    with open_warehouse(project).read() as db:
+    with open_warehouse(project).read() as db, db.same_definitions():
         facts = _gather(db, project, memo)
     memo.save()
     environment = Environment(

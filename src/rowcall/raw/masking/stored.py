@@ -91,7 +91,7 @@ def _has_plain_values(db: Loading, store: Relation, name: str, masker: Masker) -
     if are_hashes and lowest != highest and not masker.is_hash(lowest):
         raise RowcallError(
             f"{store}.{name} was hashed with a key that the ledger no longer has, so new hashes would match none of "
-            "its own. Restore a backup, or drop the table: the next load reads it anew."
+            "its own. Restore a backup, or drop the table: the next load reads it again."
         )
     return bool(values) and not (are_hashes and masker.is_hash(lowest))
 

@@ -245,9 +245,9 @@ class TableReader:
             if settings.mode == "replace":
                 raise Refused(
                     f"{summary}, and in `mode: replace` a row left out would read as a delete. "
-                    "Mend the file, or change `columns`."
+                    "Fix the file, or change `columns`."
                 )
-            raise Refused(f"{summary}. Mend the file, or set `max_bad_rows: {share:g}` to load the rest.")
+            raise Refused(f"{summary}. Fix the file, or set `max_bad_rows: {share:g}` to load the rest.")
         is_whole_table = settings.mode == "replace" and not settings.parts
         if is_whole_table and not result.rows_read and settings.max_deleted_rows < 1:
             raise Refused("it has no rows, and would empty the table. Set `max_deleted_rows: 1` to allow that.")

@@ -154,9 +154,7 @@ def _repeats(
         if each.is_repeat and not is_outdating:
             refused.add(each.delivery)
             has_gone = not table.goes_by_folder and files[each.earlier][0].gone_at
-            rewritten = (
-                "That file has gone: if its folder was written anew, set `mode: partitions`. " if has_gone else ""
-            )
+            rewritten = "That file has gone: if its folder was rewritten, set `mode: partitions`. " if has_gone else ""
             yield each.delivery, f"{each.share}, which would count twice. {rewritten}{advice(table)}"
 
 

@@ -27,7 +27,7 @@ from rowcall.sources.files.stores.interface import FileUnreadable, MissingFolder
 from rowcall.sources.files.untaken import not_ignored
 from rowcall.warehouse.interface import Loading
 
-_UNLOADED_PART = Wait("one of its parts was unloaded, and has not been delivered anew.")
+_UNLOADED_PART = Wait("one of its parts was unloaded, and has not been delivered again.")
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,10 @@ _FETCHED_BYTES = 64 << 20
 class Files(Source[FileSource]):
     task_name = "load files"
 
+    @property
+    def slow_imports(self) -> list[str]:
+        return ["rowcall.sources.files.load", f"rowcall.sources.files.stores.{self.settings.kind}"]
+
     @classmethod
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
         return cls.propose_with(project, name, url, credentials, {})

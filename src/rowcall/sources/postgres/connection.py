@@ -97,7 +97,7 @@ def translated(error: psycopg.Error) -> RowcallError:
     text = f"Postgres: {first_line}. {diag.message_hint or ''}".strip()
     detail = " ".join(filter(None, (text, diag.message_detail)))
     if isinstance(error, psycopg.errors.CharacterNotInRepertoire | psycopg.errors.UntranslatableCharacter):
-        invalid = "Postgres holds text that is not valid in the database's encoding. Mend it there."
+        invalid = "Postgres holds text that is not valid in the database's encoding. Fix it there."
         return RowcallError(invalid, f"{invalid} {detail}")
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return TransientError("Another session keeps it locked. The next sync tries again.")

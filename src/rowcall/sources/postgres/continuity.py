@@ -54,7 +54,7 @@ def moved_problem(name: str, source: PostgresSource, slot: Slot, state: SyncStat
     elif known.database_oid == now.database_oid:
         return None
     elif known.database == now.database:
-        found = f"a database {now.database} that was made anew since the last sync"
+        found = f"a database {now.database} that was recreated since the last sync"
     else:
         found = f"the database {now.database}, but {known.database} was synced"
     return (
@@ -83,7 +83,7 @@ def find_gap(slot: Slot, state: SyncState, origin: Origin) -> str | None:
     if not found.is_usable:
         return "the server had given up the log that the replication slot needed"
     if found.position > state.position.lsn:
-        return "the replication slot had been made anew, or moved on by somebody else"
+        return "the replication slot had been recreated, or advanced by somebody else"
     if found.end_of_log < state.position.lsn:
         return OTHER_LOG
     if found.position < state.position.lsn and not state.position.marker:

@@ -26,6 +26,10 @@ class Postgres(Source[PostgresSource]):
     repeats_itself = True
     is_verified_daily = True
 
+    @property
+    def slow_imports(self) -> list[str]:
+        return ["rowcall.sources.postgres.sync"]
+
     @classmethod
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
         from rowcall.sources.postgres.propose import propose_postgres

@@ -28,6 +28,10 @@ from rowcall.warehouse.interface import Session
 class Python(Source[PythonSource]):
     task_name = "load rows"
 
+    @property
+    def slow_imports(self) -> list[str]:
+        return ["rowcall.sources.python.load"]
+
     @classmethod
     def propose(cls, project: Project, name: str, url: str, credentials: str | None) -> Proposal:
         from rowcall.sources.python.propose import propose

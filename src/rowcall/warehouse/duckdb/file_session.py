@@ -26,7 +26,8 @@ _CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False}
 _SETTINGS = "set TimeZone = 'UTC'; set enable_progress_bar = false; set preserve_insertion_order = false"
 _SET_UP_BY_DBT = ("attach", "extensions", "filesystems", "plugins", "secrets", "use_credential_provider")
 _NEVER = "1000TB"
-_WORTH_A_CHECKPOINT = 1 << 20
+_WORTH_A_CHECKPOINT = 256 << 10
+"""A hundred small tables take this much of the log, and a block each of the file."""
 
 
 class FileSession(DuckDBSession):
@@ -88,6 +89,7 @@ class FileSession(DuckDBSession):
                 self._disconnect()  # An instance that has met damage takes no more statements.
                 self._connect(after_kill=True)
             self._databases = self._list_databases()
+            self._listings = self._listings and {}
             self.read_as_dbt()
 
     def close(self, *, is_recorded: bool = False) -> None:

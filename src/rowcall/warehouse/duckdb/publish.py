@@ -13,13 +13,12 @@ from rowcall.core.relation import Relation
 from rowcall.warehouse.dialect import with_schemas
 from rowcall.warehouse.duckdb import version_store
 from rowcall.warehouse.duckdb.dialect import literal
-from rowcall.warehouse.duckdb.sql import DuckDBSql
+from rowcall.warehouse.duckdb.sql import IN_DATABASE, DuckDBSql
 from rowcall.warehouse.duckdb.statements import Token, tokenize
 from rowcall.warehouse.interface import CatalogEntry, Placement
 
 _SUSPENDED = re.compile(r", CHECK\(\('rowcall_foreign_key ([0-9a-f]+)' IS NOT NULL\)\)")
 """A foreign key that cannot hold where the table now is. It comes back in a copy that has its parent beside it."""
-_IN_DATABASE = "lower(database_name) = coalesce(nullif(?, ''), lower(current_database()))"
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,7 @@ def describe(
 
 def _read(db: DuckDBSql, relation: Relation) -> Definition:
     def rows(columns: str, function: str, name: str = "table_name") -> list[tuple[Any, ...]]:
-        where = f"{_IN_DATABASE} and lower(schema_name) = ? and lower({name}) = ?"
-        names = [relation.database, relation.schema, relation.name]
-        return db.rows(f"select {columns} from {function}() where {where} order by 1", names)
+        return sorted(db.listed(relation, function, columns, name), key=lambda row: row[0] or "")
 
     [(name, sql, comment)] = rows("table_name, sql, comment", "duckdb_tables") or rows(
         "view_name, sql, comment", "duckdb_views", "view_name"
@@ -158,7 +155,7 @@ def rows_alone(definition: Definition) -> Definition:
 def _referrers(db: DuckDBSql, database: str) -> dict[Relation, set[Relation]]:
     rows = db.rows(
         "select lower(schema_name), lower(referenced_table), list(lower(table_name)) from duckdb_constraints()"
-        f" where {_IN_DATABASE} and constraint_type = 'FOREIGN KEY' and referenced_table <> table_name group by all",
+        f" where {IN_DATABASE} and constraint_type = 'FOREIGN KEY' and referenced_table <> table_name group by all",
         [database],
     )
     return {

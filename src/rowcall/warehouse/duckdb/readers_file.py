@@ -29,6 +29,8 @@ from rowcall.warehouse.interface import CatalogEntry, Published, WarehouseError
 _ALIAS = "rowcall_readers"
 _SPARE_FROM_BYTES = 4 << 20
 """A smaller file is written anew as fast as it is patched."""
+_SMALL_BLOCK_BYTES = 64 << 10
+"""Each table takes at least a block, by default of 256 KB. A large one is written more slowly in smaller blocks."""
 _GENERATORS = ("range", "generate_series", "unnest", "json_each", "json_tree")
 _WITHHELD = "withheld"
 
@@ -124,7 +126,8 @@ def _write(db: DuckDBSql, generation: Generation, published: Sequence[Published]
 
 @contextmanager
 def _attached(db: DuckDBSql, generation: Generation) -> Iterator[None]:
-    db.ddl(f"attach {literal(generation.file)} as {_ALIAS} (type duckdb)")
+    options = "" if generation.file.exists() or _has_a_large_table(db) else f", block_size {_SMALL_BLOCK_BYTES}"
+    db.ddl(f"attach {literal(generation.file)} as {_ALIAS} (type duckdb{options})")
     try:
         yield
     except BaseException:
@@ -132,6 +135,11 @@ def _attached(db: DuckDBSql, generation: Generation) -> Iterator[None]:
             db.execute(f"detach {_ALIAS}")
         raise
     db.execute(f"detach {_ALIAS}")
+
+
+def _has_a_large_table(db: DuckDBSql) -> bool:
+    largest = db.value("select max(estimated_size) from duckdb_tables() where database_name = current_database()")
+    return bool(largest >= changes.FEWEST_ROWS)
 
 
 class _AttachedFile:

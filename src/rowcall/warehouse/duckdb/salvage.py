@@ -51,7 +51,7 @@ def salvage(warehouse: WarehouseFiles, reconcile: Callable[[WholeSession, Salvag
             except (WarehouseDamaged, WarehouseError) as error:
                 what = (
                     f"{place} could not be repaired, and is unchanged. Put a backup of your own in its place; or move "
-                    "it and its .wal away, and `rowcall run` starts anew from the sources. "
+                    "it and its .wal away, and `rowcall run` starts over from the sources. "
                     f"A copy is in {found.backup}."
                 )
                 why = error.found if isinstance(error, WarehouseDamaged) else error.detail

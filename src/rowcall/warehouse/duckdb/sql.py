@@ -1,6 +1,7 @@
 """Runs statements on DuckDB, and reads its catalog."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -21,6 +22,7 @@ from rowcall.warehouse.interface import Capabilities, CatalogEntry, ExportColumn
 from rowcall.warehouse.row_digest import Summary, summarise
 
 _MB_FOR_A_COLUMN = 0.55  # An insert holds two blocks of each, which cannot spill.
+IN_DATABASE = "lower(database_name) = coalesce(nullif(?, ''), lower(current_database()))"
 _RELATIONS = (
     "select database_name as db, schema_name as sc, table_name as name, false as is_view from duckdb_tables()"
     " union all select database_name, schema_name, view_name, true from duckdb_views() where not internal"
@@ -38,6 +40,9 @@ class DuckDBSql(DuckDBDialect, Loading):
     """On a file, it stays the same for as long as only Rowcall's write sessions change that."""
     _spellings: Mapping[str, str] = {}
     """The spellings of the names that `catalog` has seen. DuckDB ignores the case of a to z alone."""
+    _listings: dict[tuple[str, str], dict[tuple[str, ...], list[Any]]] | None = None
+    """What the catalog functions gave, while `same_definitions` lasts."""
+    _changing_schema = ""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
@@ -157,13 +162,33 @@ class DuckDBSql(DuckDBDialect, Loading):
         return self._columns_where(table, "not is_nullable")
 
     def _columns_where(self, table: Relation, condition: str) -> dict[str, ColumnType]:
-        rows = self.rows(
-            f"select column_name, data_type from duckdb_columns() where {condition}"
-            " and lower(database_name) = coalesce(nullif(?, ''), lower(current_database()))"
-            " and lower(schema_name) = ? and lower(table_name) = ? order by column_index",
-            [table.database, table.schema, table.name],
-        )
-        return {name.lower(): column_type(sql_type) for name, sql_type in rows}
+        rows = sorted(self.listed(table, "duckdb_columns", f"column_index, column_name, data_type, {condition}"))
+        return {name.lower(): column_type(sql_type) for _, name, sql_type, is_wanted in rows if is_wanted}
+
+    def listed(self, relation: Relation, function: str, columns: str, name: str = "table_name") -> list[Any]:
+        """The rows that a catalog function has about a relation. Each call takes as long as the database has tables."""
+        query = f"select lower(schema_name), lower({name}), {columns} from {function}() where {IN_DATABASE}"
+        if self._listings is None or relation.schema == self._changing_schema:
+            names = [relation.database, relation.schema, relation.name]
+            return [row[2:] for row in self.rows(f"{query} and lower(schema_name) = ? and lower({name}) = ?", names)]
+        if (key := (query, relation.database)) not in self._listings:
+            listing = defaultdict(list)
+            for row in self.rows(f"{query} and schema_name <> ?", [relation.database, self._changing_schema]):
+                listing[row[:2]].append(row[2:])
+            self._listings[key] = listing
+        return self._listings[key][relation.schema, relation.name]
+
+    @contextmanager
+    def same_definitions(self, *, but_for: str = "") -> Iterator[None]:
+        outer = self._listings, self._changing_schema
+        self._listings, self._changing_schema = {}, but_for
+        try:
+            yield
+        finally:
+            self._listings, self._changing_schema = outer
+
+    def own_database(self) -> str:
+        return self._databases[0]
 
     def query_types(self, rows: str) -> dict[str, str]:
         return {name: kind for name, kind, *_ in self.rows(f"describe from {rows}")}

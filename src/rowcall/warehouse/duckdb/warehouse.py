@@ -119,7 +119,7 @@ class DuckDBWarehouse(WarehouseFiles, Warehouse):
 
     def purge(self, changed: Collection[Relation]) -> Purge:
         rewrite(self)
-        done = [f"{self.path.name} was written anew, without the bytes of deleted rows."]
+        done = [f"{self.path.name} was rewritten, without the bytes of deleted rows."]
         for folder in self.storage_copies():
             shutil.rmtree(folder)
             done.append(f"Deleted {folder.name}, a copy that `rowcall repair` had made.")

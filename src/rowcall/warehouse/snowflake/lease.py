@@ -93,7 +93,7 @@ class Lease:
         with self._connection.run(f"select machine from {LEASE}") as cursor:
             rows = cursor.fetchall()
         if not rows:
-            raise RowcallError(f"{LEASE} has lost its row. Drop that table, and Rowcall makes it anew.")
+            raise RowcallError(f"{LEASE} has lost its row. Drop that table, and Rowcall creates it again.")
         progress.say(f"Waiting for a run on {rows[0][0] or 'another machine'} to finish with the warehouse")
         raise tenacity.TryAgain
 

@@ -111,7 +111,7 @@ class FilesUnload(TableUnload):
             back = [name_of(outcome.entries[path]) for path in sorted(outcome.returning)]
             lines.append(f"The rows of {listed(back)} come back.")
         if self._table.settings.mode == "merge" and self._commits:
-            lines.append("The rows that it overruled come back.")
+            lines.append("The rows that it replaced come back.")
         if self._table.settings.period and self._commits:
             lines.append("The rows that it outdated come back.")
         if self._history:
