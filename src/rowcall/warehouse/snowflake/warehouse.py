@@ -191,7 +191,7 @@ class SnowflakeWarehouse(Warehouse):
     def salvage(self, reconcile: Callable[[Session, Salvage], None]) -> Salvage | None:
         raise SettingsError(
             f"The target {self._project.target} is on Snowflake, which looks after its own storage: there is no file "
-            "to repair. `rowcall resync SOURCE` reads a source again, and `rowcall build --full-refresh` rebuilds the models."
+            "to repair. `rowcall resync SOURCE` reads a source again, and `rowcall build --full-refresh` rebuilds."
         )
 
     @cached_property
