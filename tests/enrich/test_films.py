@@ -26,7 +26,7 @@ def test_films_are_built_without_a_model_and_one_run_with_it_comes_to_rest(tmp_p
     assert not films.build().failures
     assert films.rows("select count(*), count(release_year), count(votes) from films.dim_films") == [(60, 59, 60)]
     assert films.rows("select 1 from duckdb_tables() where table_name = 'german_directed_films'") == []
-    assert "lacking in german_directed_films" in films.cli("status").stdout
+    assert "missing in german_directed_films" in films.cli("status").stdout
     assert "LLM_PROVIDER=local" in films.cli("enrich").stdout
 
     server.script = script

@@ -76,7 +76,7 @@ def test_waiting_is_no_failure_until_it_lasts_and_a_new_version_comes_all_at_onc
     assert (built(desk), answers(desk)) == (("waiting", []), ["B", "A", "A"])
     assert desk.value("select count(*) from desk.plain") == 3
     monkeypatch.setattr("rowcall.enrich.status.utc_now", lambda: utc_now() + timedelta(hours=2))
-    assert ["lacking in labelled" in alert.message for alert in status(desk)[1]] == [True]
+    assert ["missing in labelled" in alert.message for alert in status(desk)[1]] == [True]
 
     desk.edit(complete={"prompt": "v2 {note}"})
     desk.enrich()

@@ -15,14 +15,8 @@ _OUTCOMES = {
     ("source", False): "Resumed the source {}. The next run or sweep loads what has arrived.",
     ("pipeline", True): "Paused the pipeline {}: it is still built and checked, but not published.",
     ("pipeline", False): "Resumed the pipeline {}. The next run or sweep publishes it, if it passes.",
-    (
-        "model",
-        True,
-    ): "Paused the model {}: it and the models downstream are still built and checked, but not published.",
-    (
-        "model",
-        False,
-    ): "Resumed the model {}. The next run or sweep publishes it and the models downstream, if they pass.",
+    ("model", True): "Paused the model {}: it and all downstream are still built and checked, but not published.",
+    ("model", False): "Resumed the model {}. The next run or sweep publishes it and all downstream, if they pass.",
 }
 
 
