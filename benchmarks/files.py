@@ -82,13 +82,14 @@ def small_into_large(bench: Bench) -> None:
         write_ratings(folder / "first.csv", 100)
         content = (folder / "first.csv").read_text()
         for number in range(1, files):
-            (folder / f"{number}.csv").write_text(content.replace("\n1,", f"\n{number + 1},", 1))
+            (folder / f"{number}.csv").write_text(content.replace("\n1,", f"\n{number + 1},"))
         root = project_with(folder.with_name("project"), "bench", _source(folder))
         timed([*ROWCALL, "load"], root)
         return root
 
     def load(root: Path, is_named: bool, _: Path) -> Timing:
-        write_ratings(root.with_name("landing") / (name := f"new-{(number := next(numbers))}.csv"), 1000, number)
+        name = f"new-{(number := next(numbers))}.csv"
+        write_ratings(root.with_name("landing") / name, 1000, first=10**8 + number * 1000)
         timing = timed([sys.executable, "-P", "-c", _LOAD_PATH, name] if is_named else [*ROWCALL, "load"], root)
         expect(root, f"select count(*) from raw_bench.ratings where _file = '{name}'", 1000)
         return timing
